@@ -1,0 +1,126 @@
+package rule
+
+import "google.golang.org/grpc/codes"
+
+// deliveryRules are decided by a server or by the writer.
+var deliveryRules = []Rule{
+	{
+		ID:      RequestQuota,
+		Summary: "The project's request quota is used up",
+		Cause:   "The project sent more requests in a minute than its quota allows.",
+		Fix:     "Retry with backoff. Fill requests to 200 series, or ask for a higher quota.",
+		Source:  guide, Code: codes.ResourceExhausted, Scope: WholeRequest, Judge: Server, Retryable: true,
+	},
+	{
+		ID:      PointLate,
+		Summary: "The point missed its aggregation window",
+		Cause:   "The metric is aggregated as it is collected, and that window has closed.",
+		Fix:     "Buffer for less time before sending.",
+		Source:  guide, Code: codes.FailedPrecondition, Judge: Server, Culprit: ThePoint,
+	},
+	{
+		ID:      MetricUnknown,
+		Summary: "The metric does not exist",
+		Cause:   "The type is under a domain whose metrics are defined by Google, and is not one of them.",
+		Fix:     "Check the type's spelling, or put the metric under `custom.googleapis.com/`.",
+		Source:  seen, Code: codes.InvalidArgument, Judge: Server, Culprit: TheMetric,
+	},
+	{
+		ID:      Unauthenticated,
+		Summary: "The credentials are missing or invalid",
+		Cause:   "The call had no token, or an expired one, or the service account's key is no longer valid.",
+		Fix:     "Run `gcloud auth application-default login`, or point GOOGLE_APPLICATION_CREDENTIALS at a valid key.",
+		Source:  guideAndSeen, Code: codes.Unauthenticated, Scope: WholeRequest, Judge: Server, Culprit: TheCaller,
+	},
+	{
+		ID:      PermissionDenied,
+		Summary: "The caller may not write to the project",
+		Cause:   "The caller lacks `monitoring.timeSeries.create`, or the project does not exist.",
+		Fix:     "Grant the caller `roles/monitoring.metricWriter` on the project, and check the project's id.",
+		Source:  guideAndSeen, Code: codes.PermissionDenied, Scope: WholeRequest, Judge: Server, Culprit: TheCaller,
+	},
+	{
+		ID:      BillingDisabled,
+		Summary: "The project has no active billing account",
+		Cause:   "Writing metrics needs one.",
+		Fix:     "Link an active Cloud Billing account to the project.",
+		Source:  guide, Code: codes.PermissionDenied, Scope: WholeRequest, Judge: Server, Culprit: TheCaller,
+	},
+	{
+		ID:      APIDisabled,
+		Summary: "The Cloud Monitoring API is not enabled",
+		Cause:   "The project has never used the API, or has turned it off.",
+		Fix:     "Run `gcloud services enable monitoring.googleapis.com`.",
+		Source:  guide, Code: codes.PermissionDenied, Scope: WholeRequest, Judge: Server, Culprit: TheCaller,
+	},
+	{
+		ID:      ProjectNotFound,
+		Summary: "The project does not exist",
+		Cause:   "The id is misspelled, or the project was deleted.",
+		Fix:     "Check the project's id, and that the project is active.",
+		Source:  guide, Code: codes.NotFound, Scope: WholeRequest, Judge: Server, Culprit: TheCaller,
+	},
+	{
+		ID:      URLNotFound,
+		Summary: "The URL names no method",
+		Cause:   "The path is misspelled or has the wrong case, or the endpoint is not Cloud Monitoring.",
+		Fix:     "Use the path `/v3/projects/ID/timeSeries`, and check the endpoint.",
+		Source:  guide, Code: codes.NotFound, Scope: WholeRequest, Judge: Server, Culprit: TheCaller,
+	},
+	{
+		ID:      ListFilter,
+		Summary: "The query's filter is invalid",
+		Cause:   "The filter is missing or malformed. Filters are case-sensitive.",
+		Fix:     "Start with `metric.type = \"TYPE\"`, and add one term at a time.",
+		Source:  guide, Code: codes.InvalidArgument, Scope: WholeRequest, Judge: Server,
+	},
+	{
+		ID:      ListInterval,
+		Summary: "The query's interval is invalid",
+		Cause:   "The end time is missing or malformed, or before the start.",
+		Fix:     "Give `interval.endTime` in RFC 3339, such as `2026-05-11T01:23:45Z`.",
+		Source:  guide, Code: codes.InvalidArgument, Scope: WholeRequest, Judge: Server,
+	},
+	{
+		ID:      ServiceTransient,
+		Summary: "The service or the network failed for a moment",
+		Cause:   "The call timed out, lost its connection or met an internal fault. Its points may have been stored.",
+		Fix:     "Send the same points again, with backoff from 1 s to 32 s and a deadline of at least 15 s.",
+		Source:  guideAndSeen, Code: codes.Unavailable, Scope: WholeRequest, Judge: Server, Retryable: true,
+	},
+	{
+		ID:      Unclassified,
+		Summary: "The reply gives no cause that tsgate knows",
+		Cause:   "Its text is new, or was cut short.",
+		Fix:     "Read the reply's own words, and run `tsgate lint` on the request.",
+		Source:  own, Code: codes.Unknown, Judge: Server,
+	},
+	{
+		ID:      BufferFull,
+		Summary: "The writer had no room for the point",
+		Cause:   "Points came faster than the service took them, and Write could not wait.",
+		Fix:     "Raise the writer's bounds, give it a spool, or let Write block for longer.",
+		Source:  own, Code: codes.ResourceExhausted, Judge: Writer, Retryable: true,
+	},
+	{
+		ID:      RetriesSpent,
+		Summary: "The writer gave up on the point",
+		Cause:   "A passing fault outlasted the retry budget.",
+		Fix:     "Raise the retry budget, or give the writer a spool.",
+		Source:  own, Code: codes.Unavailable, Judge: Writer, Retryable: true,
+	},
+	{
+		ID:      WriterClosed,
+		Summary: "The writer closed before the point was written",
+		Cause:   "Close ran out of time, or Write was called after it.",
+		Fix:     "Give Close more time, or give the writer a spool.",
+		Source:  own, Code: codes.Unavailable, Judge: Writer, Retryable: true,
+	},
+	{
+		ID:      SpoolLost,
+		Summary: "The spool could not keep the point",
+		Cause:   "The disk was full or failed, or a stored record is damaged.",
+		Fix:     "Free space on the spool's disk, and check the disk.",
+		Source:  own, Code: codes.DataLoss, Judge: Writer,
+	},
+}
