@@ -1,0 +1,113 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tsgate/tsgate/internal/terminal"
+)
+
+// version is stamped into releases with -ldflags "-X main.version=v1.2.3".
+var version string
+
+// commands returns the subcommands, one a line.
+func commands() []*cobra.Command {
+	return []*cobra.Command{
+		newRulesCommand(),
+	}
+}
+
+// An exitStatus, returned as an error, ends the process with nothing more
+// printed. Any other error is printed, and ends it with exitCannotRun.
+type exitStatus int
+
+const (
+	exitOK        exitStatus = 0
+	exitFaults    exitStatus = 1
+	exitCannotRun exitStatus = 2
+)
+
+func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
+
+// A usageError is printed with a pointer to the command's help.
+type usageError struct{ error }
+
+func usageErrorf(format string, args ...any) error {
+	return usageError{fmt.Errorf(format, args...)}
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "tsgate",
+		Short: "Check, batch and write time series for Cloud Monitoring",
+		Long: `tsgate stands in front of Cloud Monitoring's timeSeries.create. It finds what the
+service would refuse, turns any payload into legal requests, writes them with
+every point accounted for, explains the service's errors, and emulates it.
+
+Exit status: 0 if nothing is wrong, 1 if the input has faults or points were
+lost, 2 if the command could not run.`,
+		Example: `  tsgate lint request.json               what would the service refuse?
+  tsgate explain < exporter.log          what do these errors mean?
+  tsgate write --dry-run capture.jsonl   what would be saved?
+  tsgate rules sampling-period           what does this rule ask for?`,
+		Version:       buildVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("tsgate {{.Version}}\n")
+	root.AddCommand(commands()...)
+	return root
+}
+
+// run executes a command line, and returns its exit status.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) exitStatus {
+	root := newRootCommand()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	// Cobra's errors have no type, but all come before a command starts.
+	started := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := cmp.Or(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		started = err == nil
+		return err
+	}
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitOK
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return status
+	}
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		err = errors.New("interrupted")
+	}
+	printError(stderr, err)
+	if _, ok := errors.AsType[usageError](err); ok || !started {
+		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+	}
+	return exitCannotRun
+}
+
+func printError(stderr io.Writer, err error) {
+	text := strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n\t", "\n  ")
+	fmt.Fprintln(stderr, "tsgate:", terminal.EscapeLines(text))
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return cmp.Or(version, info.Main.Version, "(devel)")
+	}
+	return cmp.Or(version, "(devel)")
+}
