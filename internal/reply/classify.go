@@ -1,0 +1,174 @@
+package reply
+
+import (
+	"regexp"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/tsgate/tsgate/internal/rule"
+)
+
+// signature holds lower-case phrases, any of which marks a rule.
+type signature struct {
+	rule    rule.ID
+	phrases []string
+}
+
+func marks(id rule.ID, phrases ...string) signature { return signature{id, phrases} }
+
+// signatures are specific to one rule. The phrase that comes first in a reason
+// wins, because what a reason echoes unquoted comes after its own words.
+var signatures = []signature{
+	marks(rule.PayloadSyntax, "invalid json payload", "invalid value at '"),
+	marks(rule.RequestName, "name must begin with", "field name had an invalid"),
+	marks(rule.RequestSize, "timeseries can be written in a single request", "maximum number of timeseries",
+		"message larger than max", "after decompression larger than max", "request payload size exceeds the limit"),
+	marks(rule.InvalidUTF8, "invalid utf-8"),
+	marks(rule.SeriesIncomplete, "request was missing field", "not a valid timestamp"),
+	marks(rule.SeriesPoints, "only one point can be written"),
+	marks(rule.SeriesDuplicate, "duplicate timeseries"),
+	marks(rule.MetricTypeFormat, "must be a url-formatted string"),
+	marks(rule.MetricTypeLength, "metric type is more than"),
+	marks(rule.MetricDomainUnsupported, "not supported on the metric domain"),
+	marks(rule.MetricDomainReserved, "permission to write to metric"),
+	marks(rule.MetricKindUnsupported, "metric kind is not supported"),
+	marks(rule.ValueTypeUnsupported, "value type is not supported"),
+	marks(rule.PrometheusDelta, "prometheus delta metrics"),
+	marks(rule.MetricKindMismatch, "metric kind for metric", "the metric already exists"),
+	marks(rule.ValueTypeMismatch, "value type for metric"),
+	marks(rule.LabelKeyFormat, "label key contains invalid"),
+	marks(rule.LabelKeyLength, "label key is more than"),
+	marks(rule.LabelValueLength, "label value exceeds"),
+	marks(rule.StringLength, "metric value exceeds"),
+	marks(rule.LabelCount, "new labels would cause"),
+	marks(rule.LabelUnknown, "unrecognized metric label"),
+	marks(rule.ResourceType, "unrecognized resource type", "missing resource type", "unrecognized resource name"),
+	marks(rule.ResourceNotWritable, "metrics cannot be written to"),
+	marks(rule.ResourceLabelMissing, "resource labels is incomplete"),
+	marks(rule.ResourceLabelUnknown, "unrecognized resource label"),
+	marks(rule.ResourceLocation, "region or location"),
+	marks(rule.ResourceProject, "must be the project number or id", "must be the resource container id"),
+	marks(rule.GaugeInterval, "start time must be equal to"),
+	marks(rule.IntervalEmpty, "start time must be before"),
+	marks(rule.PointFuture, "into the future", "far in the future"),
+	marks(rule.PointPast, "in the past"),
+	marks(rule.PointOrder, "older end time"),
+	marks(rule.StartOrder, "older start time", "older than existing reset timestamp"),
+	marks(rule.SamplingPeriod, "written more frequently than"),
+	marks(rule.BucketOptions, "bucket options must be specified"),
+	marks(rule.BucketLimit, "too many buckets"),
+	marks(rule.BucketSum, "fields that sum to"),
+	marks(rule.BucketCounts, "buckets allowed by", "has a negative count"),
+	marks(rule.DistributionStats, "non-zero |", "non-finite |mean|", "non-finite |sum_of", "negative |count|", "negative |sum_of"),
+	marks(rule.ExemplarOrder, "duplicate exemplars", "out-of-order exemplars"),
+	marks(rule.DistributionRange, "distribution range is not"),
+	marks(rule.SeriesCardinality, "has too many time series"),
+	marks(rule.DescriptorQuota, "descriptor quota has been exhausted", "descriptors quota has been exhausted"),
+	marks(rule.DescriptorRate, "rate of metric descriptor creation", "definition changes per minute"),
+	marks(rule.RequestQuota, "ingestion quota has been exhausted", "quota exceeded for quota metric"),
+	marks(rule.PointLate, "outside of its aggregation window"),
+	marks(rule.MetricUnknown, "unknown metric:", "cannot find metric(s) that match"),
+	marks(rule.Unauthenticated, "missing required authentication credential", "invalid authentication credentials",
+		"not authorized to access the project", "invalid_grant"),
+	marks(rule.PermissionDenied, "permission monitoring.", "permission 'monitoring.", "caller does not have permission",
+		"insufficient authentication scopes"),
+	marks(rule.BillingDisabled, "billing check failed", "billing account disabled", "requires billing to be enabled"),
+	marks(rule.APIDisabled, "api has not been used in project"),
+	marks(rule.URLNotFound, "was not found on this server", "received from server: 404", "unknown service google.monitoring"),
+	marks(rule.ListFilter, "field filter had an invalid"),
+	marks(rule.ListInterval, "field interval.endtime had", "field interval.starttime had", "field interval had"),
+	marks(rule.ServiceTransient, "internal error encountered", "an internal error occurred", "service is currently unavailable",
+		"deadline expired before", "too many concurrent edits", "authentication backend unavailable"),
+	marks(rule.BufferFull, "writer's buffer is full"),
+	marks(rule.RetriesSpent, "writer's retry budget is spent"),
+	marks(rule.WriterClosed, "writer closed before"),
+	marks(rule.SpoolLost, "writer's spool could not keep"),
+}
+
+// loose patterns are tried in order when no signature is found.
+var loose = []struct {
+	rule    rule.ID
+	pattern *regexp.Regexp
+}{
+	{rule.LabelCount, regexp.MustCompile(`has more than \S+ labels`)},
+	{rule.MetricTypeLength, regexp.MustCompile(`more than 512 characters long|\btype had an invalid.* characters long`)},
+	{rule.ExemplarOrder, regexp.MustCompile(`distribution.* exemplar`)},
+	{rule.BucketOptions, regexp.MustCompile(`\|(?:bucket_options|(?:explicit|linear|exponential)_buckets)`)},
+	{rule.PointOrder, regexp.MustCompile(`points must be written in order`)},
+	{rule.ProjectNotFound, regexp.MustCompile(`^project (?:\S+ )?(?:was |is )?not found`)},
+}
+
+// missingFields are the fields of a request, as against those of a series.
+var missingFields = map[string]rule.ID{
+	"timeseries":       rule.RequestEmpty,
+	"name":             rule.RequestName,
+	"filter":           rule.ListFilter,
+	"interval":         rule.ListInterval,
+	"interval.endtime": rule.ListInterval,
+}
+
+// classify returns the rule that a reason's own words give.
+func classify(masked string) rule.ID {
+	text := strings.ToLower(masked)
+	if field, ok := strings.CutPrefix(text, "request was missing field "); ok {
+		if strings.HasPrefix(field, "timeseries:") {
+			return rule.RequestEmpty
+		}
+		if id, ok := missingFields[strings.TrimSuffix(field, ".")]; ok {
+			return id
+		}
+	}
+	id, first := rule.Unclassified, len(text)
+	for _, s := range signatures {
+		for _, phrase := range s.phrases {
+			if i := strings.Index(text, phrase); i >= 0 && i < first {
+				id, first = s.rule, i
+			}
+		}
+	}
+	if id != rule.Unclassified {
+		return id
+	}
+	for _, l := range loose {
+		if l.pattern.MatchString(text) {
+			return l.rule
+		}
+	}
+	return rule.Unclassified
+}
+
+var (
+	brokenConnection = regexp.MustCompile(`(?i)\bEOF\b|connection (?:reset|refused|closed|error|timed out|lost|abort)|` +
+		`(?:transport|connection) is (?:closing|draining)|broken pipe|closed network connection|socket closed|forcibly closed|` +
+		`i/o timeout|handshake timeout|Client\.Timeout|deadline exceeded|dial (?:tcp|udp)|no such host|network is unreachable|` +
+		`no route to host|server misbehaving|RST_STREAM|GOAWAY|http2 exception|HTTP/2 error code|stream error: stream ID|ECONNRESET`)
+	// tokenStatus finds the HTTP status with which a token endpoint answered.
+	tokenStatus = regexp.MustCompile(`(?:cannot fetch token:|status code|compute: Received) (\d{3})\b`)
+	// tokenOutage holds the OAuth error codes that blame the endpoint.
+	tokenOutage = regexp.MustCompile(`"(?:temporarily_unavailable|server_error|internal_failure)"`)
+)
+
+// classifyClient classifies what a client says when it got no reply.
+func classifyClient(code codes.Code, message string) (rule.ID, bool) {
+	// gRPC flattens every failure to fetch a token into one code and this text.
+	if strings.HasPrefix(message, "transport: per-RPC creds failed") {
+		return classifyToken(message), true
+	}
+	if (code == codes.Unknown || code == codes.Canceled) && brokenConnection.MatchString(message) && classify(message) == rule.Unclassified {
+		return rule.ServiceTransient, true
+	}
+	return "", false
+}
+
+// classifyToken tells a token endpoint that is out of reach from one that refused.
+func classifyToken(message string) rule.ID {
+	passing := tokenOutage.MatchString(message) || brokenConnection.MatchString(message) || strings.Contains(message, "context canceled")
+	if m := tokenStatus.FindStringSubmatch(message); m != nil {
+		passing = m[1][0] == '5' || m[1] == "408" || m[1] == "429"
+	}
+	if passing {
+		return rule.ServiceTransient
+	}
+	return rule.Unauthenticated
+}

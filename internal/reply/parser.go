@@ -1,0 +1,206 @@
+package reply
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/tsgate/tsgate/internal/rule"
+)
+
+const (
+	separator       = "; "
+	storageFailed   = "write for resource failed: "
+	descriptorsOpen = "Errors during metric descriptor creation:"
+)
+
+// parser splits a message into parts. With L an index list and R a reason, a
+// part has one of these forms, newest first:
+//
+//	timeSeries[L] (metric.type="T", metric.labels={"k": "v"}, ...): R
+//	timeSeries[L]: write for resource=type{k:v} failed with: R
+//	timeSeries[L]: R
+//	R: type{k:v} timeSeries[L]: metric{k:v}
+//	R: timeSeries[L]
+//	R
+//
+// Methods take the unread text and return what they leave of it.
+type parser struct {
+	size   int // indexes are below this
+	budget int // how many more indexes may be named
+
+	doubt      bool // parts may have been lost or misread
+	unfinished bool // the last reason does not end as the known ones do
+	unquoted   bool // labels were shown with nothing to mark where a value ends
+	suffixed   bool // a part ended with its index list
+}
+
+func newParser(size int, summary *Summary) *parser {
+	if size <= 0 {
+		size = assumedSize
+		if summary != nil {
+			size = min(size, summary.Total)
+		}
+	}
+	return &parser{size: size, budget: namedBudget + size}
+}
+
+// list reads the parts that follow the preamble.
+func (p *parser) list(s string) []Part {
+	var parts []Part
+	for more := true; more; {
+		var part Part
+		if strings.HasPrefix(s, indexOpen) {
+			part, s = p.indexFirst(s)
+		} else {
+			part, s = p.reasonFirst(s)
+		}
+		parts = append(parts, part)
+		if s, more = strings.CutPrefix(s, separator); !more && s != "" {
+			p.doubt = true
+			_, s, more = strings.Cut(s, separator)
+		}
+	}
+	// The service names a series once, so a second mention came from a label.
+	if (p.unquoted || p.suffixed) && namesTwice(parts) {
+		p.doubt = true
+	}
+	return parts
+}
+
+func (p *parser) indexFirst(s string) (Part, string) {
+	series, s := p.indexes(s)
+	var shown []string
+	if strings.HasPrefix(s, " (") {
+		shown, s = p.example(s)
+	}
+	s, ok := strings.CutPrefix(s, ": ")
+	if !ok {
+		p.doubt = true
+	}
+	s, storage := p.storagePrefix(s)
+	r, s := p.reason(s, shown, endsIndexedReason)
+	part := p.part(r)
+	part.Series, part.Storage = series, part.Storage || storage
+	return part, s
+}
+
+func (p *parser) reasonFirst(s string) (Part, string) {
+	s, storage := p.storagePrefix(s)
+	r, s := p.reason(s, nil, endsPlainReason)
+	part := p.part(r)
+	part.Storage = part.Storage || storage
+	switch {
+	case strings.HasPrefix(s, ": "+indexOpen):
+		part.Series, s = p.indexes(s[len(": "):])
+		p.suffixed, p.unfinished = true, false
+	case strings.HasPrefix(s, ": "):
+		part.Series, s = p.labelledIndexes(s)
+		part.Storage, p.unfinished = true, false
+	default:
+		part.Series = p.fieldIndex(r.masked)
+		// Parts of one reply share a form, and a brace here is the tail of a label set.
+		if p.suffixed || p.unquoted && strings.Contains(r.text, "}") {
+			p.doubt = true
+		}
+	}
+	return part, s
+}
+
+// part classifies one reason of a list.
+func (p *parser) part(r reason) Part {
+	part := r.part()
+	p.unfinished = part.Rule == rule.Unclassified || !r.finished()
+	if r.text == "" || r.holdsDebris() {
+		p.doubt = true
+	}
+	return part
+}
+
+// whole reads a message that refuses the request as one.
+func (p *parser) whole(code codes.Code, s string) []Part {
+	if id, ok := classifyClient(code, s); ok {
+		return []Part{{Rule: id, Reason: s}}
+	}
+	if list, ok := cutPrefixFold(s, descriptorsOpen); ok && strings.Contains(list, descriptorOpen) {
+		return p.descriptors(list)
+	}
+	// With one part there is nothing to lose, however its quotes pair up.
+	r, _ := new(parser).reason(s, nil, func(string) bool { return false })
+	part := r.part()
+	part.Series = p.fieldIndex(r.masked)
+	return []Part{part}
+}
+
+const descriptorOpen = "(metric: "
+
+// descriptors reads `{(metric: M, error: E), ...}.` into one part for each rule.
+func (p *parser) descriptors(s string) []Part {
+	s, closed := strings.CutSuffix(strings.TrimSuffix(s, "."), "}")
+	p.doubt = !closed
+	_, s, _ = strings.Cut(s, descriptorOpen)
+	var parts []Part
+	for entry := range strings.SplitSeq(strings.TrimSuffix(s, ")"), "), "+descriptorOpen) {
+		metric, text, ok := strings.Cut(entry, ", error: ")
+		r, _ := p.reason(text, nil, func(string) bool { return false })
+		id := classify(r.masked)
+		i := slices.IndexFunc(parts, func(part Part) bool { return part.Rule == id })
+		if i < 0 {
+			i, parts = len(parts), append(parts, Part{Rule: id, Reason: r.text})
+		}
+		if ok {
+			parts[i].Metrics = append(parts[i].Metrics, metric)
+		}
+	}
+	return parts
+}
+
+var fieldPath = regexp.MustCompile(`^(?i:field|request was missing field) (timeSeries\[)`)
+
+// fieldIndex returns the series of a field path such as `Field timeSeries[4].metric`.
+func (p *parser) fieldIndex(masked string) []int {
+	at := fieldPath.FindStringSubmatchIndex(masked)
+	if at == nil {
+		return nil
+	}
+	series, _ := p.indexes(masked[at[2]:])
+	return series
+}
+
+// endsIndexedReason reports whether s starts after the reason of a part that
+// led with its indexes. A semicolon with no new part behind it is just prose.
+func endsIndexedReason(s string) bool {
+	next, ok := strings.CutPrefix(s, separator)
+	if !ok {
+		return false
+	}
+	next = segment(next)
+	return strings.HasPrefix(next, indexOpen) || strings.HasPrefix(indexOpen, next) ||
+		fieldPath.MatchString(next) || classify(next) != rule.Unclassified
+}
+
+// endsPlainReason reports whether s starts after a reason that opened its part.
+func endsPlainReason(s string) bool {
+	if next, ok := strings.CutPrefix(s, ": "); ok {
+		afterType := strings.TrimLeft(next, resourceTypeChars)
+		return strings.HasPrefix(next, indexOpen) || afterType != next && strings.HasPrefix(afterType, "{")
+	}
+	return strings.HasPrefix(s, separator)
+}
+
+// segment returns s up to its first separator.
+func segment(s string) string {
+	s, _, _ = strings.Cut(s, separator)
+	return s
+}
+
+func namesTwice(parts []Part) bool {
+	var named []int
+	for _, part := range parts {
+		named = append(named, part.Series...)
+	}
+	slices.Sort(named)
+	return len(slices.Compact(named)) < len(named)
+}
