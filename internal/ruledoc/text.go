@@ -11,34 +11,37 @@ import (
 
 // A group is the rules that have one judge.
 type group struct {
-	title string
-	rules []rule.Rule
+	Title string
+	Rules []rule.Rule
 }
 
 func groups() []group {
-	checked := group{title: "Checked before sending"}
-	server := group{title: "Decided only by a server"}
-	writer := group{title: "The writer's own reasons"}
+	checked := group{Title: "Checked before sending"}
+	server := group{Title: "Decided only by a server"}
+	writer := group{Title: "The writer's own reasons"}
 	for _, r := range rule.All() {
 		switch r.Judge {
 		case rule.Validator, rule.Decoder:
-			checked.rules = append(checked.rules, r)
+			checked.Rules = append(checked.Rules, r)
 		case rule.Server:
-			server.rules = append(server.rules, r)
+			server.Rules = append(server.Rules, r)
 		case rule.Writer:
-			writer.rules = append(writer.rules, r)
+			writer.Rules = append(writer.Rules, r)
 		}
 	}
 	return []group{checked, server, writer}
 }
 
 // A fact is one labelled line of a rule's description.
-type fact struct{ label, text string }
+type fact struct{ Label, Text string }
 
 func facts(r rule.Rule) []fact {
 	all := []fact{{"Cause", r.Cause}, {"Fix", r.Fix}}
 	if r.Judge == rule.Validator || r.Judge == rule.Decoder {
-		text := severity(r).String() + "."
+		text := "Error."
+		if r.Advisory {
+			text = "Warning."
+		}
 		if r.Required {
 			text += " It cannot be disabled."
 		}
@@ -54,13 +57,6 @@ func facts(r rule.Rule) []fact {
 		all = append(all, fact{"Refusal", refusal(r)})
 	}
 	return append(all, fact{"Source", r.Source + "."})
-}
-
-func severity(r rule.Rule) rule.Severity {
-	if r.Advisory {
-		return rule.Warning
-	}
-	return rule.Error
 }
 
 func refusal(r rule.Rule) string {
@@ -82,8 +78,8 @@ func List() string {
 	}
 	var out strings.Builder
 	for _, g := range groups() {
-		fmt.Fprintf(&out, "%s:\n", g.title)
-		for _, r := range g.rules {
+		fmt.Fprintf(&out, "%s:\n", g.Title)
+		for _, r := range g.Rules {
 			fmt.Fprintf(&out, "  %-*s  %s", width, r.ID, r.Summary)
 			if r.Advisory {
 				out.WriteString(" (warning)")
@@ -102,7 +98,7 @@ func Describe(id rule.ID) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s: %s\n\n", r.ID, r.Summary)
 	for _, f := range facts(r) {
-		fmt.Fprintf(&out, "%-10s%s\n", f.label+":", f.text)
+		fmt.Fprintf(&out, "%-10s%s\n", f.Label+":", f.Text)
 	}
 	return out.String()
 }
