@@ -1,19 +1,18 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tsgate/tsgate/internal/payload"
 	"github.com/tsgate/tsgate/internal/rule"
-	"github.com/tsgate/tsgate/internal/ruledoc"
+	"github.com/tsgate/tsgate/validate"
 )
 
-// checkFlags choose how series are judged. Its config method gives a validate.Config.
+// checkFlags choose how series are judged.
 type checkFlags struct {
 	now         timeValue
 	lenient     bool
@@ -39,6 +38,24 @@ func (f *checkFlags) registerProfile(cmd *cobra.Command) {
 	complete(cmd, "disable", completeDisable)
 }
 
+// config returns what the flags ask for. It reads the file of descriptors.
+func (f *checkFlags) config() (validate.Config, error) {
+	cfg := validate.Config{Lenient: f.lenient, Service: f.service}
+	if now := f.now.Time; !now.IsZero() {
+		cfg.Now = func() time.Time { return now }
+	}
+	for _, id := range f.disable {
+		cfg.Disable = append(cfg.Disable, validate.Rule(id))
+	}
+	if f.descriptors != "" {
+		var err error
+		if cfg.Descriptors, err = payload.ReadDescriptors(f.descriptors); err != nil {
+			return validate.Config{}, fmt.Errorf("--descriptors: %w", err)
+		}
+	}
+	return cfg, nil
+}
+
 // inputFlags choose how payload files are read.
 type inputFlags struct {
 	project projectValue
@@ -50,6 +67,12 @@ func (f *inputFlags) register(cmd *cobra.Command) {
 	cmd.Flags().Var(&f.project, "project", "the project `ID` for files that name none")
 	complete(cmd, "project", cobra.NoFileCompletions)
 	choiceVar(cmd, &f.format, "input", "how files are encoded, if their extensions do not say", "json", "text", "binary")
+}
+
+// encoding returns the format that --input names.
+func (f *inputFlags) encoding() payload.Format {
+	format, _ := payload.ParseFormat(f.format) // the flag takes no other word
+	return format
 }
 
 // needPaths is the Args of a command that reads payloads.
@@ -88,92 +111,4 @@ func completeDisable(_ *cobra.Command, _ []string, typed string) ([]cobra.Comple
 		}
 	}
 	return all, cobra.ShellCompDirectiveNoFileComp
-}
-
-type choiceValue[T ~string] struct {
-	target *T
-	words  []string
-}
-
-func (c *choiceValue[T]) Type() string   { return "WORD" }
-func (c *choiceValue[T]) String() string { return string(*c.target) }
-
-func (c *choiceValue[T]) Set(word string) error {
-	if !slices.Contains(c.words, word) {
-		return fmt.Errorf("want one of %s", strings.Join(c.words, ", "))
-	}
-	*c.target = T(word)
-	return nil
-}
-
-// A timeValue is zero until it is set.
-type timeValue struct{ time.Time }
-
-func (t *timeValue) Type() string { return "TIME" }
-
-func (t *timeValue) String() string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.Format(time.RFC3339Nano)
-}
-
-func (t *timeValue) Set(text string) error {
-	// RFC 3339 allows lower case, and a space for the T, as `date --rfc-3339` prints.
-	parsed, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
-	if err != nil || parsed.IsZero() {
-		return errors.New("want an RFC 3339 time with its zone, such as 2026-05-11T12:00:00Z")
-	}
-	t.Time = parsed
-	return nil
-}
-
-// A projectValue is a project's bare id or number.
-type projectValue string
-
-func (p *projectValue) Type() string   { return "ID" }
-func (p *projectValue) String() string { return string(*p) }
-
-func (p *projectValue) Set(text string) error {
-	id := strings.TrimPrefix(text, "projects/")
-	if id == "" || strings.ContainsAny(id, "/ \t\r\n") {
-		return errors.New("want a project's id or number, such as my-project")
-	}
-	*p = projectValue(id)
-	return nil
-}
-
-// name returns "projects/ID", or "" if no project was given.
-func (p *projectValue) name() string {
-	if *p == "" {
-		return ""
-	}
-	return "projects/" + string(*p)
-}
-
-// A ruleList gathers the ids of rules to disable, over any number of flags.
-type ruleList []rule.ID
-
-func (l *ruleList) Type() string { return "IDS" }
-
-func (l *ruleList) String() string {
-	words := make([]string, len(*l))
-	for i, id := range *l {
-		words[i] = string(id)
-	}
-	return strings.Join(words, ",")
-}
-
-func (l *ruleList) Set(text string) error {
-	for _, word := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' }) {
-		id, err := ruledoc.Find(word)
-		if err != nil {
-			return err
-		}
-		if id.Rule().Required {
-			return fmt.Errorf("%s cannot be disabled", id)
-		}
-		*l = append(*l, id)
-	}
-	return nil
 }
