@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -79,6 +80,9 @@ func (f *inputFlags) encoding() payload.Format {
 func needPaths(_ *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return usageErrorf("no PATH: give a file, a folder, or - for standard input")
+	}
+	if first := slices.Index(args, "-"); first >= 0 && slices.Contains(args[first+1:], "-") {
+		return usageErrorf("- is given twice, but standard input can be read only once")
 	}
 	return nil
 }

@@ -21,6 +21,7 @@ var version string
 // commands returns the subcommands, one a line.
 func commands() []*cobra.Command {
 	return []*cobra.Command{
+		newLintCommand(),
 		newRulesCommand(),
 	}
 }

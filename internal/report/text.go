@@ -14,6 +14,14 @@ import (
 	"github.com/tsgate/tsgate/internal/terminal"
 )
 
+// How many characters of source are shown on each side of the caret. A line that
+// wraps would part the caret from its place.
+const (
+	reachBefore = 32
+	reachAfter  = 56
+	ellipsis    = "..."
+)
+
 // text is the format for people. Only a finding's first line starts with a file
 // name, so editors and grep can find them.
 type text struct {
@@ -29,7 +37,7 @@ func (t *text) finding(f *Finding) {
 		terminal.Escape(f.Message),
 		paint(terminal.Faint, "("+string(f.Rule)+")"))
 
-	if before, after := shown(f.Before), shown(f.After); before+after == "" {
+	if before, after := shown(tail(f.Before)), shown(head(f.After)); before+after == "" {
 		fmt.Fprintf(t.out, "  in %s\n", f.subject())
 	} else {
 		number := strconv.Itoa(f.Line)
@@ -39,6 +47,22 @@ func (t *text) finding(f *Finding) {
 			uniseg.StringWidth(before), "", paint(style, "^"), f.subject())
 	}
 	fmt.Fprintf(t.out, "  %s %s\n\n", paint(terminal.Cyan, "fix:"), f.Rule.Rule().Fix)
+}
+
+// head returns the start of s. It counts an invalid byte as a character, and keeps it.
+func head(s string) string {
+	if chars := strings.Split(s, ""); len(chars) > reachAfter {
+		return strings.Join(chars[:reachAfter-len(ellipsis)], "") + ellipsis
+	}
+	return s
+}
+
+// tail returns the end of s, likewise.
+func tail(s string) string {
+	if chars := strings.Split(s, ""); len(chars) > reachBefore {
+		return ellipsis + strings.Join(chars[len(chars)-reachBefore+len(ellipsis):], "")
+	}
+	return s
 }
 
 // shown makes source safe to print, and of a width that can be known.

@@ -1,0 +1,106 @@
+// Package lint checks files of requests, and gives each finding its place.
+// Memory does not grow with the size of a file or the number of findings.
+package lint
+
+import (
+	"context"
+	"io"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/report"
+)
+
+// readAhead is how many chunks decoding may run ahead of checking.
+const readAhead = 8
+
+// Config says how files are read and judged.
+type Config struct {
+	Checker *check.Checker
+	// Name stands in for the name of a request that has none. If it is empty too,
+	// the project checks are skipped.
+	Name string
+	// Service sends every request to CreateServiceTimeSeries.
+	Service bool
+	Format  payload.Format
+	// Stdin is what the path "-" reads.
+	Stdin io.Reader
+	// Examples is how many findings of a rule are reported before the rest are only
+	// counted. Zero reports them all.
+	Examples int
+	// Excerpts adds the source line to each finding.
+	Excerpts bool
+}
+
+// A Reporter takes findings in the order of the files, and within a file by position.
+type Reporter interface {
+	// Write must not keep the slice.
+	Write([]report.Finding) error
+	// EndFile follows a file's findings, with whatever kept it from being read.
+	EndFile(name string, err error) error
+}
+
+// Run checks the files at paths. One that cannot be read is reported and counted,
+// and the run goes on; the error is ctx's or the reporter's.
+func Run(ctx context.Context, paths []string, cfg Config, out Reporter) (*report.Summary, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	// The reader is not waited for: it may be blocked on a pipe that never closes.
+	inputs := make(chan input, readAhead)
+	go func() {
+		defer close(inputs)
+		read(paths, cfg, func(in input) bool {
+			select {
+			case inputs <- in:
+				return true
+			case <-ctx.Done():
+				return false
+			}
+		})
+	}()
+
+	l := newLinter(cfg, out)
+	for {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case in, more := <-inputs:
+			if !more {
+				return l.summarize(), ctx.Err()
+			}
+			if err := l.take(in); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// An input is a chunk of a file or, with no chunk, the file's end.
+type input struct {
+	file  string
+	chunk *payload.Chunk
+	err   error
+}
+
+// read yields the inputs of each path in turn. Paths are expanded one by one, so
+// that a bad one does not hide the others.
+func read(paths []string, cfg Config, yield func(input) bool) {
+	for _, path := range paths {
+		sources, err := payload.Expand([]string{path}, cfg.Stdin)
+		if err != nil && !yield(input{file: path, err: err}) {
+			return
+		}
+		for _, source := range sources {
+			end := input{file: source.Name}
+			for chunk, err := range payload.Read(source, cfg.Format) {
+				if end.err = err; err == nil && !yield(input{file: source.Name, chunk: chunk}) {
+					return
+				}
+			}
+			if !yield(end) {
+				return
+			}
+		}
+	}
+}
