@@ -237,7 +237,7 @@ var payloadRules = []Rule{
 		Summary: "The start is not before the end",
 		Cause:   "A CUMULATIVE or DELTA point covers a span of time, kept to the microsecond. A missing start equals the end.",
 		Fix:     "Set the start to when counting began, at least 1 ms before the end.",
-		Repair:  "Moves the start of an empty cumulative interval to 1 ms before the end.",
+		Repair:  "Moves the end of an empty cumulative interval to 1 ms after its start.",
 		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint,
 	},
 	{

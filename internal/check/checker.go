@@ -1,0 +1,109 @@
+// Package check applies the catalogue's rules to requests. It is the engine
+// behind package validate, shared with the batcher, the writer and the emulator.
+//
+// A Scanner runs the rules that need one series alone, and reduces each point to
+// a Sample. A History runs those that need earlier points, on Samples.
+package check
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/genproto/googleapis/api/metric"
+
+	"github.com/tsgate/tsgate/internal/rule"
+)
+
+const defaultHistorySize = 2_000_000
+
+// Config is documented on validate.Config.
+type Config struct {
+	Now         func() time.Time
+	Lenient     bool
+	Service     bool
+	Disable     []rule.ID
+	Descriptors []*metric.MetricDescriptor
+	Limits      rule.Limits
+	HistorySize int
+}
+
+// Checker is a checked Config. It never changes, so it is safe for concurrent use.
+type Checker struct {
+	now         func() time.Time
+	lenient     bool
+	service     bool
+	disabled    map[rule.ID]bool
+	declared    map[string]*descriptor
+	limits      rule.Limits
+	historySize int
+}
+
+// New returns a Checker, or says what is wrong with cfg.
+func New(cfg Config) (*Checker, error) {
+	limits, err := cfg.Limits.WithDefaults()
+	if err != nil {
+		return nil, err
+	}
+	if cfg.HistorySize < 0 {
+		return nil, errors.New("the history's size is negative")
+	}
+	c := &Checker{
+		now:         cfg.Now,
+		lenient:     cfg.Lenient,
+		service:     cfg.Service,
+		disabled:    map[rule.ID]bool{},
+		limits:      limits,
+		historySize: cmp.Or(cfg.HistorySize, defaultHistorySize),
+	}
+	if c.now == nil {
+		c.now = time.Now
+	}
+	for _, id := range cfg.Disable {
+		if _, err := rule.Parse(string(id)); err != nil {
+			return nil, err
+		}
+		if id.Rule().Required {
+			return nil, fmt.Errorf("rule %s cannot be disabled: what breaks it cannot be sent", id)
+		}
+		c.disabled[id] = true
+	}
+	if c.declared, err = indexDescriptors(cfg.Descriptors); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Now returns the time that points are judged against.
+func (c *Checker) Now() time.Time { return c.now() }
+
+// Limits returns the limits in force.
+func (c *Checker) Limits() rule.Limits { return c.limits }
+
+// HistorySize returns the most series that a history remembers.
+func (c *Checker) HistorySize() int { return c.historySize }
+
+// Disabled reports whether the user turned a rule off.
+func (c *Checker) Disabled(id rule.ID) bool { return c.disabled[id] }
+
+// Target is where a request goes.
+type Target struct {
+	// Name is the request's name.
+	Name string
+	// Unnamed is set for a file that names no project. The project checks are skipped.
+	Unnamed bool
+	// Service is set for CreateServiceTimeSeries.
+	Service bool
+}
+
+// TargetOf returns where req goes under the checker's configuration.
+func (c *Checker) TargetOf(req *monitoringpb.CreateTimeSeriesRequest) Target {
+	return Target{Name: req.GetName(), Service: c.service}
+}
+
+// Request returns the findings that need no earlier request.
+func (c *Checker) Request(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
+	return c.begin(c.TargetOf(req), nil).all(req)
+}

@@ -1,0 +1,178 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
+)
+
+// pooledSeries is the size of request above which its tables are not worth keeping.
+const pooledSeries = 4096
+
+// Request checks one request as the service would, a series at a time, so that a
+// request of any size can be streamed through it.
+type Request struct {
+	scanner Scanner
+	history *History // nil for the stateless rules alone
+	// own holds the findings about the request itself.
+	own     []Finding
+	size    int
+	refused bool
+	// seen finds duplicates. nearlySeen does so for series without their empty labels.
+	seen, nearlySeen map[series.Key]int
+}
+
+var requests = sync.Pool{New: func() any { return new(Request) }}
+
+func (c *Checker) begin(target Target, history *History) *Request {
+	r := requests.Get().(*Request)
+	r.reset(c, target, history)
+	return r
+}
+
+func (r *Request) reset(c *Checker, target Target, history *History) {
+	if r.seen == nil || len(r.seen) > pooledSeries {
+		r.seen, r.nearlySeen = map[series.Key]int{}, map[series.Key]int{}
+	}
+	clear(r.seen)
+	clear(r.nearlySeen)
+	r.scanner.Reset(c, target)
+	r.history, r.size, r.own = history, 0, r.scanner.Take()
+	r.refused = len(r.own) > 0
+}
+
+// all checks a whole request. Findings about the request itself come first.
+func (r *Request) all(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
+	var findings []Finding
+	for _, ts := range req.GetTimeSeries() {
+		findings = append(findings, r.Add(ts)...)
+	}
+	findings = slices.Insert(findings, 0, r.End()...)
+	r.history, r.scanner.ts, r.scanner.subject = nil, nil, nil
+	requests.Put(r)
+	return findings
+}
+
+// Add checks the next series. If it passes, it enters the history.
+func (r *Request) Add(ts *monitoringpb.TimeSeries) []Finding {
+	s := &r.scanner
+	before := s.errors
+	s.Series(r.size, ts)
+	r.size++
+	if ts.GetMetric() != nil {
+		for i := range ts.Points {
+			s.Point(i)
+		}
+		if n := len(ts.Points); n > 1 {
+			s.refuse(rule.SeriesPoints, "points", fmt.Sprintf("the series has %d points; a request may hold 1", n), invalid("points", onePointEach))
+		}
+		r.relate(r.checkDuplicate(), before)
+	}
+	if s.errors > before {
+		r.refused = r.refused || slices.ContainsFunc(s.findings, func(f Finding) bool { return f.Reply.Scope == rule.WholeRequest })
+	}
+	return s.Take()
+}
+
+// relate checks the series against its descriptor and its earlier points.
+func (r *Request) relate(first bool, errorsBefore int) {
+	s := &r.scanner
+	d := s.declared[s.sample.Metric]
+	if r.history != nil {
+		d = r.history.descriptor(s.project, s.sample.Metric, s.now)
+	}
+	if s.errors > errorsBefore {
+		if d != nil {
+			s.narrowToSeries(d)
+		}
+		// The descriptor would only find these faults again.
+		if s.found(rule.SeriesIncomplete, rule.InvalidUTF8, rule.MetricKindUnsupported, rule.PrometheusDelta, rule.ValueTypeUnsupported,
+			rule.ValueTypeMismatch, rule.StringLength, rule.LabelCount, rule.LabelKeyFormat, rule.LabelKeyLength) {
+			return
+		}
+	}
+	s.conform(&s.sample, d, true)
+	if r.history == nil || !first || s.errors > errorsBefore {
+		return
+	}
+	sample := s.Sample()
+	if r.history.admit(&s.reporter, s.project, sample, d, s.now); s.errors == errorsBefore {
+		r.history.store(s.project, sample, d, s.now)
+	}
+}
+
+// narrowToSeries rewords the faults that refuse a whole request only because they
+// keep a descriptor from being created, for a metric that has one already.
+func (s *Scanner) narrowToSeries(d *descriptor) {
+	for i := range s.findings {
+		switch f := &s.findings[i]; {
+		case f.Rule == rule.LabelKeyLength:
+			f.Reply.Scope = rule.OneSeries
+		case f.Rule == rule.MetricKindUnsupported && f.Severity == rule.Error && d.kind != s.ts.MetricKind:
+			f.Reply.Scope, f.Reply.Text = rule.OneSeries, mismatchReply("metric kind", d.kind, s.ts.MetricKind)
+		case f.Rule == rule.ValueTypeUnsupported && d.valueType != s.sample.ValueType:
+			f.Reply.Scope, f.Reply.Text = rule.OneSeries, mismatchReply("value type", d.valueType, s.sample.ValueType)
+		}
+	}
+}
+
+// checkDuplicate reports whether the series is the first with its identity.
+func (r *Request) checkDuplicate() bool {
+	s := &r.scanner
+	key := s.sample.Key
+	if twin, found := r.seen[key]; found {
+		s.refuse(rule.SeriesDuplicate, "metric", fmt.Sprintf("the series has the same metric, resource and labels as series %d", twin),
+			"Duplicate TimeSeries encountered. "+onePointEach)
+		return false
+	}
+	r.seen[key] = s.index
+
+	bare, hasEmpty := s.identity.KeyWithoutEmptyLabels()
+	if !hasEmpty {
+		bare = key
+	}
+	twin, found := r.nearlySeen[bare]
+	if hasEmpty && !found {
+		twin, found = r.seen[bare]
+		r.nearlySeen[bare] = s.index
+	}
+	if found {
+		s.warn(rule.SeriesDuplicate, "metric.labels",
+			fmt.Sprintf("the series differs from series %d only in labels that are empty in one and absent in the other, so the service may take them for one", twin))
+	}
+	return true
+}
+
+// Skip counts a series that is not to be checked or stored.
+func (r *Request) Skip() { r.size++ }
+
+// Sample returns the point last added, which must have passed.
+func (r *Request) Sample() *Sample { return &r.scanner.sample }
+
+// Refused reports whether the service would refuse the request as a whole. It is
+// final after End.
+func (r *Request) Refused() bool { return r.refused }
+
+// End returns the findings about the request itself, and releases the history. If
+// the request is refused as a whole, none of its points stays there.
+func (r *Request) End() []Finding {
+	s := &r.scanner
+	s.index, s.subject, s.findings = WholeRequest, nil, r.own
+	switch limit := s.limits.SeriesPerRequest; {
+	case r.size == 0:
+		s.refuse(rule.RequestEmpty, "time_series", "the request has no series; it needs at least 1", "Request was missing field timeSeries.")
+	case r.size > limit:
+		s.refuse(rule.RequestSize, "time_series", fmt.Sprintf("the request has %d series; the limit is %d", r.size, limit),
+			invalid("timeSeries", fmt.Sprintf("A maximum of %d TimeSeries can be written in a single request.", limit)))
+	}
+	r.refused = r.refused || len(s.findings) > 0
+	if r.history != nil {
+		r.history.end(r.refused)
+	}
+	return s.Take()
+}

@@ -1,0 +1,147 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
+)
+
+func (s *Scanner) checkResource() {
+	id := &s.identity
+	known := s.passed.resource
+	if known == nil || known.Type != id.ResourceType || id.Resource.Changed {
+		known = s.checkResourceLabels()
+	}
+	s.checkResourceType(known)
+	for i, key := range id.Resource.Keys {
+		switch value := id.Resource.Values[i]; {
+		case rule.IsProjectLabel(key):
+			s.checkProject(key, value)
+		case rule.IsLocationLabel(key) && known != nil && (value != s.passed.location || value == ""):
+			if slices.Contains(known.Labels, key) {
+				s.checkLocation(key, value)
+			}
+		}
+	}
+}
+
+// checkResourceLabels compares the label keys with the type's, and returns the
+// type if it is known.
+func (s *Scanner) checkResourceLabels() *rule.Resource {
+	s.passed.resource = nil
+	name, keys := s.identity.ResourceType, s.identity.Resource.Keys
+	if s.sample.Domain == rule.Custom {
+		name = cmp.Or(name, rule.GlobalResource)
+	}
+	known := rule.FindResource(name)
+	if known == nil {
+		return nil
+	}
+	before := s.errors + s.warnings
+	var missing []string
+	for _, key := range known.Labels {
+		if !rule.IsProjectLabel(key) && !slices.Contains(keys, key) {
+			missing = append(missing, key)
+		}
+	}
+	if len(missing) > 0 {
+		s.refuse(rule.ResourceLabelMissing, "resource.labels",
+			fmt.Sprintf("the resource lacks %s, which %s needs", strings.Join(missing, ", "), name),
+			"the set of resource labels is incomplete, missing ("+strings.Join(missing, " ")+")")
+	}
+	for _, key := range keys {
+		if !slices.Contains(known.Labels, key) && utf8.ValidString(key) {
+			s.refuse(rule.ResourceLabelUnknown, labelField("resource", key),
+				fmt.Sprintf("%s has no label %s; its labels are %s", name, series.Quote(key), strings.Join(known.Labels, ", ")),
+				"Unrecognized resource label: "+key)
+		}
+	}
+	if s.errors+s.warnings == before {
+		s.passed.resource = known
+	}
+	return known
+}
+
+func (s *Scanner) checkResourceType(known *rule.Resource) {
+	const field = "resource.type"
+	switch name, domain := s.identity.ResourceType, s.sample.Domain; {
+	case domain == rule.Foreign:
+		// The metric type is at fault, and its mended form decides what applies.
+	case name == "" && domain != rule.Custom:
+		s.refuse(rule.ResourceType, field, "the resource has no type; only a custom metric may leave it out", "missing resource type")
+	case !domain.UserDefined():
+	case known == nil && utf8.ValidString(name):
+		s.refuseUnlessLenient(true, rule.ResourceType, field,
+			series.Quote(name)+" is not a known monitored resource type", fmt.Sprintf("unrecognized resource type %q", name))
+	case known != nil && known.Access != rule.Open:
+		s.refuseUnlessLenient(known.Access == rule.Unlisted, rule.ResourceNotWritable, field,
+			name+" is not among the resource types that take user-defined metrics",
+			"metrics cannot be written to "+name+
+				", see https://cloud.google.com/monitoring/custom-metrics/creating-metrics#which-resource for a list of writable resource types")
+	}
+}
+
+func (s *Scanner) checkProject(key, value string) {
+	if s.project == "" || value == s.project || !utf8.ValidString(value) {
+		return
+	}
+	switch series.MatchProject(s.project, value) {
+	case series.SameProject:
+	case series.MaybeSameProject:
+		if !s.mute {
+			s.warn(rule.ResourceProject, labelField("resource", key), fmt.Sprintf(
+				"%s is %s and the request's project is %q; the number and the id must be of one project", key, series.Quote(value), s.project))
+		}
+	case series.OtherProject:
+		reason := "if present, must be the project number or ID in the request name (" + s.target.Name + ")."
+		if key != "project_id" {
+			reason = "if present, must be the resource container ID in the request name " + s.target.Name
+		}
+		s.refuse(rule.ResourceProject, labelField("resource", key),
+			fmt.Sprintf("%s is %s, but the request writes to %q", key, series.Quote(value), s.project),
+			invalidValue("resource.labels."+key, value, reason))
+	}
+}
+
+func (s *Scanner) checkLocation(key, value string) {
+	if value == "global" {
+		if s.identity.ResourceType == prometheusTarget.Type {
+			s.warn(rule.ResourceLocation, labelField("resource", key), `the location is "global", which Google's collector forbids on prometheus_target`)
+		}
+		return
+	}
+	switch rule.PlaceOf(value) {
+	case rule.KnownPlace:
+		s.passed.location = value
+	case rule.PlausiblePlace:
+		if !s.mute {
+			s.warn(rule.ResourceLocation, labelField("resource", key),
+				fmt.Sprintf("the %s %s is not among the regions that tsgate knows", key, series.Quote(value)))
+		}
+	case rule.NoPlace:
+		if utf8.ValidString(value) {
+			s.refuse(rule.ResourceLocation, labelField("resource", key),
+				fmt.Sprintf("the %s %s is not a region or zone", key, series.Quote(value)), storagePrefix+"Unrecognized region or location.")
+		}
+	}
+}
+
+// anonymous reports whether replicas would all write under this resource.
+func (s *Scanner) anonymous() bool {
+	labels := &s.identity.Resource
+	for i, value := range labels.Values {
+		if value != "" {
+			continue
+		}
+		switch labels.Keys[i] {
+		case "node_id", "task_id", "instance", "instance_id", "node_name", "pod_name":
+			return true
+		}
+	}
+	return s.identity.Global()
+}

@@ -1,0 +1,141 @@
+package check
+
+import (
+	"fmt"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/genproto/googleapis/api/metric"
+
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
+)
+
+// Sample is all that the rules with a history need to know of a point.
+type Sample struct {
+	Key    series.Key
+	Metric string
+	// Labels are the metric's label keys, sorted. A Scanner reuses the slice.
+	Labels []string
+	// Resource identifies what the series counts against for cardinality, or is 0.
+	Resource uint64
+	// Start and End are in microseconds, which is what the service keeps.
+	Start, End int64
+	// Digest is a hash of the value.
+	Digest uint64
+	// Kind is unset if neither the series nor a descriptor gives it.
+	Kind      metric.MetricDescriptor_MetricKind
+	ValueType metric.MetricDescriptor_ValueType
+	Domain    rule.Domain
+	// Anonymous is set if the resource does not tell one writer from another.
+	Anonymous bool
+}
+
+// Same reports whether two samples of a series are the same point.
+func (s *Sample) Same(other *Sample) bool {
+	return s.Start == other.Start && s.End == other.End && s.Digest == other.Digest &&
+		s.ValueType == other.ValueType && s.Kind == other.Kind
+}
+
+// Scanner runs the rules that need only one series. It allocates nothing for a
+// valid one, and may be reused through Reset.
+type Scanner struct {
+	reporter
+	target  Target
+	project string
+	now     int64
+
+	identity series.Identity
+	sample   Sample
+	ts       *monitoringpb.TimeSeries
+	point    int
+	scratch  []byte
+
+	// passed holds what the last series got right, which the next one need not
+	// prove again if it is unchanged.
+	passed struct {
+		metric   bool
+		resource *rule.Resource
+		location string
+	}
+}
+
+// Reset prepares the scanner for a request, and checks the request's name.
+func (s *Scanner) Reset(c *Checker, target Target) {
+	s.reporter = reporter{Checker: c, index: WholeRequest}
+	s.target, s.now = target, c.now().UnixMicro()
+	s.passed.metric, s.passed.resource = false, nil
+
+	var ok bool
+	if s.project, ok = series.Project(target.Name); ok || target.Unnamed {
+		return
+	}
+	if s.validUTF8("name", target.Name) {
+		s.refuse(rule.RequestName, "name",
+			fmt.Sprintf("the request's name is %s, and must be projects/ID", series.Quote(target.Name)),
+			"Name must begin with '{resource_container_type}/{resource_container_id}', got: "+target.Name)
+	}
+}
+
+// MuteWarnings leaves warnings out of the findings until the next Reset.
+func (s *Scanner) MuteWarnings() { s.mute = true }
+
+// Project returns the request's project, or "" if its name gives none.
+func (s *Scanner) Project() string { return s.project }
+
+// Identity returns the identity of the series last given to Series.
+func (s *Scanner) Identity() *series.Identity { return &s.identity }
+
+// Series checks all of ts but its points, and reports whether it passed.
+func (s *Scanner) Series(index int, ts *monitoringpb.TimeSeries) bool {
+	s.index, s.subject, s.ts = index, ts, ts
+	before := s.errors
+	s.identity.Load(s.project, ts)
+	s.sample.Key = s.identity.Key()
+	if ts.GetMetric() == nil {
+		s.passed.metric, s.passed.resource = false, nil
+		s.missing("metric", "The TimeSeries must contain a metric.")
+		return false
+	}
+	s.checkEncoding()
+	s.checkMetric()
+	s.checkLabelValues()
+	s.checkResource()
+	s.checkKind(ts.MetricKind)
+	if len(ts.Points) == 0 {
+		s.missing("points", "The TimeSeries must contain a point.")
+	}
+	return s.errors == before
+}
+
+// Point checks one point of the last series, and reports whether it passed.
+func (s *Scanner) Point(index int) bool {
+	s.point = index
+	before := s.errors
+	p := s.ts.Points[index]
+	if p == nil {
+		s.missing(pointField(index, ""), "The TimeSeries must contain a point.")
+		return false
+	}
+	s.sample.Kind = s.ts.MetricKind
+	s.checkTimes(p.Interval)
+	s.checkValue(p.Value)
+	return s.errors == before
+}
+
+// Sample returns the last point, which must have passed. It is valid until the
+// scanner's next call.
+func (s *Scanner) Sample() *Sample {
+	sample := &s.sample
+	sample.Digest = s.digest(s.ts.Points[s.point].Value)
+	sample.Anonymous = s.anonymous()
+	sample.Resource = 0
+	if sample.Domain.UserDefined() {
+		// Each domain has its own allowance on a resource.
+		sample.Resource = s.identity.ResourceHash() + uint64(sample.Domain)
+	}
+	return sample
+}
+
+func (s *Scanner) missing(field, reason string) {
+	s.refuse(rule.SeriesIncomplete, field, field+" is missing", "Request was missing field "+field+": "+reason)
+}

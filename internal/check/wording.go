@@ -1,0 +1,43 @@
+package check
+
+import (
+	"strings"
+	"sync"
+	"time"
+)
+
+// The service's words, where more than one rule or place needs them.
+const (
+	storagePrefix = "write for resource failed: "
+	outOfOrder    = storagePrefix + "Points must be written in order. One or more of the points specified had an older %s time than the most recent point."
+	tooFrequent   = storagePrefix + "One or more points were written more frequently than the maximum sampling period configured for the metric. " +
+		"{Metric: %s, Timestamps: {Youngest Existing: '%s', New: '%s'}}"
+	onePointEach = "Only one point can be written per TimeSeries per request."
+	notUTF8      = "grpc: error while marshaling: string field contains invalid UTF-8"
+)
+
+// pacific is the zone of times in the service's replies. Where the system has no
+// zone database, UTC names the same instants.
+var pacific = sync.OnceValue(func() *time.Location {
+	if zone, err := time.LoadLocation("America/Los_Angeles"); err == nil {
+		return zone
+	}
+	return time.UTC
+})
+
+func serviceTime(micros int64) string {
+	return time.UnixMicro(micros).In(pacific()).Format(time.RFC3339Nano)
+}
+
+func storageTime(micros int64) string {
+	return time.UnixMicro(micros).In(pacific()).Format("2006/01/02-15:04:05.000")
+}
+
+// brief writes 24h for 24h0m0s, and 25h10s for 25h0m10s.
+func brief(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "h0m", "h", "m0s", "m").Replace(d.String())
+}
+
+func whenCreating(metricType, reason string) string {
+	return "When creating metric " + metricType + ": " + reason
+}
