@@ -1,0 +1,325 @@
+package payload
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"iter"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// The decoder finds repeated names itself, far more cheaply, and passes invalid UTF-8 on.
+var jsonOptions = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// A decoder decodes one JSON value at a time from a window, without moving its
+// cursor. It keeps the first flaw, after which every method returns a zero value
+// and every loop ends, so that decoding reads as the shape of the message.
+type decoder struct {
+	source lookahead
+	tokens jsontext.Decoder
+	from   int // the value's distance from the cursor
+	path   []step
+	flaw   *flaw
+
+	// dialect names the first thing in the value that REST would not take.
+	dialect       string
+	dialectOffset int
+
+	strings interner
+}
+
+// start makes ready for the value that lies from bytes past the cursor.
+func (d *decoder) start(in *window, from int) {
+	d.source = lookahead{in: in, next: from, limit: maxSeriesBytes}
+	d.tokens.Reset(&d.source, jsonOptions)
+	d.from, d.path, d.flaw, d.dialect = from, d.path[:0], nil, ""
+}
+
+// offset is the distance from the cursor to the end of the last token.
+func (d *decoder) offset() int { return d.from + int(d.tokens.InputOffset()) }
+
+func (d *decoder) text() []byte { return d.source.in.ahead(0) }
+
+// nextOffset is the distance from the cursor to a token that has been peeked at.
+func (d *decoder) nextOffset() int { return nextToken(d.text(), d.offset()) }
+
+func nextToken(text []byte, from int) int {
+	return len(text) - len(bytes.TrimLeft(text[from:], " \t\r\n,:"))
+}
+
+func (d *decoder) fail(offset int, message string) {
+	if d.flaw == nil {
+		d.flaw = &flaw{offset: offset, field: formatPath(d.path), message: message}
+	}
+}
+
+// reject fails at the scalar that was just read.
+func (d *decoder) reject(raw []byte, want string) {
+	if d.flaw == nil {
+		d.mismatch(d.offset()-len(raw), want, describeScalar(raw))
+	}
+}
+
+func (d *decoder) mismatch(offset int, want, found string) {
+	message := "expected " + want + ", found " + found
+	if len(d.path) > 0 {
+		message = formatPath(d.path) + ": " + message
+	}
+	d.fail(offset, message)
+}
+
+func (d *decoder) check(err error) bool {
+	if err != nil && d.flaw == nil {
+		f := syntaxFlaw(err, d.text()[d.from:])
+		d.fail(d.from+f.offset, f.message)
+	}
+	return d.flaw == nil
+}
+
+func (d *decoder) noteDialect(offset int, dialect string) {
+	if d.dialect == "" {
+		d.dialect, d.dialectOffset = dialect, offset
+	}
+}
+
+// peek returns the kind of the next token, or 0 after a flaw.
+func (d *decoder) peek() jsontext.Kind {
+	if d.flaw != nil {
+		return 0
+	}
+	kind := d.tokens.PeekKind()
+	if kind == 0 {
+		d.consume()
+	}
+	return kind
+}
+
+func (d *decoder) consume() bool {
+	_, err := d.tokens.ReadToken()
+	return err == nil || d.check(err)
+}
+
+// raw returns the next value as it stands, valid until the next read, or nil after a flaw.
+func (d *decoder) raw() []byte {
+	value, err := d.tokens.ReadValue()
+	if err != nil {
+		d.check(err)
+		return nil
+	}
+	return value
+}
+
+// scalar is raw for a value that must be neither object nor array.
+func (d *decoder) scalar(want string) []byte {
+	switch d.peek() {
+	case 0:
+		return nil
+	case '{':
+		d.mismatch(d.nextOffset(), want, "an object")
+		return nil
+	case '[':
+		d.mismatch(d.nextOffset(), want, "an array")
+		return nil
+	}
+	return d.raw()
+}
+
+// open enters an object or array.
+func (d *decoder) open(kind jsontext.Kind, want string) bool {
+	if d.peek() != kind {
+		d.reject(d.scalar(want), want)
+		return false
+	}
+	if d.tokens.StackDepth() >= maxDepth {
+		d.fail(d.nextOffset(), tooDeep)
+		return false
+	}
+	return d.consume()
+}
+
+// more reports whether the open object or array goes on, and leaves it if not.
+func (d *decoder) more() bool {
+	switch d.peek() {
+	case 0:
+		return false
+	case '}', ']':
+		d.consume()
+		return false
+	}
+	return true
+}
+
+// fields yields the proto name of each member of an object that is not null.
+// The loop's body must read the member's value.
+func (d *decoder) fields(s *shape) iter.Seq[string] {
+	return func(yield func(string) bool) { d.eachField(s, s.json, yield) }
+}
+
+// eachField takes a key by its proto name, or by the given spelling of it.
+func (d *decoder) eachField(s *shape, spelling []string, yield func(string) bool) {
+	if !d.open('{', "an object") {
+		return
+	}
+	var seen uint
+	for d.more() {
+		raw := d.raw()
+		if raw == nil {
+			return
+		}
+		key, keyOffset := unquote(raw), d.offset()-len(raw)
+		i := indexOf(spelling, key)
+		if i < 0 {
+			i = indexOf(s.names, key)
+		}
+		switch {
+		case i < 0:
+			d.otherField(s, string(key), keyOffset, yield)
+		case seen&(1<<i) != 0:
+			d.fail(keyOffset, "field "+quote(string(key))+" is given twice")
+		case d.peek() == 'n':
+			seen |= 1 << i
+			d.consume()
+		default:
+			seen |= 1 << i
+			d.path = append(d.path, step{name: s.names[i]})
+			if !yield(s.names[i]) {
+				return
+			}
+			d.path = d.path[:len(d.path)-1]
+		}
+	}
+}
+
+func indexOf(names []string, key []byte) int {
+	for i, name := range names {
+		if name == string(key) {
+			return i
+		}
+	}
+	return -1
+}
+
+// otherField handles a key that names no field: it may name the message's oneof.
+func (d *decoder) otherField(s *shape, key string, keyOffset int, yield func(string) bool) {
+	isOneof := s == valueShape && strings.EqualFold(key, "value") || s == bucketsShape && strings.EqualFold(key, "options")
+	isGoName := isOneof && key == pascalCase(key)
+	switch kind := d.peek(); {
+	case isGoName && kind == 'n':
+		d.noteDialect(keyOffset, "Go's encoding/json of the structs")
+		d.consume()
+	case isGoName && kind == '{':
+		d.noteDialect(keyOffset, "Go's encoding/json of the structs")
+		d.eachField(s, s.goName, yield)
+	case isOneof && kind == '"' && slices.Contains(s.json, d.string()):
+		d.noteDialect(keyOffset, "a Node.js object that names the set member of a oneof")
+	default:
+		d.fail(keyOffset, s.unknown(key))
+	}
+}
+
+// elements runs the loop's body, which must read one value, for each entry of an array.
+func (d *decoder) elements() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		if !d.open('[', "an array") {
+			return
+		}
+		for i := 0; d.more(); i++ {
+			if i == maxEntries {
+				d.fail(d.nextOffset(), tooMany)
+				return
+			}
+			d.path = append(d.path, step{index: i})
+			if !yield(i) {
+				return
+			}
+			d.path = d.path[:len(d.path)-1]
+		}
+	}
+}
+
+// decodeMap decodes an object with any keys.
+func decodeMap[V any](d *decoder, value func(*decoder) V) map[string]V {
+	if !d.open('{', "an object") || !d.more() {
+		return nil
+	}
+	entries := map[string]V{}
+	for more := true; more; more = d.more() {
+		raw := d.raw()
+		if raw == nil {
+			return nil
+		}
+		key, keyOffset, before := d.strings.intern(unquote(raw)), d.offset()-len(raw), len(entries)
+		d.path = append(d.path, step{name: key, keyed: true})
+		entries[key] = value(d)
+		if len(entries) == before {
+			d.fail(keyOffset, "key "+quote(key)+" is given twice")
+		}
+		d.path = d.path[:len(d.path)-1]
+		if len(entries) > maxEntries {
+			d.fail(keyOffset, tooMany)
+		}
+	}
+	return entries
+}
+
+// skip passes over a value, which must be well formed.
+func (d *decoder) skip() {
+	for depth := d.tokens.StackDepth(); d.flaw == nil && d.consume() && d.tokens.StackDepth() > depth; {
+		if d.tokens.StackDepth() > maxDepth {
+			d.fail(d.offset()-1, tooDeep)
+		}
+	}
+}
+
+const cutShort = "the file ends in the middle of a value; it may have been cut short"
+
+// syntaxFlaw words an error of a jsontext.Decoder that started at text.
+func syntaxFlaw(err error, text []byte) flaw {
+	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case errors.Is(err, errTooLarge):
+		return flaw{message: errTooLarge.Error()}
+	case !isSyntax || errors.Is(err, io.ErrUnexpectedEOF):
+		return flaw{offset: len(bytes.TrimRight(text, " \t\r\n")), message: cutShort}
+	}
+	offset := min(int(syntax.ByteOffset), len(text))
+	return flaw{offset: offset, message: "malformed JSON: " + syntax.Err.Error() + syntaxHint(text[offset:])}
+}
+
+// syntaxHint names the likely cause of malformed JSON at the start of text.
+func syntaxHint(text []byte) string {
+	text = text[:min(len(text), 200)]
+	has := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(p string) bool { return bytes.HasPrefix(text, []byte(p)) })
+	}
+	rest := bytes.TrimLeft(text[min(1, len(text)):], " \t\r\n")
+	switch {
+	case has(",") && len(rest) > 0 && (rest[0] == '}' || rest[0] == ']'):
+		return "; JSON allows no trailing comma"
+	case has("//", "/*", "#"):
+		return "; JSON allows no comments"
+	case has("'", "\u201c", "\u201d", "\u2018"):
+		return "; JSON strings take straight double quotes"
+	case has("NaN", "Infinity"):
+		return `; write "NaN", "Infinity" and "-Infinity" in quotes`
+	case has("True", "False", "None"):
+		return "; this is Python's spelling, so print the value with json.dumps"
+	case has("\u00a0"):
+		return "; replace the non-breaking space with a plain one"
+	}
+	return ""
+}
+
+// protoPrefix matches how the protobuf library starts an error. Its position is
+// within a fragment, so it would mislead.
+var protoPrefix = regexp.MustCompile(`^proto:[\s\x{a0}]*(syntax error )?(\(line \d+:\d+\): )?`)
+
+func protoMessage(err error) string {
+	quoted := quote(protoPrefix.ReplaceAllString(err.Error(), ""))
+	return strings.ReplaceAll(strings.TrimSuffix(quoted[1:], `"`), `\"`, `"`)
+}

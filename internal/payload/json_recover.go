@@ -1,0 +1,269 @@
+package payload
+
+import (
+	"bytes"
+	"unicode/utf8"
+)
+
+// After malformed JSON, quotes and brackets can no longer be trusted. The reader
+// finds its place again at a landmark: an object whose first key is that of a
+// series or a request. No object inside a series looks like that, apart from a
+// map of labels, which follows a colon; and in a string the quote would be escaped.
+type landmark int
+
+const (
+	none landmark = iota
+	nextSeries
+	nextRequest // of an array
+	nextRecord  // a top-level value, or the end of the input
+)
+
+// shapeByFirstKey returns the shape that the first key of the object at the cursor tells, or nil.
+func (r *jsonReader) shapeByFirstKey() *shape {
+	const mostIndent, longestKey = 200, 40
+	if r.in.at(0) != '{' {
+		return nil
+	}
+	start := 1
+	for start < mostIndent && isSpace(r.in.at(start)) {
+		start++
+	}
+	if r.in.at(start) != '"' {
+		return nil
+	}
+	for end := start + 1; end < start+longestKey && r.in.at(end) != endOfInput; end++ {
+		if r.in.at(end) == '"' {
+			return shapeByKey(string(r.in.ahead(end)[start+1 : end]))
+		}
+	}
+	return nil
+}
+
+// atNextRecord reports whether the cursor is at the next line of JSON Lines,
+// which means that the line before it was cut short.
+func (r *jsonReader) atNextRecord() bool {
+	if !r.in.startsLine() || r.in.at(0) != '{' {
+		return false
+	}
+	s := r.shapeByFirstKey()
+	return s != nil && s != seriesShape && r.in.here().Line == r.topLine+1 && r.enclosure == ""
+}
+
+// atMember reports whether the cursor is at a key, where a bracket too many or too few leaves it.
+func (r *jsonReader) atMember() bool {
+	if r.in.at(0) != '"' {
+		return false
+	}
+	r.dec.start(r.in, 0)
+	r.dec.raw()
+	return r.dec.flaw == nil && r.in.at(r.dec.offset()) == ':'
+}
+
+// landmark classifies the cursor, given the last byte before it that is not a space.
+func (r *jsonReader) landmark(previous int) landmark {
+	c, startsLine := r.in.at(0), r.in.startsLine()
+	if c != '{' && c != '[' || !startsLine && previous != ',' && previous != '}' {
+		return none
+	}
+	s := r.shapeByFirstKey()
+	switch {
+	case s == seriesShape && previous == ',' && r.out.inRequest():
+		return nextSeries
+	case startsLine && r.in.here().Line == r.topLine+1:
+		return nextRecord
+	case s == nil:
+		return none
+	case s == seriesShape:
+		return nextSeries
+	case previous == ',':
+		return nextRequest
+	}
+	return nextRecord
+}
+
+// A passage is what was seen on the way past damage.
+type passage struct {
+	length int // in bytes, without the white space at its end
+	points int
+	whole  bool // it ended with the value, and not at a landmark
+}
+
+// pass moves the cursor on by at least a byte, to the next landmark. With
+// balanced it stops sooner if the brackets of the value at the cursor do close.
+func (r *jsonReader) pass(balanced bool) passage {
+	var p passage
+	var nesting brackets
+	previous := 0
+	for n := 1; ; n++ {
+		c := r.in.at(0)
+		if r.landed = none; c == endOfInput {
+			r.landed = nextRecord
+		} else if n > 1 {
+			r.landed = r.landmark(previous)
+		}
+		if r.landed != none {
+			return p
+		}
+		if c == '"' && r.in.has(0, `"interval"`) {
+			p.points++
+		}
+		r.in.advance(1)
+		if !isSpace(c) {
+			previous, p.length = c, n
+		}
+		if balanced && nesting.closedBy(byte(c)) && !nesting.mismatched && r.atEndOfValue() {
+			p.whole = true
+			return p
+		}
+	}
+}
+
+// atEndOfValue reports whether what follows could follow a whole value.
+func (r *jsonReader) atEndOfValue() bool {
+	const mostSpace = 200
+	i := 0
+	for i < mostSpace && isSpace(r.in.at(i)) {
+		i++
+	}
+	c := r.in.at(i)
+	return c == ',' || c == ']' || c == '}' || c == endOfInput
+}
+
+// brackets follows the nesting of text that may be malformed.
+type brackets struct {
+	depth int
+	// arrays has a bit for each of the innermost 64 brackets, set if it is square.
+	arrays            uint64
+	mismatched        bool
+	inString, escaped bool
+}
+
+// closedBy takes the next byte, and reports whether everything is closed after it.
+func (b *brackets) closedBy(c byte) bool {
+	switch {
+	case b.escaped:
+		b.escaped = false
+	case b.inString:
+		b.escaped, b.inString = c == '\\', c != '"' && c != '\n'
+	case c == '"':
+		b.inString = true
+	case c == '{':
+		b.depth, b.arrays = b.depth+1, b.arrays<<1
+	case c == '[':
+		b.depth, b.arrays = b.depth+1, b.arrays<<1|1
+	case c == '}' || c == ']':
+		b.mismatched = b.mismatched || (c == ']') != (b.arrays&1 == 1)
+		b.depth, b.arrays = b.depth-1, b.arrays>>1
+	}
+	return b.depth == 0 && !b.inString
+}
+
+// passFlawed moves past the value at the cursor, in which the decoder found a flaw.
+func (r *jsonReader) passFlawed() (f *flaw, points int, ok bool) {
+	f = r.dec.flaw
+	p := r.pass(true)
+	if !p.whole && f.offset >= p.length && r.in.at(0) != endOfInput {
+		// The decoder ran on into what follows, so its complaint is about the wrong text.
+		f = &flaw{offset: p.length, message: "malformed JSON: the value is not closed; a bracket is missing, or the line was cut short"}
+	}
+	return f, p.points, p.whole
+}
+
+// resume moves to the next landmark, which may be at the cursor.
+func (r *jsonReader) resume() bool {
+	if r.landed = nextRecord; !r.atNextRecord() {
+		r.pass(false)
+	}
+	return false
+}
+
+func (r *jsonReader) lose(message string) bool {
+	r.out.fault(r.in.here(), "", message)
+	return r.resume()
+}
+
+// expected reports that the cursor is not at what has to come next.
+func (r *jsonReader) expected(what string) bool {
+	switch {
+	case r.in.at(0) == endOfInput && r.in.startsLine():
+		r.out.fault(r.gap, "", cutShort)
+	case r.in.at(0) == endOfInput:
+		r.out.fault(r.in.here(), "", cutShort)
+	case r.atNextRecord():
+		r.out.fault(r.gap, "", "malformed JSON: the line ends in the middle of a request; it may have been cut short")
+	default:
+		return r.lose("malformed JSON: expected " + what + ", found " + r.found())
+	}
+	return r.resume()
+}
+
+func (r *jsonReader) found() string {
+	text := r.in.ahead(1)
+	_, size := utf8.DecodeRune(text)
+	return quote(string(text[:size])) + syntaxHint(text)
+}
+
+// notJSON reports top-level text that starts no object or array.
+func (r *jsonReader) notJSON() {
+	message := "expected a JSON object or array, found " + r.found()
+	text := r.in.ahead(1)
+	text = text[:min(len(text), 64)]
+	switch {
+	case bytes.Count(text, []byte{0}) > len(text)/3:
+		message += "; if this is UTF-16, save it with a byte order mark, or as UTF-8"
+	case bytes.HasPrefix(text, []byte("name:")) || bytes.HasPrefix(text, []byte("time_series")) || bytes.HasPrefix(text, []byte("metric")):
+		message += "; if this is a text proto, use --input text"
+	case text[0] == 0x12 || text[0] == 0x1a:
+		message += "; if this is a binary proto, use --input binary"
+	case text[0] == ',':
+		message += "; put the values in an array, or drop the commas between them"
+	}
+	r.out.fault(r.in.here(), "", message)
+	for r.in.advance(1); r.next() != endOfInput; r.in.advance(1) {
+		if c := r.in.at(0); r.in.startsLine() && (c == '{' || c == '[') || r.shapeByFirstKey() == requestShape {
+			return
+		}
+	}
+}
+
+// findName looks past the rest of the series at the cursor for the request's name.
+func (r *jsonReader) findName() string {
+	nesting := brackets{depth: 1}
+	end := 0
+	for closed := false; !closed; end++ {
+		c := r.in.at(end)
+		if c == endOfInput || end > maxNameDistance {
+			return ""
+		}
+		// Damage may keep the brackets from closing, but the request still ends with its line.
+		if c == '\n' && (r.in.has(end+1, `{"name"`) || r.in.has(end+1, `{"time`)) {
+			return ""
+		}
+		closed = nesting.closedBy(byte(c))
+	}
+	d := &r.dec
+	// past returns the offset after a punctuation mark that comes next, or 0.
+	past := func(from, mark int) int {
+		for from < maxSeriesBytes && isSpace(r.in.at(from)) {
+			from++
+		}
+		if r.in.at(from) != mark {
+			return 0
+		}
+		return from + 1
+	}
+	for end = past(end, ','); end > 0; end = past(d.offset(), ',') {
+		d.start(r.in, end)
+		key := d.string()
+		if end = past(d.offset(), ':'); d.flaw != nil || end == 0 {
+			break
+		}
+		if d.start(r.in, end); key == "name" {
+			return d.string()
+		}
+		if d.skip(); d.flaw != nil {
+			break
+		}
+	}
+	return ""
+}
