@@ -56,9 +56,6 @@ func (a *assembler) emit(c *Chunk) {
 	if !a.stopped && !a.yield(c, nil) {
 		a.stopped = true
 	}
-	if a.stopped {
-		a.in.drop(io.EOF)
-	}
 }
 
 // makeRoom comes before each series, and reports whether to go on. It yields a
@@ -158,7 +155,7 @@ func (a *assembler) finish(name string) {
 	case a.stopped:
 	case isContent:
 		a.fault(a.in.here(), "", content.Error())
-	case !errors.Is(a.in.err, io.EOF):
+	case a.in.err != nil && !errors.Is(a.in.err, io.EOF):
 		a.yield(nil, readError(name, a.in.err))
 	case !a.yielded:
 		start := place{}

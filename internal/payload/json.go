@@ -10,7 +10,7 @@ import (
 // must be picked up again after damage; each value inside goes to the decoder.
 //
 // A method that returns false has lost its place: it has reported why, and left
-// the cursor at a landmark or at the end of the input.
+// the cursor at a landmark or at the end of the input. Or the caller has stopped.
 type jsonReader struct {
 	in  *window
 	out *assembler
@@ -29,7 +29,7 @@ type jsonReader struct {
 func readJSON(in *window, out *assembler) {
 	r := &jsonReader{in: in, out: out}
 	lost := false
-	for {
+	for !out.stopped {
 		c := r.next()
 		r.topLine, r.enclosure = in.here().Line, ""
 		switch {
@@ -161,7 +161,7 @@ func (r *jsonReader) entries(entry func(first int) bool) bool {
 		if c == endOfInput {
 			return r.expected("a value")
 		}
-		if !entry(c) {
+		if !entry(c) || r.out.stopped {
 			return false
 		}
 		if r.landed != none {

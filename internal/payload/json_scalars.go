@@ -63,15 +63,20 @@ func appendEscapedRune(out, text []byte) (_, rest []byte) {
 		return rune(n)
 	}
 	r, rest := hex(text), text[4:]
-	if !utf16.IsSurrogate(r) {
-		return utf8.AppendRune(out, r), rest
-	}
-	if len(rest) >= 6 && bytes.HasPrefix(rest, []byte(`\u`)) {
+	if utf16.IsSurrogate(r) && bytes.HasPrefix(rest, []byte(`\u`)) {
 		if pair := utf16.DecodeRune(r, hex(rest[2:])); pair != utf8.RuneError {
 			return utf8.AppendRune(out, pair), rest[6:]
 		}
 	}
-	return append(out, 0xe0|byte(r>>12), 0x80|byte(r>>6)&0x3f, 0x80|byte(r)&0x3f), rest
+	return appendCodePoint(out, r), rest
+}
+
+// appendCodePoint is utf8.AppendRune, except that it does not replace a surrogate.
+func appendCodePoint(out []byte, r rune) []byte {
+	if !utf16.IsSurrogate(r) {
+		return utf8.AppendRune(out, r)
+	}
+	return append(out, 0xe0|byte(r>>12), 0x80|byte(r>>6)&0x3f, 0x80|byte(r)&0x3f)
 }
 
 func isString(raw []byte) bool { return len(raw) > 0 && raw[0] == '"' }

@@ -109,11 +109,6 @@ func (w *window) here() place {
 	return place{text: w.block, offset: w.cursor, Position: w.position}
 }
 
-// drop abandons the rest of the input.
-func (w *window) drop(reason error) {
-	w.cursor, w.err = len(w.block), reason
-}
-
 // A lookahead reads on from a window's cursor without moving it.
 type lookahead struct {
 	in          *window
