@@ -17,8 +17,6 @@ import (
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
-const defaultHistorySize = 2_000_000
-
 // Config is documented on validate.Config.
 type Config struct {
 	Now         func() time.Time
@@ -56,7 +54,7 @@ func New(cfg Config) (*Checker, error) {
 		service:     cfg.Service,
 		disabled:    map[rule.ID]bool{},
 		limits:      limits,
-		historySize: cmp.Or(cfg.HistorySize, defaultHistorySize),
+		historySize: cmp.Or(cfg.HistorySize, rule.DefaultHistorySize),
 	}
 	if c.now == nil {
 		c.now = time.Now

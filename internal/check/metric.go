@@ -39,7 +39,7 @@ func (s *Scanner) checkMetricType() {
 		return
 	}
 	for element := range strings.SplitSeq(path, "/") {
-		if element == "" || !isAlphanumeric(rune(element[0])) {
+		if element == "" || !IsAlphanumeric(rune(element[0])) {
 			s.warn(rule.MetricTypeFormat, field, fmt.Sprintf(
 				"the type's path element %s does not start with a letter or digit, as Google's naming conventions ask", series.Quote(element)))
 			break
@@ -72,7 +72,7 @@ func typeFault(name, host, path string) string {
 		return fmt.Sprintf("the type %s is not a domain followed by a path", series.Quote(name))
 	}
 	for _, r := range name {
-		if !isAlphanumeric(r) && r != '.' && r != '/' && r != '_' && r != '-' && r != ':' {
+		if !IsAlphanumeric(r) && r != '.' && r != '/' && r != '_' && r != '-' && r != ':' {
 			return fmt.Sprintf("the type holds %q; it may hold only letters, digits and ._:-/", r)
 		}
 	}
@@ -112,7 +112,7 @@ func (s *Scanner) checkLabelKeys() {
 // IsLabelKey reports whether key has the documented form.
 func IsLabelKey(key string) bool {
 	for i := range len(key) {
-		if c := rune(key[i]); !isLetter(c) && (i == 0 || c != '_' && !isAlphanumeric(c)) {
+		if c := rune(key[i]); !isLetter(c) && (i == 0 || c != '_' && !IsAlphanumeric(c)) {
 			return false
 		}
 	}
@@ -122,15 +122,17 @@ func IsLabelKey(key string) bool {
 // isLooseLabelKey reports whether key is one that Google's own exporters send.
 func isLooseLabelKey(key string) bool {
 	for i, r := range key {
-		if !unicode.IsLetter(r) && r != '_' && r != '.' && (i == 0 || !isAlphanumeric(r)) {
+		if !unicode.IsLetter(r) && r != '_' && r != '.' && (i == 0 || !IsAlphanumeric(r)) {
 			return false
 		}
 	}
 	return key != ""
 }
 
-func isLetter(r rune) bool       { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }
-func isAlphanumeric(r rune) bool { return isLetter(r) || '0' <= r && r <= '9' }
+func isLetter(r rune) bool { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }
+
+// IsAlphanumeric reports whether r is an ASCII letter or digit.
+func IsAlphanumeric(r rune) bool { return isLetter(r) || '0' <= r && r <= '9' }
 
 func (s *Scanner) checkLabelValues() {
 	if s.identity.Size() <= s.limits.LabelValueLength {

@@ -53,7 +53,8 @@ func (r *Request) all(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
 		findings = append(findings, r.Add(ts)...)
 	}
 	findings = slices.Insert(findings, 0, r.End()...)
-	r.history, r.scanner.ts, r.scanner.subject = nil, nil, nil
+	r.history = nil
+	r.scanner.Release()
 	requests.Put(r)
 	return findings
 }
@@ -126,8 +127,7 @@ func (r *Request) checkDuplicate() bool {
 	s := &r.scanner
 	key := s.sample.Key
 	if twin, found := r.seen[key]; found {
-		s.refuse(rule.SeriesDuplicate, "metric", fmt.Sprintf("the series has the same metric, resource and labels as series %d", twin),
-			"Duplicate TimeSeries encountered. "+onePointEach)
+		s.refuse(rule.SeriesDuplicate, "metric", fmt.Sprintf("the series has the same metric, resource and labels as series %d", twin), DuplicateReply)
 		return false
 	}
 	r.seen[key] = s.index

@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"slices"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/genproto/googleapis/api/metric"
@@ -30,10 +31,20 @@ type Sample struct {
 	Anonymous bool
 }
 
+// Keep returns a copy that outlives the scanner's next call. Its label keys are
+// *shared, which is replaced if they differ, so that like series share one slice.
+func (s *Sample) Keep(shared *[]string) Sample {
+	if !slices.Equal(*shared, s.Labels) {
+		*shared = slices.Clone(s.Labels)
+	}
+	kept := *s
+	kept.Labels = *shared
+	return kept
+}
+
 // Same reports whether two samples of a series are the same point.
 func (s *Sample) Same(other *Sample) bool {
-	return s.Start == other.Start && s.End == other.End && s.Digest == other.Digest &&
-		s.ValueType == other.ValueType && s.Kind == other.Kind
+	return s.Start == other.Start && s.End == other.End && s.Digest == other.Digest && s.ValueType == other.ValueType
 }
 
 // Scanner runs the rules that need only one series. It allocates nothing for a
@@ -75,6 +86,9 @@ func (s *Scanner) Reset(c *Checker, target Target) {
 			"Name must begin with '{resource_container_type}/{resource_container_id}', got: "+target.Name)
 	}
 }
+
+// Release lets go of the last series, before the scanner goes back to a pool.
+func (s *Scanner) Release() { s.reporter, s.ts = reporter{}, nil }
 
 // MuteWarnings leaves warnings out of the findings until the next Reset.
 func (s *Scanner) MuteWarnings() { s.mute = true }

@@ -16,6 +16,9 @@ const (
 	notUTF8      = "grpc: error while marshaling: string field contains invalid UTF-8"
 )
 
+// DuplicateReply is how the service refuses a series that a request holds twice.
+const DuplicateReply = "Duplicate TimeSeries encountered. " + onePointEach
+
 // pacific is the zone of times in the service's replies. Where the system has no
 // zone database, UTC names the same instants.
 var pacific = sync.OnceValue(func() *time.Location {

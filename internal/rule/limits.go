@@ -39,6 +39,10 @@ const (
 	ResetGap = time.Millisecond
 )
 
+// DefaultHistorySize is how many series are remembered. It is above the largest
+// cardinality limit, so that the limit can be seen.
+const DefaultHistorySize = 2_000_000
+
 // DefaultLimits returns the service's own limits.
 func DefaultLimits() Limits {
 	l, _ := Limits{}.WithDefaults()

@@ -1,0 +1,106 @@
+package batch
+
+import (
+	"cmp"
+	"slices"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/genproto/googleapis/api/metric"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/intake"
+	"github.com/tsgate/tsgate/internal/repair"
+	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/validate"
+)
+
+// planner is the state of one Split. It is the intake's sink.
+type planner struct {
+	*Batcher
+	project string
+	points  []*point
+	labels  []string
+	plan    Plan
+}
+
+// point is a series of its own, with one point.
+type point struct {
+	at     intake.Position
+	ts     *monitoringpb.TimeSeries
+	sample check.Sample
+}
+
+func (p *point) Sample() *check.Sample     { return &p.sample }
+func (p *point) Position() intake.Position { return p.at }
+
+func (p *planner) Accept(at intake.Position, ts *monitoringpb.TimeSeries, _ *series.Identity, sample *check.Sample) {
+	p.points = append(p.points, &point{at, series.WithPoints(ts, ts.Points[at.Point]), sample.Keep(&p.labels)})
+}
+
+func (p *planner) Refuse(at intake.Position, _ *monitoringpb.TimeSeries, why *check.Finding) {
+	p.plan.Losses = append(p.plan.Losses, Loss{Series: at.Series, Point: at.Point, Rule: validate.Rule(why.Rule), Message: why.Message})
+}
+
+func (p *planner) Repaired(seriesIndex int, c repair.Change) {
+	p.plan.Repairs = append(p.plan.Repairs, Repair{Series: seriesIndex, Point: c.Point, Rule: validate.Rule(c.Rule), Message: c.Message})
+}
+
+func (p *planner) lose(pt *point, d intake.Decision) {
+	p.plan.Losses = append(p.plan.Losses, Loss{
+		Series: pt.at.Series, Point: pt.at.Point, Rule: validate.Rule(d.Why.Rule),
+		Message: series.Describe(pt.ts) + ": " + d.Why.Message, Redundant: d.Fate == intake.Redundant,
+	})
+}
+
+// sift runs ordered points through the history, and returns what is kept of each series.
+func (p *planner) sift(points []*point) (chains []chain) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := p.checker.Now().UnixMicro()
+	var kept chain
+	for i, pt := range points {
+		final := i+1 == len(points) || points[i+1].sample.Key != pt.sample.Key
+		if p.admit(pt, final, now) {
+			kept = append(kept, pt.ts)
+		}
+		if final && len(kept) > 0 {
+			chains, kept = append(chains, kept), nil
+		}
+	}
+	return chains
+}
+
+func (p *planner) admit(pt *point, final bool, now int64) bool {
+	var repairs []repair.Change
+	d := intake.Decide(p.history.Judge(p.project, &pt.sample, now))
+	for p.intake.CanRetime(d) && (final || d.Fate != intake.TooSoon) {
+		mended := proto.CloneOf(pt.ts.Points[0])
+		message := intake.Retime(d, &pt.sample, mended.Interval)
+		if message == "" {
+			break
+		}
+		pt.ts.Points[0] = mended
+		repairs = append(repairs, repair.Change{Point: pt.at.Point, Rule: d.Why.Rule, Message: message})
+		d = intake.Decide(p.history.Judge(p.project, &pt.sample, now))
+	}
+	if d.Fate != intake.Send {
+		p.lose(pt, d)
+		return false
+	}
+	for _, change := range repairs {
+		p.Repaired(pt.at.Series, change)
+	}
+	// Packing may send this series before the one that gave its metric a kind, and
+	// with none stated it would then create a GAUGE.
+	if pt.sample.Kind != metric.MetricDescriptor_GAUGE {
+		pt.ts.MetricKind = pt.sample.Kind
+	}
+	p.history.Store(p.project, &pt.sample, now)
+	return true
+}
+
+func (p *planner) sortReports() {
+	slices.SortFunc(p.plan.Losses, func(a, b Loss) int { return cmp.Or(a.Series-b.Series, a.Point-b.Point) })
+	slices.SortStableFunc(p.plan.Repairs, func(a, b Repair) int { return cmp.Or(a.Series-b.Series, a.Point-b.Point) })
+}

@@ -1,0 +1,78 @@
+package intake
+
+import (
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/repair"
+	"github.com/tsgate/tsgate/internal/rule"
+)
+
+// Fate is what is to become of a point.
+type Fate int
+
+// Fates.
+const (
+	Send Fate = iota
+	// SendAgain is for a repeat of a point that may have been stored.
+	SendAgain
+	// Redundant is for a point whose identical twin is sent, so nothing is lost.
+	Redundant
+	// Superseded is for a point that gave way to another with the same end.
+	Superseded
+	TooSoon
+	Refused
+)
+
+// Decision is a fate and its reason.
+type Decision struct {
+	Fate Fate
+	// Why is an error, or for Send a warning or nil.
+	Why *check.Finding
+	// nextEnd is where a TooSoon point could be moved.
+	nextEnd int64
+}
+
+// Decide says what to do with a series' next point, given the history's verdict.
+func Decide(v check.Verdict) Decision {
+	switch why := check.FirstError(v.Findings); {
+	case v.Repeat && v.Unsure:
+		return Decision{Fate: SendAgain}
+	case v.Repeat:
+		return duplicate(Redundant, "the point is the series' last one again")
+	case why == nil && len(v.Findings) > 0:
+		return Decision{Fate: Send, Why: &v.Findings[0]}
+	case why == nil:
+		return Decision{Fate: Send}
+	case why.Rule == rule.SamplingPeriod:
+		return Decision{Fate: TooSoon, Why: why, nextEnd: v.NextEnd}
+	default:
+		return Decision{Fate: Refused, Why: why}
+	}
+}
+
+// CanRetime reports whether the user asked for the decision's fault to be repaired,
+// and moving the point's times might. These are the faults that only a history
+// shows: a point too soon, or an interval under a kind that the series left unset.
+func (in *Intake) CanRetime(d Decision) bool {
+	if d.Fate != TooSoon && d.Fate != Refused {
+		return false
+	}
+	id := d.Why.Rule
+	return in.repairs[id] && (id == rule.SamplingPeriod || id == rule.GaugeInterval || id == rule.IntervalEmpty)
+}
+
+// Retime makes the repair that CanRetime allowed, to the interval and the sample
+// alike, and says what it did. It returns "" if it cannot.
+func Retime(d Decision, s *check.Sample, interval *monitoringpb.TimeInterval) (message string) {
+	if d.Fate == TooSoon {
+		message = repair.Postpone(interval, d.nextEnd)
+	} else {
+		message = repair.Interval(d.Why.Rule, s.Kind, interval)
+	}
+	s.End = check.Micros(interval.EndTime)
+	if s.Start = s.End; interval.StartTime != nil {
+		s.Start = check.Micros(interval.StartTime)
+	}
+	return message
+}

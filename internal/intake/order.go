@@ -1,0 +1,83 @@
+package intake
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
+)
+
+// Point is an accepted point, as the batcher or the writer holds it.
+type Point interface {
+	Sample() *check.Sample
+	Position() Position
+}
+
+// pooledKeys is the size above which a table costs more to clear than to make.
+const pooledKeys = 4096
+
+var firstSeen = sync.Pool{New: func() any { return map[series.Key]int{} }}
+
+// Order puts the points of each series together, oldest first, with the series in
+// the order that they first appear. Of points with the same end it keeps the last,
+// and drops the others. It reuses the slice.
+func Order[P Point](points []P, drop func(P, Decision)) []P {
+	first := firstSeen.Get().(map[series.Key]int)
+	defer func() {
+		if len(first) <= pooledKeys {
+			clear(first)
+			firstSeen.Put(first)
+		}
+	}()
+	for i, p := range slices.Backward(points) {
+		first[p.Sample().Key] = i
+	}
+	if len(first) == len(points) {
+		return points
+	}
+
+	type entry struct {
+		series, given int
+		end           int64
+	}
+	entries := make([]entry, len(points))
+	for i, p := range points {
+		entries[i] = entry{first[p.Sample().Key], i, p.Sample().End}
+	}
+	slices.SortFunc(entries, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.series, b.series), cmp.Compare(a.end, b.end), cmp.Compare(a.given, b.given))
+	})
+	given := slices.Clone(points)
+	points = points[:0]
+	for len(entries) > 0 {
+		last := 0
+		for last+1 < len(entries) && entries[last+1].series == entries[0].series && entries[last+1].end == entries[0].end {
+			last++
+		}
+		winner := given[entries[last].given]
+		for _, e := range entries[:last] {
+			drop(given[e.given], supersede(given[e.given], winner))
+		}
+		points, entries = append(points, winner), entries[last+1:]
+	}
+	return points
+}
+
+func supersede[P Point](loser, winner P) Decision {
+	at := winner.Position()
+	if loser.Sample().Same(winner.Sample()) {
+		return duplicate(Redundant, fmt.Sprintf("point %d of series %d is the same point", at.Point, at.Series))
+	}
+	return duplicate(Superseded, fmt.Sprintf("point %d of series %d has the same end time and another value, and the last one wins", at.Point, at.Series))
+}
+
+func duplicate(fate Fate, message string) Decision {
+	return Decision{Fate: fate, Why: &check.Finding{
+		Rule: rule.SeriesDuplicate, Severity: rule.Error, Message: message,
+		Reply: check.Reply{Code: rule.SeriesDuplicate.Rule().Code, Text: check.DuplicateReply},
+	}}
+}
