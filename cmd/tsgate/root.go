@@ -63,6 +63,7 @@ lost, 2 if the command could not run.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v as well
 	root.SetVersionTemplate("tsgate {{.Version}}\n")
 	root.AddCommand(commands()...)
 	return root
@@ -75,6 +76,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	addBuiltins(root)
 
 	// Cobra's errors have no type, but all come before a command starts.
 	started := false
@@ -99,6 +101,26 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	}
 	return exitCannotRun
+}
+
+// addBuiltins adds cobra's help and completion commands. Left alone, both would
+// answer an unknown word with help and exit 0.
+func addBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				_, _, err := root.Find(args)
+				return err
+			}
+		case "completion":
+			cmd.RunE = func(*cobra.Command, []string) error {
+				return usageErrorf("name a shell: bash, zsh, fish or powershell")
+			}
+		}
+	}
 }
 
 func printError(stderr io.Writer, err error) {

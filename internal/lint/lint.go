@@ -6,13 +6,19 @@ import (
 	"context"
 	"io"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/payload"
 	"github.com/tsgate/tsgate/internal/report"
 )
 
-// readAhead is how many chunks decoding may run ahead of checking.
-const readAhead = 8
+// Decoding runs ahead of checking by so many chunks, and so many series in them.
+// The first is large so that tiny requests do not each cost a goroutine switch.
+const (
+	chunksAhead = 256
+	seriesAhead = 8 * payload.ChunkSize
+)
 
 // Config says how files are read and judged.
 type Config struct {
@@ -47,10 +53,14 @@ func Run(ctx context.Context, paths []string, cfg Config, out Reporter) (*report
 	defer cancel()
 
 	// The reader is not waited for: it may be blocked on a pipe that never closes.
-	inputs := make(chan input, readAhead)
+	inputs := make(chan input, chunksAhead)
+	room := semaphore.NewWeighted(seriesAhead)
 	go func() {
 		defer close(inputs)
 		read(paths, cfg, func(in input) bool {
+			if room.Acquire(ctx, in.series()) != nil {
+				return false
+			}
 			select {
 			case inputs <- in:
 				return true
@@ -72,6 +82,7 @@ func Run(ctx context.Context, paths []string, cfg Config, out Reporter) (*report
 			if err := l.take(in); err != nil {
 				return nil, err
 			}
+			room.Release(in.series())
 		}
 	}
 }
@@ -81,6 +92,13 @@ type input struct {
 	file  string
 	chunk *payload.Chunk
 	err   error
+}
+
+func (in input) series() int64 {
+	if in.chunk == nil {
+		return 0
+	}
+	return int64(len(in.chunk.Series))
 }
 
 // read yields the inputs of each path in turn. Paths are expanded one by one, so

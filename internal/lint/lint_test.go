@@ -134,7 +134,7 @@ func TestAReadErrorKeepsEarlierFindings(t *testing.T) {
 func TestAFailedReportStopsTheReader(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // which fails if a goroutine is left blocked
 		out := recorder{failure: errors.New("disk full")}
-		text := strings.Repeat(`{"timeSeries": []}`+"\n", 10*readAhead)
+		text := strings.Repeat(`{"timeSeries": []}`+"\n", 2*chunksAhead)
 		_, err := Run(t.Context(), []string{"-"}, config(t, strings.NewReader(text)), &out)
 		assert.ErrorIs(t, err, out.failure)
 		assert.Len(t, out.findings, 1)
