@@ -4,8 +4,6 @@ import (
 	"regexp"
 	"strings"
 
-	"google.golang.org/grpc/codes"
-
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
@@ -25,7 +23,7 @@ var signatures = []signature{
 	marks(rule.RequestSize, "timeseries can be written in a single request", "maximum number of timeseries",
 		"message larger than max", "after decompression larger than max", "request payload size exceeds the limit"),
 	marks(rule.InvalidUTF8, "invalid utf-8"),
-	marks(rule.SeriesIncomplete, "request was missing field", "not a valid timestamp"),
+	marks(rule.SeriesIncomplete, "request was missing field", "value: not a valid timestamp"),
 	marks(rule.SeriesPoints, "only one point can be written"),
 	marks(rule.SeriesDuplicate, "duplicate timeseries"),
 	marks(rule.MetricTypeFormat, "must be a url-formatted string"),
@@ -47,17 +45,15 @@ var signatures = []signature{
 	marks(rule.ResourceNotWritable, "metrics cannot be written to"),
 	marks(rule.ResourceLabelMissing, "resource labels is incomplete"),
 	marks(rule.ResourceLabelUnknown, "unrecognized resource label"),
-	marks(rule.ResourceLocation, "region or location"),
+	marks(rule.ResourceLocation, "unrecognized region or location", "unavailable region or location"),
 	marks(rule.ResourceProject, "must be the project number or id", "must be the resource container id"),
 	marks(rule.GaugeInterval, "start time must be equal to"),
 	marks(rule.IntervalEmpty, "start time must be before"),
-	marks(rule.PointFuture, "into the future", "far in the future"),
-	marks(rule.PointPast, "in the past"),
 	marks(rule.PointOrder, "older end time"),
 	marks(rule.StartOrder, "older start time", "older than existing reset timestamp"),
 	marks(rule.SamplingPeriod, "written more frequently than"),
 	marks(rule.BucketOptions, "bucket options must be specified"),
-	marks(rule.BucketLimit, "too many buckets"),
+	marks(rule.BucketLimit, "metric has too many buckets"),
 	marks(rule.BucketSum, "fields that sum to"),
 	marks(rule.BucketCounts, "buckets allowed by", "has a negative count"),
 	marks(rule.DistributionStats, "non-zero |", "non-finite |mean|", "non-finite |sum_of", "negative |count|", "negative |sum_of"),
@@ -91,6 +87,8 @@ var loose = []struct {
 	rule    rule.ID
 	pattern *regexp.Regexp
 }{
+	{rule.PointFuture, regexp.MustCompile(`cannot be written more than .* into the future`)},
+	{rule.PointPast, regexp.MustCompile(`cannot be written more than .* in the past`)},
 	{rule.LabelCount, regexp.MustCompile(`has more than \S+ labels`)},
 	{rule.MetricTypeLength, regexp.MustCompile(`more than 512 characters long|\btype had an invalid.* characters long`)},
 	{rule.ExemplarOrder, regexp.MustCompile(`distribution.* exemplar`)},
@@ -136,39 +134,4 @@ func classify(masked string) rule.ID {
 		}
 	}
 	return rule.Unclassified
-}
-
-var (
-	brokenConnection = regexp.MustCompile(`(?i)\bEOF\b|connection (?:reset|refused|closed|error|timed out|lost|abort)|` +
-		`(?:transport|connection) is (?:closing|draining)|broken pipe|closed network connection|socket closed|forcibly closed|` +
-		`i/o timeout|handshake timeout|Client\.Timeout|deadline exceeded|dial (?:tcp|udp)|no such host|network is unreachable|` +
-		`no route to host|server misbehaving|RST_STREAM|GOAWAY|http2 exception|HTTP/2 error code|stream error: stream ID|ECONNRESET`)
-	// tokenStatus finds the HTTP status with which a token endpoint answered.
-	tokenStatus = regexp.MustCompile(`(?:cannot fetch token:|status code|compute: Received) (\d{3})\b`)
-	// tokenOutage holds the OAuth error codes that blame the endpoint.
-	tokenOutage = regexp.MustCompile(`"(?:temporarily_unavailable|server_error|internal_failure)"`)
-)
-
-// classifyClient classifies what a client says when it got no reply.
-func classifyClient(code codes.Code, message string) (rule.ID, bool) {
-	// gRPC flattens every failure to fetch a token into one code and this text.
-	if strings.HasPrefix(message, "transport: per-RPC creds failed") {
-		return classifyToken(message), true
-	}
-	if (code == codes.Unknown || code == codes.Canceled) && brokenConnection.MatchString(message) && classify(message) == rule.Unclassified {
-		return rule.ServiceTransient, true
-	}
-	return "", false
-}
-
-// classifyToken tells a token endpoint that is out of reach from one that refused.
-func classifyToken(message string) rule.ID {
-	passing := tokenOutage.MatchString(message) || brokenConnection.MatchString(message) || strings.Contains(message, "context canceled")
-	if m := tokenStatus.FindStringSubmatch(message); m != nil {
-		passing = m[1][0] == '5' || m[1] == "408" || m[1] == "429"
-	}
-	if passing {
-		return rule.ServiceTransient
-	}
-	return rule.Unauthenticated
 }

@@ -114,35 +114,3 @@ func (r *Reply) Refine(infoReason string) {
 		part.Rule, part.Retryable = id, id.Rule().Retryable
 	}
 }
-
-// LikelyCode returns the code that comes with a message, for text that has lost
-// its own. It reports false if the message is none that tsgate knows.
-func LikelyCode(message string) (codes.Code, bool) {
-	r := Parse(codes.Unknown, message, nil, 0)
-	var all []codes.Code
-	for _, part := range r.Parts {
-		switch {
-		case part.Rule == rule.ServiceTransient:
-			all = append(all, transientCode(part.Reason))
-		case part.Rule != rule.Unclassified:
-			all = append(all, part.Rule.Rule().Code)
-		}
-	}
-	if all == nil {
-		return codes.Unknown, r.Partial
-	}
-	return topCode(all), true
-}
-
-func transientCode(reason string) codes.Code {
-	switch {
-	case containsFold(reason, "concurrent edits"):
-		return codes.Aborted
-	case containsFold(reason, "deadline exceeded"):
-		return codes.DeadlineExceeded
-	case containsFold(reason, "internal error"), containsFold(reason, "rst_stream"), containsFold(reason, "http2 exception"):
-		return codes.Internal
-	default:
-		return codes.Unavailable
-	}
-}

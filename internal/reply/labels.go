@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 const resourceTypeChars = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./"
@@ -51,7 +52,7 @@ func escapedExample(s string) (shown []string, rest string, ok bool) {
 		if err != nil {
 			text = s[1 : n-1]
 		}
-		shown, s = append(shown, text), s[n:]
+		shown, s = append(shown, strings.ToValidUTF8(text, "\uFFFD")), s[n:]
 	}
 }
 
@@ -126,11 +127,12 @@ func labelsEnd(s string) int {
 			break
 		}
 		from += i + 1
-		if !closesUnopened(segment(s[from+len(separator):])) {
+		// The set goes on if the next brace closes it again.
+		if next := strings.IndexAny(s[from:], "{}"); next < 0 || s[from+next] == '{' {
 			return from
 		}
 	}
-	if strings.HasSuffix(s, "}") {
+	if s = strings.TrimRightFunc(s, unicode.IsSpace); strings.HasSuffix(s, "}") {
 		return len(s)
 	}
 	return -1

@@ -58,7 +58,7 @@ func (p *parser) list(s string) []Part {
 			part, s = p.reasonFirst(s)
 		}
 		parts = append(parts, part)
-		if s, more = strings.CutPrefix(s, separator); !more && s != "" {
+		if s, more = strings.CutPrefix(s, separator); !more && strings.TrimSpace(s) != "" {
 			p.doubt = true
 			_, s, more = strings.Cut(s, separator)
 		}

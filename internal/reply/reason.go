@@ -29,7 +29,7 @@ var beforeBareEcho = []string{"resource label: ", "nknown metric: ", "labels [",
 func (p *parser) reason(s string, shown []string, ends func(rest string) bool) (reason, string) {
 	var masked strings.Builder
 	i, echoed := 0, false
-	for i < len(s) && (s[i] != ';' && s[i] != ':' || !ends(s[i:])) {
+	for i < len(s) {
 		n := 0
 		if i > 0 && !echoed {
 			// Only a reason's first echo needs a search, which keeps this linear.
@@ -42,10 +42,13 @@ func (p *parser) reason(s string, shown []string, ends func(rest string) bool) (
 		if n > 0 {
 			masked.WriteString(mask)
 			i += n
-		} else {
-			masked.WriteByte(s[i])
-			i++
+			continue
 		}
+		if (s[i] == ';' || s[i] == ':') && ends(s[i:]) {
+			break
+		}
+		masked.WriteByte(s[i])
+		i++
 	}
 	return reason{text: strings.TrimSpace(s[:i]), masked: strings.TrimSpace(masked.String())}, s[i:]
 }
@@ -82,10 +85,11 @@ func (p *parser) echoLen(before, s string, shown []string) int {
 func (p *parser) valueLen(s string) int {
 	const closer = `": `
 	n := quotedLen(s)
-	if n < 0 || !strings.HasPrefix(s[n-1:], closer) && n < len(s) {
+	if n < 0 || !strings.HasPrefix(s[n-1:], closer) {
 		i := strings.Index(s[1:], closer)
 		if i < 0 {
-			return p.quotedEchoLen(s)
+			p.doubt = true
+			return len(s)
 		}
 		n = i + len(`""`)
 	}
@@ -119,13 +123,13 @@ func (r reason) holdsDebris() bool {
 
 var (
 	// knownEnding matches the reasons that have been seen with no full stop.
-	knownEnding = regexp.MustCompile(`(?i)(?:\}\}|[^.][\])]|<>|but is (?:bool|int64|double|string|distribution|gauge|delta|cumulative)|` +
+	knownEnding = regexp.MustCompile(`(?i)(?:\}\}|\([a-z_][^()]*\)|\]|<>|but is (?:bool|int64|double|string|distribution|gauge|delta|cumulative)|` +
 		`resource types|missing resource type|this api|aggregation window|distribution metric|which is [-+.\de]+|` +
 		`(?:resource label|unknown metric): \S+)$`)
 	// falseStop matches a dot inside a name or a number, and the marks of a cut.
-	falseStop = regexp.MustCompile(`(?i)(?:(?:metric:? |https?://)[a-z.]+|metric '[^']*|\.|(?:point is|\() ?[\w:-]+|field [\w.\[\]]+|\|\w+)\.$`)
+	falseStop = regexp.MustCompile(`(?i)(?:(?:metric:? |https?://)[a-z.]+|metric '[^']*|\.|(?:point is|\() ?[\w.:/-]+|field [\w.\[\]]+|\|\w+)\.$`)
 	// midSentence matches the brackets and echoes that more words always follow.
-	midSentence = regexp.MustCompile(`(?i)(?:end time \([^)]*\)|value of <>|bucket_counts\(\d+\)|field [\w.\[\]]+|resource \(<>\))$`)
+	midSentence = regexp.MustCompile(`(?i)(?:end time \([^)]*\)|value of <>|bucket_counts\(\d+\)|field [\w.\[\]]+|[(\[]<>|resource \(<>\)|\(length \d+\))$`)
 )
 
 // finished reports whether the reason ends as a whole one does.

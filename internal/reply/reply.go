@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"google.golang.org/grpc/codes"
 
@@ -98,7 +99,7 @@ func Parse(code codes.Code, message string, summary *Summary, size int) Reply {
 		r.Summary = summary
 	}
 	p := newParser(size, r.Summary)
-	text := strings.TrimSpace(message)
+	text := strings.TrimLeftFunc(message, unicode.IsSpace)
 	body, listed := cutPrefixFold(text, Preamble)
 	switch {
 	case listed || strings.HasPrefix(text, indexOpen):
@@ -108,7 +109,7 @@ func Parse(code codes.Code, message string, summary *Summary, size int) Reply {
 		r.Partial = true
 		r.Parts = p.list("")
 	default:
-		r.Parts = p.whole(code, text)
+		r.Parts = p.whole(code, strings.TrimSpace(text))
 	}
 	r.settle()
 	r.Cut = p.doubt || summary != r.Summary || p.unfinished && !r.accountedFor() || r.noVerdict()
@@ -192,5 +193,3 @@ func cutPrefixFold(s, prefix string) (string, bool) {
 	}
 	return s[len(prefix):], true
 }
-
-func containsFold(s, lower string) bool { return strings.Contains(strings.ToLower(s), lower) }
