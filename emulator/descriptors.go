@@ -1,0 +1,192 @@
+package emulator
+
+import (
+	"context"
+	"encoding/base64"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/genproto/googleapis/api/label"
+	"google.golang.org/genproto/googleapis/api/metric"
+	"google.golang.org/genproto/googleapis/api/monitoredres"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/filter"
+	"github.com/tsgate/tsgate/internal/rest"
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/internal/store"
+)
+
+// The collections of a project.
+const (
+	metricDescriptors   = "/metricDescriptors/"
+	resourceDescriptors = "/monitoredResourceDescriptors/"
+)
+
+// maxListedDescriptors is the service's default and greatest page of descriptors.
+const maxListedDescriptors = 10_000
+
+// serve runs any method but a write of points, with s.mu held and subject to faults.
+// The name is a project's or, if collection is given, that of an item in it.
+func serve[Response any](
+	ctx context.Context, s *Server, method, name, collection string, handle func(c *call, item string) (*Response, error),
+) (*Response, error) {
+	c := newCall(ctx, method, name)
+	p := s.plan(c, nil)
+	if err := s.begin(ctx, c, p); err != nil {
+		return nil, err
+	}
+	var resp *Response
+	item, err := parseName(name, collection)
+	if err == nil {
+		s.mu.Lock()
+		resp, err = handle(c, item)
+		s.mu.Unlock()
+	} else if method == createDescriptor {
+		s.turnAway(c, rule.RequestName, status.Convert(err).Message())
+	}
+	return resp, p.end(ctx, c, err)
+}
+
+func parseName(name, collection string) (item string, err error) {
+	if strings.HasPrefix(name, "folders/") || strings.HasPrefix(name, "organizations/") {
+		return "", rest.Unimplemented("a query of a folder or an organization").Err()
+	}
+	project, form := name, "projects/ID"
+	if collection != "" {
+		project, item, _ = strings.Cut(name, collection)
+		form += collection + "TYPE"
+	}
+	if _, ok := series.Project(project); !ok || collection != "" && item == "" {
+		return "", status.Errorf(codes.InvalidArgument, "Field name had an invalid value of %.500q: It must have the form %s.", name, form)
+	}
+	return item, nil
+}
+
+func (s service) CreateMetricDescriptor(ctx context.Context, req *monitoringpb.CreateMetricDescriptorRequest) (*metric.MetricDescriptor, error) {
+	return serve(ctx, s.Server, createDescriptor, req.GetName(), "", func(c *call, _ string) (*metric.MetricDescriptor, error) {
+		findings := s.history.Declare(c.project, req.GetMetricDescriptor())
+		for _, f := range findings {
+			f.Series = check.WholeRequest
+			f.Message = "descriptor " + series.Quote(req.GetMetricDescriptor().GetType()) + ": " + f.Message
+			s.note(c, f, nil)
+		}
+		if f := check.FirstError(findings); f != nil {
+			return nil, status.Error(f.Reply.Code, f.Reply.Text)
+		}
+		return s.descriptor(c.project, req.GetMetricDescriptor().GetType())
+	})
+}
+
+func (s service) GetMetricDescriptor(ctx context.Context, req *monitoringpb.GetMetricDescriptorRequest) (*metric.MetricDescriptor, error) {
+	return serve(ctx, s.Server, getDescriptor, req.GetName(), metricDescriptors, func(c *call, metricType string) (*metric.MetricDescriptor, error) {
+		return s.descriptor(c.project, metricType)
+	})
+}
+
+func (s *Server) descriptor(project, metricType string) (*metric.MetricDescriptor, error) {
+	if d := s.history.Descriptor(project, metricType); d != nil {
+		return d, nil
+	}
+	return nil, status.Errorf(codes.NotFound, "Could not find descriptor for metric %.1000q.", metricType)
+}
+
+func (s service) DeleteMetricDescriptor(ctx context.Context, req *monitoringpb.DeleteMetricDescriptorRequest) (*emptypb.Empty, error) {
+	return serve(ctx, s.Server, deleteDescriptor, req.GetName(), metricDescriptors, func(c *call, metricType string) (*emptypb.Empty, error) {
+		if !rule.DomainOf(metricType).UserDefined() {
+			return nil, status.Errorf(codes.InvalidArgument, "Only user-defined metrics can be deleted, and %.1000q is not one.", metricType)
+		}
+		if _, err := s.descriptor(c.project, metricType); err != nil {
+			return nil, err
+		}
+		s.history.Delete(c.project, metricType)
+		s.store.Delete(store.MetricID{Project: c.project, Type: metricType})
+		return &emptypb.Empty{}, nil
+	})
+}
+
+func (s service) ListMetricDescriptors(
+	ctx context.Context, req *monitoringpb.ListMetricDescriptorsRequest,
+) (*monitoringpb.ListMetricDescriptorsResponse, error) {
+	return serve(ctx, s.Server, listDescriptors, req.GetName(), "", func(c *call, _ string) (*monitoringpb.ListMetricDescriptorsResponse, error) {
+		if req.GetActiveOnly() {
+			return nil, rest.Unimplemented("activeOnly").Err()
+		}
+		found, next, err := listPage(req, c.project, filter.MetricType, s.history.Descriptors(c.project))
+		return &monitoringpb.ListMetricDescriptorsResponse{MetricDescriptors: found, NextPageToken: next}, err
+	})
+}
+
+func (s service) GetMonitoredResourceDescriptor(
+	ctx context.Context, req *monitoringpb.GetMonitoredResourceDescriptorRequest,
+) (*monitoredres.MonitoredResourceDescriptor, error) {
+	return serve(ctx, s.Server, getResource, req.GetName(), resourceDescriptors, func(c *call, name string) (*monitoredres.MonitoredResourceDescriptor, error) {
+		r := rule.FindResource(name)
+		if r == nil {
+			return nil, status.Errorf(codes.NotFound, "Could not find descriptor for monitored resource %.500q.", name)
+		}
+		return describeResource(c.project, *r), nil
+	})
+}
+
+func (s service) ListMonitoredResourceDescriptors(
+	ctx context.Context, req *monitoringpb.ListMonitoredResourceDescriptorsRequest,
+) (*monitoringpb.ListMonitoredResourceDescriptorsResponse, error) {
+	return serve(ctx, s.Server, listResources, req.GetName(), "", func(c *call, _ string) (*monitoringpb.ListMonitoredResourceDescriptorsResponse, error) {
+		var all []*monitoredres.MonitoredResourceDescriptor
+		for _, r := range rule.Resources() {
+			all = append(all, describeResource(c.project, r))
+		}
+		found, next, err := listPage(req, c.project, filter.ResourceType, all)
+		return &monitoringpb.ListMonitoredResourceDescriptorsResponse{ResourceDescriptors: found, NextPageToken: next}, err
+	})
+}
+
+func describeResource(project string, r rule.Resource) *monitoredres.MonitoredResourceDescriptor {
+	d := &monitoredres.MonitoredResourceDescriptor{Name: "projects/" + project + resourceDescriptors + r.Type, Type: r.Type}
+	for _, key := range r.Labels {
+		d.Labels = append(d.Labels, &label.LabelDescriptor{Key: key})
+	}
+	return d
+}
+
+type listRequest interface {
+	GetFilter() string
+	GetPageSize() int32
+	GetPageToken() string
+}
+
+// listPage filters descriptors, whose type is what selector reads, and returns one
+// page of them in order of type.
+func listPage[D interface{ GetType() string }](
+	req listRequest, project string, selector filter.Selector, all []D,
+) (found []D, nextToken string, err error) {
+	f, err := parseFilter(req.GetFilter())
+	if err != nil {
+		return nil, "", err
+	}
+	for _, used := range f.Selectors() {
+		if used != selector && used != filter.Project {
+			return nil, "", rest.Unimplemented("a filter of these descriptors by " + string(used)).Err()
+		}
+	}
+	first, err := base64.RawURLEncoding.DecodeString(req.GetPageToken())
+	if err != nil {
+		return nil, "", errPageToken
+	}
+
+	all = slices.DeleteFunc(all, func(d D) bool {
+		t := d.GetType()
+		return t < string(first) || !f.Match(&filter.Subject{Project: project, MetricType: t, ResourceType: t})
+	})
+	slices.SortFunc(all, func(a, b D) int { return strings.Compare(a.GetType(), b.GetType()) })
+	if size := pageSize(req.GetPageSize(), maxListedDescriptors); len(all) > size {
+		return all[:size], base64.RawURLEncoding.EncodeToString([]byte(all[size].GetType())), nil
+	}
+	return all, "", nil
+}

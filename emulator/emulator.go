@@ -1,0 +1,178 @@
+// Package emulator is a strict, local Cloud Monitoring for tests.
+//
+// It serves MetricService over gRPC and REST. A write goes through the rules of
+// package validate; its good series are stored, and the rest are refused with the
+// service's code and wording. Each refusal is kept as a [Finding]. A [Fault] makes
+// the server fail as the real one sometimes does.
+//
+// In a Go test, [Start] gives a server in memory:
+//
+//	srv := emulator.Start(t, emulator.Config{})
+//	client, err := monitoring.NewMetricClient(ctx, srv.ClientOptions()...)
+//	// ... run the code under test, and close the client ...
+//	srv.AssertNothingRefused(t)
+//
+// That works inside a [testing/synctest] bubble, where latency and hangs take no
+// real time. For other languages, `tsgate emulate` serves the same on loopback.
+package emulator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/store"
+	"github.com/tsgate/tsgate/validate"
+)
+
+// Config describes a server. The zero value gives the default profile, the
+// service's limits, no request quota and no faults.
+type Config struct {
+	// Validate chooses the rules. Its Now is the base of the server's clock, its
+	// Limits hold the descriptor and cardinality quotas, and its Descriptors exist
+	// in every project. Its Service is ignored: each call says which method it is.
+	Validate validate.Config
+
+	// RequestsPerMinute is each project's quota of write requests. Zero is no limit.
+	RequestsPerMinute int
+
+	// Faults are in force from the start, and again after each Reset.
+	Faults []Fault
+	// Seed fixes the faults' random choices, given the same order of requests.
+	Seed uint64
+
+	// RetainPoints and RetainBytes bound what can be read back. Past either, the
+	// oldest points are evicted and counted; no write is refused for it, and no rule
+	// forgets. The defaults are 1,000,000 points and 256 MiB.
+	RetainPoints, RetainBytes int
+
+	// MaxRequestBytes bounds a request, after decompression. The default is 16 MiB.
+	MaxRequestBytes int
+
+	// Record, if set, is given each write request that is judged, in one Write, as
+	// a line that `tsgate lint` reads. Series that a fault fails before they are
+	// committed are left out, so lint finds what the server did. Close reports any error.
+	Record io.Writer
+}
+
+const (
+	defaultRetainPoints    = 1_000_000
+	defaultRetainBytes     = 256 << 20
+	defaultMaxRequestBytes = 16 << 20
+)
+
+// Server is a running emulator. It is safe for concurrent use.
+type Server struct {
+	cfg     Config
+	checker *check.Checker
+	clock   clock
+
+	grpc    *grpc.Server
+	memory  *bufconn.Listener
+	serving sync.WaitGroup
+	// running ends at Close.
+	running context.Context
+	stop    context.CancelFunc
+
+	// mu makes judging, storing and recording a request one step.
+	mu sync.Mutex
+	state
+	// stored, if not nil, is closed when a point is next stored.
+	stored    chan struct{}
+	recordErr error
+}
+
+// state is what Reset replaces.
+type state struct {
+	history *check.History
+	store   *store.Store
+	faults  []*armed
+	quota   quota
+	ledger
+	// writes is scratch space for one request.
+	writes []store.Write
+}
+
+// New starts a server in memory. The caller must close it.
+func New(cfg Config) (*Server, error) {
+	if min(cfg.RequestsPerMinute, cfg.RetainPoints, cfg.RetainBytes, cfg.MaxRequestBytes) < 0 {
+		return nil, errors.New("emulator: a quota or bound is negative; leave it zero for the default")
+	}
+	cfg.RetainPoints = cmp.Or(cfg.RetainPoints, defaultRetainPoints)
+	cfg.RetainBytes = cmp.Or(cfg.RetainBytes, defaultRetainBytes)
+	cfg.MaxRequestBytes = cmp.Or(cfg.MaxRequestBytes, defaultMaxRequestBytes)
+	cfg.Faults = slices.Clone(cfg.Faults)
+	for _, f := range cfg.Faults {
+		if err := f.check(); err != nil {
+			return nil, faultError(f, err)
+		}
+	}
+
+	s := &Server{cfg: cfg, clock: clock{base: cfg.Validate.Now}}
+	if s.clock.base == nil {
+		s.clock.base = time.Now
+	}
+	cfg.Validate.Now = s.clock.now
+	v, err := validate.New(cfg.Validate)
+	if err != nil {
+		return nil, fmt.Errorf("emulator: %w", err)
+	}
+	s.checker = (*check.Checker)(v)
+	s.running, s.stop = context.WithCancel(context.Background())
+	s.Reset()
+	s.startGRPC()
+	return s, nil
+}
+
+func faultError(f Fault, err error) error { return fmt.Errorf("emulator: fault %q: %w", f, err) }
+
+// Reset returns the server to how it began: no points, descriptors, findings or
+// counts, and the clock and faults of its [Config]. Connections stay open.
+func (s *Server) Reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.clock.reset()
+	s.state = state{
+		history: s.checker.NewHistory(check.Live),
+		store:   store.New(store.Limits{Points: s.cfg.RetainPoints, Bytes: s.cfg.RetainBytes}),
+	}
+	for _, f := range s.cfg.Faults {
+		s.arm(f)
+	}
+}
+
+// Close ends all calls and connections, and waits for the server's goroutines.
+// Points, findings and counts can still be read. The error is the first that
+// kept a request out of [Config.Record]. Close may be called again.
+func (s *Server) Close() error {
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	s.grpc.Stop()
+	s.serving.Wait()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.recordErr
+}
+
+// enter counts work that Close waits for, unless the server is closed. The
+// caller then calls s.serving.Done.
+func (s *Server) enter() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running.Err() != nil {
+		return false
+	}
+	s.serving.Add(1)
+	return true
+}

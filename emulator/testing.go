@@ -1,0 +1,124 @@
+package emulator
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+
+	"github.com/tsgate/tsgate/validate"
+)
+
+// TB is the part of [testing.TB] that this package uses.
+type TB interface {
+	Helper()
+	Cleanup(func())
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+}
+
+// Start is [New] for a test: it fails the test if cfg is invalid, and closes the
+// server when the test ends.
+func Start(t TB, cfg Config) *Server {
+	t.Helper()
+	s, err := New(cfg)
+	if err != nil {
+		t.Fatalf("%v", err)
+		return nil
+	}
+	t.Cleanup(func() {
+		if err := s.Close(); err != nil {
+			t.Errorf("%v", err)
+		}
+	})
+	return s
+}
+
+// shownRefusals is how many findings a failed assertion lists.
+const shownRefusals = 10
+
+// AssertNothingRefused fails the test if the server has refused anything, and
+// gives the series, rule and fix of the first few. Warnings and injected faults
+// do not count. It reports whether the test may go on.
+func (s *Server) AssertNothingRefused(t TB) bool {
+	t.Helper()
+	errors := s.Stats().Errors
+	if errors == 0 {
+		return true
+	}
+	var list strings.Builder
+	shown := 0
+	for _, f := range s.Findings() {
+		if f.Severity == validate.Error && shown < shownRefusals {
+			fmt.Fprintf(&list, "\n  %s\n    fix: %s", f, f.Rule.Fix())
+			shown++
+		}
+	}
+	if errors > shown {
+		fmt.Fprintf(&list, "\n  and %d more", errors-shown)
+	}
+	t.Errorf("Cloud Monitoring would have refused these:%s", list.String())
+	return false
+}
+
+// WaitForPoints waits until n points have been accepted since the start or the last
+// Reset. A point that is sent again counts once. It gives up when ctx ends or the
+// server closes.
+func (s *Server) WaitForPoints(ctx context.Context, n int) error {
+	for {
+		s.mu.Lock()
+		have, refused := s.stats.Accepted-s.store.Counts().Resent, s.stats.Refused
+		if s.stored == nil {
+			s.stored = make(chan struct{})
+		}
+		stored := s.stored
+		s.mu.Unlock()
+
+		switch {
+		case have >= n:
+			return nil
+		case ctx.Err() != nil:
+			return fmt.Errorf("emulator: %d of %d points were accepted, and %d refused: %w", have, n, refused, ctx.Err())
+		case s.running.Err() != nil:
+			return fmt.Errorf("emulator: closed after %d of %d points were accepted, and %d refused", have, n, refused)
+		}
+		select {
+		case <-stored:
+		case <-ctx.Done():
+		case <-s.running.Done():
+		}
+	}
+}
+
+// Projects returns the ids of the projects that hold points, sorted.
+func (s *Server) Projects() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var projects []string
+	for _, m := range s.store.Metrics() {
+		projects = append(projects, m.Project)
+	}
+	return slices.Compact(projects)
+}
+
+// Series returns copies of the series held for a project, given by its id. They
+// come in the order of their first writes until a series is evicted or deleted, and
+// each has its points oldest first.
+//
+// They read as the service gives them back: kind, value type, project label and a
+// gauge's start time are filled in, and times are cut to the microsecond.
+func (s *Server) Series(project string) []*monitoringpb.TimeSeries {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var all []*monitoringpb.TimeSeries
+	for stored := range s.store.All(strings.TrimPrefix(project, "projects/"), 0) {
+		ts := stored.Header()
+		ts.Points = stored.Points(math.MinInt64, math.MaxInt64, math.MaxInt)
+		slices.Reverse(ts.Points)
+		all = append(all, ts)
+	}
+	return all
+}

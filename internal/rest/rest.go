@@ -1,0 +1,130 @@
+// Package rest serves a MetricService at Cloud Monitoring's REST paths, with
+// Google's JSON mapping, error body and HTTP codes.
+package rest
+
+import (
+	"context"
+	"net/http"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/genproto/googleapis/api/metric"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/tsgate/tsgate/internal/rule"
+)
+
+// Config is what a handler needs.
+type Config struct {
+	Service monitoringpb.MetricServiceServer
+	// MaxBytes bounds a body, both as sent and as inflated.
+	MaxBytes int
+	// Refused is told of each POST that is turned away before it reaches Service.
+	Refused func(ctx context.Context, project string, id rule.ID, message string)
+}
+
+// otherCollections belong to services of the API other than MetricService.
+var otherCollections = []string{
+	"alertPolicies", "alerts", "collectdTimeSeries", "groups", "notificationChannelDescriptors",
+	"notificationChannels", "services", "snoozes", "timeSeries:query", "uptimeCheckConfigs",
+}
+
+// Handler returns the API's routes. It answers any other path as the service does.
+func Handler(cfg Config) http.Handler {
+	s, mux := cfg.Service, http.NewServeMux()
+	handle := func(method, path string, h http.Handler) { mux.Handle(method+" /v3/projects/{project}/"+path, h) }
+
+	handle("POST", "timeSeries", route(&cfg, s.CreateTimeSeries, wholeBody))
+	handle("POST", "timeSeries:createService", route(&cfg, s.CreateServiceTimeSeries, wholeBody))
+	handle("GET", "timeSeries", route(&cfg, s.ListTimeSeries, nil))
+	handle("POST", "metricDescriptors", route(&cfg, s.CreateMetricDescriptor, descriptorBody))
+	handle("GET", "metricDescriptors", route(&cfg, s.ListMetricDescriptors, nil))
+	handle("GET", "metricDescriptors/{metric...}", route(&cfg, s.GetMetricDescriptor, nil))
+	handle("DELETE", "metricDescriptors/{metric...}", route(&cfg, s.DeleteMetricDescriptor, nil))
+	handle("GET", "monitoredResourceDescriptors", route(&cfg, s.ListMonitoredResourceDescriptors, nil))
+	handle("GET", "monitoredResourceDescriptors/{resource...}", route(&cfg, s.GetMonitoredResourceDescriptor, nil))
+
+	for _, name := range otherCollections {
+		handle("", name, unimplemented(name))
+		handle("", name+"/", unimplemented(name))
+	}
+	mux.Handle("/v3/folders/", unimplemented("a query of a folder"))
+	mux.Handle("/v3/organizations/", unimplemented("a query of an organization"))
+	mux.Handle("/v1/", unimplemented("version 1 of the API (dashboards, metrics scopes and PromQL)"))
+	mux.HandleFunc("/", cfg.notFound)
+	return mux
+}
+
+func wholeBody(req *monitoringpb.CreateTimeSeriesRequest) proto.Message { return req }
+
+func descriptorBody(req *monitoringpb.CreateMetricDescriptorRequest) proto.Message {
+	req.MetricDescriptor = &metric.MetricDescriptor{}
+	return req.MetricDescriptor
+}
+
+// route adapts one method. body picks the part of its request that the HTTP
+// body fills, and is nil if there is none.
+func route[R any, Request interface {
+	*R
+	proto.Message
+}, Response proto.Message](
+	cfg *Config, call func(context.Context, Request) (Response, error), body func(Request) proto.Message,
+) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		req := Request(new(R))
+		if body != nil {
+			if id, err := readBody(w, r, cfg.MaxBytes, body(req)); err != nil {
+				cfg.refuse(w, r, id, status.New(codes.InvalidArgument, err.Error()))
+				return
+			}
+		}
+		if err := bindQuery(req.ProtoReflect(), r.URL.Query()); err != nil {
+			cfg.refuse(w, r, rule.PayloadSyntax, status.Convert(err))
+			return
+		}
+		// A body may repeat the name. The path's is the one that counts.
+		m := req.ProtoReflect()
+		m.Set(m.Descriptor().Fields().ByName("name"), protoreflect.ValueOfString(resourceName(r)))
+
+		resp, err := call(r.Context(), req)
+		if err != nil {
+			WriteError(w, r, status.Convert(err))
+			return
+		}
+		writeMessage(w, r, resp)
+	}
+}
+
+func resourceName(r *http.Request) string {
+	name := "projects/" + r.PathValue("project")
+	if t := r.PathValue("metric"); t != "" {
+		return name + "/metricDescriptors/" + t
+	}
+	if t := r.PathValue("resource"); t != "" {
+		return name + "/monitoredResourceDescriptors/" + t
+	}
+	return name
+}
+
+func (cfg *Config) refuse(w http.ResponseWriter, r *http.Request, id rule.ID, st *status.Status) {
+	if r.Method == http.MethodPost {
+		cfg.Refused(r.Context(), r.PathValue("project"), id, st.Message())
+	}
+	WriteError(w, r, st)
+}
+
+func (cfg *Config) notFound(w http.ResponseWriter, r *http.Request) {
+	cfg.refuse(w, r, rule.URLNotFound,
+		status.Newf(codes.NotFound, "The requested URL was not found on this server: %s %.500s", r.Method, r.URL.EscapedPath()))
+}
+
+func unimplemented(what string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) { WriteError(w, r, Unimplemented(what)) }
+}
+
+// Unimplemented is the answer to a part of the API that the emulator lacks.
+func Unimplemented(what string) *status.Status {
+	return status.Newf(codes.Unimplemented, "The tsgate emulator does not support %s.", what)
+}

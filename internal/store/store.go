@@ -1,0 +1,249 @@
+// Package store keeps the emulator's points.
+//
+// Points live in one log, in order of arrival, and each links to the one before
+// it in its series. Retention cuts the head of the log, and a series goes with
+// its last point. The log holds no pointers and a series' labels are one
+// string, so the garbage collector has next to nothing to scan.
+//
+// A Store is not safe for concurrent use.
+package store
+
+import (
+	"unsafe"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/genproto/googleapis/api/metric"
+
+	"github.com/tsgate/tsgate/internal/series"
+)
+
+// Limits bound a store. When either is passed, the oldest points are evicted.
+type Limits struct{ Points, Bytes int }
+
+// Counts say what became of the points that were added.
+type Counts struct {
+	// Series and Points are held now.
+	Series, Points int
+	// Resent points replaced one with the same end time.
+	Resent int
+	// Erased points were overlapped by a reset, or their metric was deleted.
+	Erased  int
+	Evicted int
+}
+
+// Write is one accepted point. Times are in microseconds since the epoch.
+type Write struct {
+	Project, Client string
+	Key             series.Key
+	Kind            metric.MetricDescriptor_MetricKind
+	Start, End      int64
+	Value           *monitoringpb.TypedValue
+	// Series has the types and labels. Its points are not read.
+	Series *monitoringpb.TimeSeries
+}
+
+// MetricID names a metric in a project.
+type MetricID struct{ Project, Type string }
+
+// Metric is how much of a metric is held.
+type Metric struct {
+	MetricID
+	Series, Points int
+}
+
+// position numbers the points of the log from 1, and is never reused.
+type position int64
+
+type point struct {
+	start, end int64
+	previous   position
+	// value is a scalar's bits, or the offset of an encoded value in Store.blobs.
+	value     uint64
+	size      int32 // of an encoded value
+	slot      int32
+	valueType uint8
+	erased    bool
+}
+
+// An entry is a series. Its slot in Store.entries is free if metric is nil.
+type entry struct {
+	key        series.Key
+	metric     *Metric
+	labels     string
+	client     string
+	born, last position
+	points     int32
+	kind       metric.MetricDescriptor_MetricKind
+}
+
+const (
+	pointBytes = int(unsafe.Sizeof(point{}))
+	// entryBytes allows for the index as well.
+	entryBytes = int(unsafe.Sizeof(entry{})) + 40
+)
+
+// Store holds points within its limits.
+type Store struct {
+	limits Limits
+	counts Counts
+	bytes  int
+
+	log       []point
+	first     position // of log[0]
+	blobs     []byte
+	firstBlob uint64 // offset of blobs[0]
+
+	entries []entry
+	free    []int32
+	slots   map[series.Key]int32
+	metrics map[MetricID]*Metric
+	scratch []byte
+}
+
+// New returns an empty store.
+func New(limits Limits) *Store {
+	return &Store{limits: limits, first: 1, slots: map[series.Key]int32{}, metrics: map[MetricID]*Metric{}}
+}
+
+// Counts returns the store's totals.
+func (s *Store) Counts() Counts {
+	c := s.counts
+	c.Series = len(s.slots)
+	return c
+}
+
+// Add stores a point. It keeps no reference to its messages.
+func (s *Store) Add(w *Write) {
+	slot, known := s.slots[w.Key]
+	if known {
+		s.supersede(&s.entries[slot], w)
+	} else {
+		slot = s.open(w)
+	}
+	e := &s.entries[slot]
+	p := point{start: w.Start, end: w.End, previous: e.last, slot: slot}
+	s.encodeValue(&p, w.Value)
+	e.last, e.client = s.next(), w.Client
+	s.log = append(s.log, p)
+	s.bytes += pointBytes + int(p.size)
+	s.count(e, 1)
+
+	for len(s.log) > s.limits.Points || s.bytes > s.limits.Bytes && len(s.log) > 0 {
+		s.evictOldest()
+	}
+}
+
+// LastClient returns who wrote the series' newest point, or "" if none is held.
+func (s *Store) LastClient(key series.Key) string {
+	if slot, ok := s.slots[key]; ok {
+		return s.entries[slot].client
+	}
+	return ""
+}
+
+// Delete erases a metric's series.
+func (s *Store) Delete(id MetricID) {
+	m := s.metrics[id]
+	for slot := 0; m != nil && m.Series > 0; slot++ {
+		if e := &s.entries[slot]; e.metric == m {
+			s.counts.Erased += int(e.points)
+			s.count(e, -int(e.points))
+			s.release(int32(slot))
+		}
+	}
+}
+
+func (s *Store) next() position { return s.first + position(len(s.log)) }
+
+// at returns nil for a point that was evicted, and for position 0.
+func (s *Store) at(pos position) *point {
+	if pos < s.first {
+		return nil
+	}
+	return &s.log[pos-s.first]
+}
+
+func (s *Store) count(e *entry, n int) {
+	e.points += int32(n)
+	e.metric.Points += n
+	s.counts.Points += n
+}
+
+// supersede erases the points that the service forgets when it takes w: one
+// with the same end, and those whose interval a new start falls inside.
+func (s *Store) supersede(e *entry, w *Write) {
+	for p := s.at(e.last); p != nil; p = s.at(e.last) {
+		switch {
+		case p.end == w.End:
+			s.counts.Resent++
+		case p.start < w.Start && w.Start < p.end:
+			s.counts.Erased++
+		default:
+			return
+		}
+		p.erased = true
+		e.last = p.previous
+		s.count(e, -1)
+	}
+}
+
+func (s *Store) open(w *Write) int32 {
+	id := MetricID{w.Project, w.Series.GetMetric().GetType()}
+	m := s.metrics[id]
+	if m == nil {
+		m = &Metric{MetricID: id}
+		s.metrics[id] = m
+		s.bytes += m.bytes()
+	}
+	m.Series++
+	s.scratch = appendLabels(s.scratch[:0], w.Series)
+	e := entry{key: w.Key, metric: m, labels: string(s.scratch), born: s.next(), kind: w.Kind}
+	if e.kind == metric.MetricDescriptor_METRIC_KIND_UNSPECIFIED {
+		// Neither the series nor a descriptor gave the kind, so the interval tells.
+		if e.kind = metric.MetricDescriptor_GAUGE; w.Start < w.End {
+			e.kind = metric.MetricDescriptor_CUMULATIVE
+		}
+	}
+	s.bytes += entryBytes + len(e.labels)
+
+	slot := int32(len(s.entries))
+	if n := len(s.free); n > 0 {
+		slot, s.free = s.free[n-1], s.free[:n-1]
+		s.entries[slot] = e
+	} else {
+		s.entries = append(s.entries, e)
+	}
+	s.slots[w.Key] = slot
+	return slot
+}
+
+func (s *Store) release(slot int32) {
+	e := &s.entries[slot]
+	if e.metric.Series--; e.metric.Series == 0 {
+		delete(s.metrics, e.metric.MetricID)
+		s.bytes -= e.metric.bytes()
+	}
+	delete(s.slots, e.key)
+	s.bytes -= entryBytes + len(e.labels)
+	*e = entry{}
+	s.free = append(s.free, slot)
+}
+
+func (s *Store) evictOldest() {
+	p, pos := s.log[0], s.first
+	s.log, s.first = s.log[1:], s.first+1
+	s.blobs, s.firstBlob = s.blobs[p.size:], s.firstBlob+uint64(p.size)
+	s.bytes -= pointBytes + int(p.size)
+
+	e := &s.entries[p.slot]
+	if p.erased || e.metric == nil || pos < e.born {
+		return // already counted as resent or erased
+	}
+	s.counts.Evicted++
+	s.count(e, -1)
+	if e.points == 0 {
+		s.release(p.slot)
+	}
+}
+
+func (m *Metric) bytes() int { return 2*int(unsafe.Sizeof(*m)) + len(m.Project) + len(m.Type) }
