@@ -103,5 +103,5 @@ func (c *Checker) TargetOf(req *monitoringpb.CreateTimeSeriesRequest) Target {
 
 // Request returns the findings that need no earlier request.
 func (c *Checker) Request(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
-	return c.begin(c.TargetOf(req), nil).all(req)
+	return c.begin(c.TargetOf(req), nil).All(req)
 }

@@ -21,6 +21,8 @@ const (
 	Replay
 	// Planned sees every point, before it is sent. Rates are left to the sender.
 	Planned
+	// Observed sees what one client sends to a project that it does not know.
+	Observed
 	// Confirmed sees what one client has written to a project that it does not know.
 	Confirmed
 )
@@ -65,9 +67,12 @@ func (c *Checker) NewHistory(mode Mode) *History {
 	return &History{checker: c, mode: mode, active: map[uint64]int32{}, catalog: newCatalog()}
 }
 
+// complete reports whether a metric that the history lacks does not exist.
+func (h *History) complete() bool { return h.mode != Observed && h.mode != Confirmed }
+
 // Apply checks a whole request, and stores the points that the service would.
 func (h *History) Apply(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
-	return h.Begin(h.checker.TargetOf(req)).all(req)
+	return h.Begin(h.checker.TargetOf(req)).All(req)
 }
 
 // Begin opens a request. The history is locked until the request's End.
@@ -119,7 +124,7 @@ func (h *History) Judge(project string, s *Sample, now int64) Verdict {
 	h.expire(now)
 	d := h.descriptor(project, s.Metric, now)
 	r.checkAge(s.End, now, 0)
-	r.conform(s, d, h.mode != Confirmed)
+	r.conform(s, d, h.complete())
 	if r.errors > 0 {
 		return Verdict{Findings: r.findings}
 	}

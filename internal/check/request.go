@@ -46,8 +46,8 @@ func (r *Request) reset(c *Checker, target Target, history *History) {
 	r.refused = len(r.own) > 0
 }
 
-// all checks a whole request. Findings about the request itself come first.
-func (r *Request) all(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
+// All checks a whole request and ends it. Findings about the request itself come first.
+func (r *Request) All(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
 	var findings []Finding
 	for _, ts := range req.GetTimeSeries() {
 		findings = append(findings, r.Add(ts)...)
@@ -97,7 +97,7 @@ func (r *Request) relate(first bool, errorsBefore int) {
 			return
 		}
 	}
-	s.conform(&s.sample, d, true)
+	s.conform(&s.sample, d, r.history == nil || r.history.complete())
 	if r.history == nil || !first || s.errors > errorsBefore {
 		return
 	}

@@ -1,0 +1,115 @@
+package writer
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"math"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/tsgate/tsgate/ratelimit"
+	"github.com/tsgate/tsgate/validate"
+)
+
+// minCallTimeout is what Google's guide asks for. Its client's default is 12 seconds.
+const minCallTimeout = 15 * time.Second
+
+// Config configures a [Writer]. The zero value works.
+type Config struct {
+	// Validate configures the rules. If its Service is set, the writer calls
+	// CreateServiceTimeSeries.
+	Validate validate.Config
+
+	// Repair lists the rules whose faults are mended instead of rejected. It may hold
+	// any that batch.Repairable returns.
+	Repair []validate.Rule
+
+	// Retry says what is retried, how often and for how long.
+	Retry Retry
+
+	// Quota, if set, limits the requests to each project. Without it, a project is
+	// slowed only once the service says that its quota is used up.
+	Quota *ratelimit.Quota
+
+	// Concurrency is the most calls in flight. One project gets up to three quarters
+	// of them. The default is 100.
+	Concurrency int
+
+	// CallTimeout is the deadline of each call. The default is 30 seconds, and the
+	// least is 15.
+	CallTimeout time.Duration
+
+	// Linger is how long a point waits for others to fill its request. The default is
+	// 20 ms.
+	Linger time.Duration
+
+	// MaxPoints and MaxBytes bound the points held in memory, by default to 250,000
+	// and 128 MiB. Once a second project has been written to, each may use three
+	// quarters. A point larger than MaxBytes is taken only when nothing else is held.
+	MaxPoints, MaxBytes int
+
+	// FailWhenFull makes Write drop what does not fit and return [ErrBufferFull],
+	// instead of waiting for room.
+	FailWhenFull bool
+
+	// SpoolDir, if set, is a folder in which each point is stored before Write
+	// returns, and kept until its fate is final. Points wait there when memory is
+	// full, and what an earlier writer left is sent first.
+	SpoolDir string
+
+	// MaxSpoolBytes bounds the points in the spool. The default is 1 GiB.
+	MaxSpoolBytes int
+
+	// OnLoss, if set, is called for each point that ends as rejected, dropped or
+	// unknown, before its Result is done. Calls are never concurrent. They hold up the
+	// writer, so OnLoss must be quick, and may call no method of it but Stats.
+	OnLoss func(Loss)
+
+	// Logger gets losses, repairs and retries, at most one line a minute for each
+	// rule after the first. The default is [slog.Default].
+	Logger *slog.Logger
+
+	// MeterProvider, if set, gets the writer's own metrics. They may be exported
+	// through this same writer.
+	MeterProvider metric.MeterProvider
+}
+
+func (c Config) withDefaults() (Config, error) {
+	if min(c.Concurrency, c.MaxPoints, c.MaxBytes, c.MaxSpoolBytes) < 0 || c.Linger < 0 {
+		return c, errors.New("the Concurrency, Linger and bounds must not be negative")
+	}
+	c.Concurrency = cmp.Or(c.Concurrency, 100)
+	c.CallTimeout = cmp.Or(c.CallTimeout, 30*time.Second)
+	c.Linger = cmp.Or(c.Linger, 20*time.Millisecond)
+	c.MaxPoints = cmp.Or(c.MaxPoints, 250_000)
+	c.MaxBytes = cmp.Or(c.MaxBytes, 128<<20)
+	c.MaxSpoolBytes = cmp.Or(c.MaxSpoolBytes, 1<<30)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.CallTimeout < minCallTimeout {
+		return c, errors.New("the CallTimeout must be at least 15s: a shorter one turns slow writes into unknown ones")
+	}
+	if c.SpoolDir != "" {
+		c.Retry.MaxElapsed = cmp.Or(c.Retry.MaxElapsed, math.MaxInt64)
+	}
+	var err error
+	c.Retry, err = c.Retry.withDefaults()
+	return c, err
+}
+
+// A WriteOption tightens the retry budget of one [Writer.Write].
+type WriteOption func(*writeOptions)
+
+type writeOptions struct {
+	maxAttempts int
+	maxElapsed  time.Duration
+}
+
+// WithMaxAttempts gives up on a point after n calls have failed for a passing cause.
+// It has no effect if n is not positive.
+func WithMaxAttempts(n int) WriteOption { return func(o *writeOptions) { o.maxAttempts = n } }
+
+// WithMaxElapsed gives up on the points that are still waiting d after Write was
+// called. A call in flight is left to finish. It has no effect if d is not positive.
+func WithMaxElapsed(d time.Duration) WriteOption { return func(o *writeOptions) { o.maxElapsed = d } }

@@ -1,0 +1,151 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/intake"
+	"github.com/tsgate/tsgate/internal/repair"
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/validate"
+)
+
+// engine is what a Writer and a Guard share. A point goes through it in this order:
+//
+//	snapshot   checks and encodes it, on the caller's goroutine and under no lock
+//	spooler    stores it, if there is a spool, and hands it on in order
+//	buffer     makes it wait for room in memory
+//	scheduler  keeps its series in order, batches it, sends it and retries it
+//	ledger     counts how it ended, and tells whoever is to know
+type engine struct {
+	cfg       Config
+	checker   *check.Checker
+	intake    *intake.Intake
+	spooler   *spooler // nil without a spool
+	buffer    *buffer
+	scheduler *scheduler
+	ledger    *ledger
+}
+
+func newEngine(cfg Config) (*engine, error) {
+	cfg, err := cfg.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	validator, err := validate.New(cfg.Validate)
+	if err != nil {
+		return nil, err
+	}
+	repairs, err := repair.Choose(cfg.Repair)
+	if err != nil {
+		return nil, err
+	}
+	e := &engine{cfg: cfg, checker: (*check.Checker)(validator), buffer: newBuffer(cfg.MaxPoints, cfg.MaxBytes)}
+	e.intake = intake.New(e.checker, repairs)
+	e.ledger = newLedger(&e.cfg)
+	e.scheduler = newScheduler(e)
+	return e, e.ledger.meters.start(cfg.MeterProvider, e.stats)
+}
+
+func (e *engine) write(ctx context.Context, target check.Target, req *monitoringpb.CreateTimeSeriesRequest, by *caller, budget writeOptions) (*Result, error) {
+	r := &Result{name: target.Name, caller: by, began: time.Now(), maxAttempts: max(0, budget.maxAttempts)}
+	if budget.maxElapsed > 0 {
+		r.deadline = r.began.Add(budget.maxElapsed)
+	}
+	taken := e.snapshot(target, req.GetTimeSeries(), r)
+	open := e.ledger.open(r, len(taken.points)+len(taken.lost), taken.repairs)
+	// The result cannot be done while points remain, so Close waits for all of this.
+	e.ledger.record(taken.lost)
+
+	rest, err := taken.points, ErrClosed
+	door := admission{ctx: ctx, stop: e.ledger.closing, fail: e.cfg.FailWhenFull}
+	switch {
+	case !open:
+	case e.spooler != nil:
+		rest, err = e.spooler.store(door, r, rest)
+	default:
+		rest, err = e.enqueue(door, r, rest)
+	}
+	if err != nil {
+		e.ledger.recordAll(r, rest, Dropped, turnedAway(err))
+	}
+	return r, err
+}
+
+// enqueue hands points to the scheduler as memory allows, and returns those that
+// were not let in.
+func (e *engine) enqueue(door admission, r *Result, points []*point) ([]*point, error) {
+	for len(points) > 0 {
+		n, err := e.buffer.take(door, r.project, len(points), func(i int) int { return int(points[i].memory) })
+		if err != nil {
+			return points, err
+		}
+		// The copy lets a large Write's early points go before its late ones are in.
+		admitted := slices.Clone(points[:n])
+		clear(points[:n])
+		points = points[n:]
+		e.scheduler.post(func() { e.scheduler.enqueue(r, admitted) })
+	}
+	return nil, nil
+}
+
+func turnedAway(err error) *cause {
+	switch {
+	case errors.Is(err, ErrClosed):
+		return ownCause(rule.WriterClosed, "the writer was closed before it took the point", nil)
+	case errors.Is(err, errSpool):
+		return ownCause(rule.SpoolLost, err.Error(), nil)
+	case errors.Is(err, ErrBufferFull):
+		return ownCause(rule.BufferFull, "the writer had no room for the point", nil)
+	}
+	return ownCause(rule.BufferFull, "the writer had no room for the point in time: "+err.Error(), nil)
+}
+
+func (e *engine) flush(ctx context.Context) error {
+	pending := e.ledger.pending()
+	if len(pending) == 0 {
+		return nil
+	}
+	e.scheduler.post(func() { e.scheduler.hurry(+1) })
+	defer e.scheduler.post(func() { e.scheduler.hurry(-1) })
+	for _, r := range pending {
+		if _, err := r.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// close drains until ctx ends, then calls cancel, which must end the callers' context.
+func (e *engine) close(ctx context.Context, cancel context.CancelFunc) error {
+	e.ledger.refuseMore()
+	err := e.flush(ctx)
+	cancel()
+	aborted := make(chan struct{})
+	e.scheduler.post(func() {
+		e.scheduler.abort()
+		close(aborted)
+	})
+	<-aborted
+	for _, r := range e.ledger.pending() {
+		<-r.done
+	}
+	if e.spooler != nil {
+		err = errors.Join(err, e.spooler.close())
+	}
+	return errors.Join(err, e.ledger.close())
+}
+
+func (e *engine) stats() Stats {
+	stats := e.ledger.stats()
+	stats.BufferedPoints, stats.BufferedBytes = e.buffer.held()
+	if e.spooler != nil {
+		_, stats.SpoolBytes = e.spooler.disk.held()
+	}
+	return stats
+}

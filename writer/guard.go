@@ -1,0 +1,137 @@
+package writer
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+	"time"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"go.opentelemetry.io/otel/metric"
+	"google.golang.org/api/option"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/ratelimit"
+	"github.com/tsgate/tsgate/validate"
+)
+
+const (
+	createMethod        = "/google.monitoring.v3.MetricService/CreateTimeSeries"
+	createServiceMethod = "/google.monitoring.v3.MetricService/CreateServiceTimeSeries"
+)
+
+// GuardConfig configures a [Guard]. The zero value works. Fields that [Config] has
+// too mean the same.
+type GuardConfig struct {
+	// Validate configures the rules. Its Service is ignored: each call has its method.
+	Validate validate.Config
+	Repair   []validate.Rule
+	Retry    Retry
+	Quota    *ratelimit.Quota
+
+	// ReportOnly passes every call on untouched, and only reports the rules that it
+	// breaks, to the Logger and to OnFinding.
+	ReportOnly bool
+	// OnFinding, if set, is called with each finding when ReportOnly is set, on the
+	// goroutine of the call.
+	OnFinding func(validate.Finding)
+
+	OnLoss        func(Loss)
+	Logger        *slog.Logger
+	MeterProvider metric.MeterProvider
+}
+
+// Guard gives an existing client the writer's guarantees. It intercepts
+// CreateTimeSeries and CreateServiceTimeSeries, and within each call's deadline
+// checks, batches and retries its points. Other methods pass untouched.
+//
+// A call succeeds if no data was lost. Otherwise it fails as the service would: with
+// the service's own error if that befell every series, or else with a partial
+// failure and a CreateTimeSeriesSummary, in the indexes of the caller's request.
+//
+// A Guard is safe for concurrent use. It runs nothing between calls, so it has no Close.
+type Guard struct {
+	engine *engine
+	// observed is the history of a guard that only reports, and otherwise nil.
+	observed  *check.History
+	onFinding func(validate.Finding)
+}
+
+// NewGuard returns a Guard, or says what is wrong with cfg.
+func NewGuard(cfg GuardConfig) (*Guard, error) {
+	e, err := newEngine(Config{
+		Validate: cfg.Validate, Repair: cfg.Repair, Retry: cfg.Retry, Quota: cfg.Quota,
+		OnLoss: cfg.OnLoss, Logger: cfg.Logger, MeterProvider: cfg.MeterProvider,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("writer: %w", err)
+	}
+	g := &Guard{engine: e, onFinding: cfg.OnFinding}
+	if cfg.ReportOnly {
+		g.observed = e.checker.NewHistory(check.Observed)
+	}
+	return g, nil
+}
+
+// ClientOption returns the option that adds the guard to one of Google's gRPC clients.
+// Like any dial option, it has no effect beside option.WithGRPCConn.
+func (g *Guard) ClientOption() option.ClientOption { return option.WithGRPCDialOption(g.DialOption()) }
+
+// DialOption returns the option that adds the guard to a connection of your own.
+// Interceptors chained after it see each request's series as unknown fields.
+func (g *Guard) DialOption() grpc.DialOption { return grpc.WithChainUnaryInterceptor(g.intercept) }
+
+// Stats returns the guard's counts so far. One that only reports counts nothing.
+func (g *Guard) Stats() Stats { return g.engine.stats() }
+
+func (g *Guard) intercept(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, next grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+	req, ok := in.(*monitoringpb.CreateTimeSeriesRequest)
+	// A Writer's requests, whose series are unknown fields, are guarded already.
+	if !ok || method != createMethod && method != createServiceMethod || req == nil || len(req.TimeSeries) == 0 && len(req.ProtoReflect().GetUnknown()) > 0 {
+		return next(ctx, method, in, out, conn, opts...)
+	}
+	target := check.Target{Name: req.Name, Service: method == createServiceMethod}
+	if g.observed != nil {
+		g.observe(target, req)
+		return next(ctx, method, in, out, conn, opts...)
+	}
+
+	// One call may become several at once, which cannot share a place for their headers.
+	opts = slices.DeleteFunc(slices.Clone(opts), writesBack)
+	by := &caller{ctx: ctx, eager: true, invoke: func(ctx context.Context, req *monitoringpb.CreateTimeSeriesRequest, _ bool) error {
+		return next(ctx, method, req, &emptypb.Empty{}, conn, opts...)
+	}}
+	budget := writeOptions{maxElapsed: math.MaxInt64 / 2}
+	if deadline, ok := ctx.Deadline(); ok {
+		budget.maxElapsed = max(1, time.Until(deadline))
+	}
+	result, _ := g.engine.write(ctx, target, req, by, budget) // what was not taken in is in the report
+	select {
+	case <-result.done:
+	case <-ctx.Done():
+		g.engine.scheduler.post(func() { g.engine.scheduler.expire(result) })
+		<-result.done
+	}
+	return serviceError(req, result.report.Losses)
+}
+
+func writesBack(opt grpc.CallOption) bool {
+	switch opt.(type) {
+	case grpc.HeaderCallOption, grpc.TrailerCallOption, grpc.PeerCallOption:
+		return true
+	}
+	return false
+}
+
+func (g *Guard) observe(target check.Target, req *monitoringpb.CreateTimeSeriesRequest) {
+	for _, f := range g.observed.Begin(target).All(req) {
+		g.engine.ledger.log.note(pointsAtRisk, f.Rule, f.Message, 1)
+		if g.onFinding != nil {
+			g.onFinding(validate.Finding{Rule: validate.Rule(f.Rule), Severity: validate.Severity(f.Severity), Series: f.Series, Field: f.Field, Message: f.Message})
+		}
+	}
+}

@@ -1,0 +1,171 @@
+package writer
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/tsgate/tsgate/internal/lru"
+	"github.com/tsgate/tsgate/internal/reply"
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
+)
+
+const (
+	// A search may halve firstSplits times, and splitsPerSuccess more for each part
+	// that gets through. One culprit in 200 takes 8; a request of nothing but
+	// culprits stops at 65 calls instead of 399.
+	firstSplits      = 32
+	splitsPerSuccess = 4
+	// suspectAfter is how often a request must fail as INTERNAL to be halved.
+	suspectAfter = 3
+
+	// A culprit is rejected unsent for refusedFor. A series is then sent alone until
+	// suspectedFor is over, so that it may recover but cannot cost another search.
+	refusedFor   = time.Minute
+	suspectedFor = 30 * time.Minute
+	maxCulprits  = 10_000
+)
+
+// search is the hunt for what made the service refuse one whole request.
+type search struct{ splits, successes int }
+
+// saved notes that a part got through. Like progressed, it takes a nil search.
+func (h *search) saved() {
+	if h != nil {
+		h.successes++
+	}
+}
+
+func (h *search) progressed() bool { return h != nil && h.successes > 0 }
+
+// suspectsItsContent reports whether a request that keeps failing is worth halving.
+// A bare INTERNAL can hide a refusal of one series, which no retry will cure.
+func suspectsItsContent(c *call, failures, size int) bool {
+	return !c.reply.Partial && c.reply.Code == codes.Internal && failures >= suspectAfter && size > 1
+}
+
+// isolate saves what it can of a request that was refused whole, for good.
+func (s *scheduler) isolate(c *call, part *reply.Part, why *cause) {
+	blame := part.Rule.Rule().Culprit
+	var named, others []*point
+	for i, p := range c.points {
+		if slices.Contains(part.Series, i) || part.Series == nil && slices.Contains(part.Metrics, p.sample.Metric) {
+			named = append(named, p)
+		} else {
+			others = append(others, p)
+		}
+	}
+	reject := func(points []*point) {
+		for _, p := range points {
+			s.end(p.end(Rejected, why))
+		}
+	}
+
+	switch {
+	case blame == rule.TheCaller:
+		reject(c.points)
+		return
+	case len(c.points) == 1:
+		named, others = c.points, nil
+		fallthrough
+	case len(named) > 0 && (blame == rule.TheMetric || part.Series != nil):
+		for _, p := range named {
+			s.culprits.remember(p, blame, why, s.now)
+		}
+		reject(named)
+		for _, p := range others {
+			// The old replies that name one series do not say what became of the rest.
+			p.unsure = p.unsure || part.Series != nil
+		}
+		s.sendApart(c.lane, group{others, c.search})
+	case len(named) > 0 && len(others) > 0:
+		s.sendApart(c.lane, group{others, c.search})
+		s.sendApart(c.lane, group{named, c.search})
+	case !s.halve(c.lane, c.group):
+		reject(c.points)
+	}
+}
+
+// halve splits a group in two, unless its search has gone on long enough.
+func (s *scheduler) halve(l *lane, g group) bool {
+	if g.search == nil {
+		g.search = &search{}
+	}
+	if len(g.points) < 2 || g.search.splits >= firstSplits+splitsPerSuccess*g.search.successes {
+		return false
+	}
+	g.search.splits++
+	// Culprits often share a metric, and are found sooner together.
+	slices.SortStableFunc(g.points, func(a, b *point) int { return strings.Compare(a.sample.Metric, b.sample.Metric) })
+	middle := len(g.points) / 2
+	s.sendApart(l, group{g.points[:middle:middle], g.search})
+	s.sendApart(l, group{g.points[middle:], g.search})
+	return true
+}
+
+// sendApart sends a group again at once, if there is still time.
+func (s *scheduler) sendApart(l *lane, g group) {
+	for _, p := range g.points {
+		if s.closed(p) || p.result.expired {
+			s.abandon([]*point{p})
+		}
+	}
+	s.setApart(l, g)
+}
+
+// culprits remembers what the service has refused whole requests for.
+type culprits struct{ lru.Map[culprit, refusal] }
+
+// culprit is a project's metric, or a series.
+type culprit struct {
+	project, metric string
+	series          series.Key
+}
+
+type refusal struct {
+	cause *cause
+	at    time.Duration
+}
+
+func (c *culprits) remember(p *point, blame rule.Culprit, why *cause, now time.Duration) {
+	switch blame {
+	case rule.TheMetric:
+		c.Put(culprit{project: p.lane.project, metric: p.sample.Metric}, refusal{why, now})
+	case rule.TheSeries:
+		c.Put(culprit{series: p.sample.Key}, refusal{why, now})
+	case rule.ThePoint, rule.TheCaller:
+	}
+	c.Trim(maxCulprits)
+}
+
+// clearOfCulprits reports whether p may share a request. If not, it has rejected p or
+// set it apart.
+func (s *scheduler) clearOfCulprits(p *point) bool {
+	for {
+		oldest, r, found := s.culprits.Oldest()
+		if !found {
+			return true
+		}
+		if s.now-r.at < suspectedFor {
+			break
+		}
+		s.culprits.Delete(oldest)
+	}
+	ofMetric, metricRefused := s.culprits.Get(culprit{project: p.lane.project, metric: p.sample.Metric})
+	ofSeries, seriesRefused := s.culprits.Get(culprit{series: p.sample.Key})
+	switch {
+	case metricRefused && s.now-ofMetric.at < refusedFor:
+		s.end(p.end(Rejected, ofMetric.cause))
+	case seriesRefused && s.now-ofSeries.at < refusedFor:
+		s.end(p.end(Rejected, ofSeries.cause))
+	case seriesRefused && !p.alone:
+		p.alone = true
+		s.setApart(p.lane, group{points: []*point{p}, search: &search{}})
+	default:
+		return true
+	}
+	return false
+}

@@ -1,0 +1,78 @@
+package writer
+
+import (
+	"context"
+	"errors"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	rpccode "google.golang.org/genproto/googleapis/rpc/code"
+)
+
+// meters are the writer's own metrics. The zero value records nothing.
+//
+// Nothing here waits for the scheduler, so a reader may collect them and write
+// them through the writer that they describe.
+type meters struct {
+	points, retries metric.Int64Counter
+	duration        metric.Float64Histogram
+	registration    metric.Registration
+}
+
+func (m *meters) start(provider metric.MeterProvider, stats func() Stats) error {
+	if provider == nil {
+		return nil
+	}
+	meter := provider.Meter("github.com/tsgate/tsgate/writer")
+	points, err1 := meter.Int64Counter("tsgate.writer.points",
+		metric.WithUnit("{point}"), metric.WithDescription("Points that have ended, by state and rule."))
+	retries, err2 := meter.Int64Counter("tsgate.writer.retries",
+		metric.WithUnit("{request}"), metric.WithDescription("Calls that sent a point again."))
+	duration, err3 := meter.Float64Histogram("tsgate.writer.request.duration",
+		metric.WithUnit("s"), metric.WithDescription("How long calls took, by status code."),
+		metric.WithExplicitBucketBoundaries(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 30))
+	depth, err4 := meter.Int64ObservableGauge("tsgate.writer.queue.depth",
+		metric.WithUnit("{point}"), metric.WithDescription("Points that have not ended, in memory or in the spool."))
+	age, err5 := meter.Float64ObservableGauge("tsgate.writer.queue.age",
+		metric.WithUnit("s"), metric.WithDescription("Time since the oldest Write that is not done."))
+	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
+		return err
+	}
+	registration, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		now := stats()
+		o.ObserveInt64(depth, now.Pending())
+		o.ObserveFloat64(age, now.OldestPending.Seconds())
+		return nil
+	}, depth, age)
+	*m = meters{points, retries, duration, registration}
+	return err
+}
+
+func (m *meters) ended(n int, state State, why *cause) {
+	if m.points == nil {
+		return
+	}
+	attributes := []attribute.KeyValue{attribute.String("state", state.String())}
+	if why != nil {
+		attributes = append(attributes, attribute.String("rule", string(why.rule)))
+	}
+	m.points.Add(context.Background(), int64(n), metric.WithAttributes(attributes...))
+}
+
+func (m *meters) called(c *call) {
+	if m.duration == nil {
+		return
+	}
+	code := attribute.String("code", rpccode.Code(c.reply.Code).String())
+	m.duration.Record(context.Background(), c.took.Seconds(), metric.WithAttributes(code))
+	if c.retry {
+		m.retries.Add(context.Background(), 1)
+	}
+}
+
+func (m *meters) stop() error {
+	if m.registration == nil {
+		return nil
+	}
+	return m.registration.Unregister()
+}

@@ -1,0 +1,130 @@
+package writer
+
+import (
+	"context"
+	"time"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/grpc/codes"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/intake"
+	"github.com/tsgate/tsgate/internal/reply"
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
+)
+
+// pointOverhead is the memory that a waiting point takes beside its encoded bytes.
+const pointOverhead = 400
+
+// destination is a project and the method to write to it with.
+type destination struct {
+	project string
+	service bool
+}
+
+// caller makes the calls for some points. A Writer has one; a Guard has one for each
+// call that it intercepts, whose context and options apply to that call's points alone.
+type caller struct {
+	ctx    context.Context
+	invoke func(ctx context.Context, req *monitoringpb.CreateTimeSeriesRequest, service bool) error
+	// eager is set if someone is blocked until the points end, so they wait for no others.
+	eager bool
+}
+
+// stage is where a point is on its way.
+type stage uint8
+
+const (
+	// waiting covers waiting for the series' turn, for a request and for a retry.
+	waiting stage = iota
+	// held is a too-soon point that repair keeps in case it is the series' last.
+	held
+	inFlight
+	ended
+)
+
+// point is one point, encoded once, in Write. Those bytes are the snapshot of the
+// caller's message, each attempt's payload and the spool's record.
+type point struct {
+	sample  check.Sample
+	encoded series.Encoded
+	at      intake.Position
+	result  *Result
+	// memory and disk are what the point was charged, and so what it gives back.
+	memory, disk int32
+	// record and ordinal are its place in the spool, if record is not 0.
+	record  uint64
+	ordinal int32
+	// followed is set if the same Write has a later point of the series.
+	followed bool
+	// unsure is set once a call may have stored the point.
+	unsure bool
+
+	// The rest belongs to the scheduler.
+	stage stage
+	// Each is set once the point has been: sent, warned about, set apart as a suspect.
+	sent, warned, alone bool
+	failures            int32
+	lane                *lane
+	prev, next          *point
+	// Times are since the scheduler began.
+	queuedAt, readyAt, failedAt time.Duration
+	lastFailure                 *cause
+}
+
+func (p *point) Sample() *check.Sample     { return &p.sample }
+func (p *point) Position() intake.Position { return p.at }
+
+// cause is why a point was not written.
+type cause struct {
+	rule    rule.ID
+	message string
+	// code and text are how the service put it, or would have.
+	code codes.Code
+	text string
+	// err is the service's own error, if it refused a whole request.
+	err error
+	// refused is a copy of a point that was refused before it was encoded.
+	refused   *monitoringpb.TimeSeries
+	redundant bool
+}
+
+func causeOf(f *check.Finding) *cause {
+	return &cause{rule: f.Rule, message: f.Message, code: f.Reply.Code, text: f.Reply.Text}
+}
+
+// ownCause is one of the writer's own reasons. If the point had failed before, an
+// exporter that is told of this should see that failure.
+func ownCause(id rule.ID, message string, last *cause) *cause {
+	if last == nil {
+		return &cause{rule: id, message: message, code: id.Rule().Code, text: reply.Wording(id, "")}
+	}
+	return &cause{rule: id, message: message + "; the last failure was " + last.message, code: last.code, text: last.text, err: last.err}
+}
+
+// ending is a point's final state. Its cause is nil if it is Written or Spooled.
+type ending struct {
+	*point
+	state State
+	cause *cause
+}
+
+// end never calls a point unstored that may have been stored.
+func (p *point) end(state State, why *cause) ending {
+	if p.unsure && (state == Rejected || state == Dropped) {
+		state = Unknown
+	}
+	return ending{p, state, why}
+}
+
+// endBy ends a point for a decision other than to send it.
+func (p *point) endBy(d intake.Decision) ending {
+	why := causeOf(d.Why)
+	why.message = p.sample.Metric + ": " + why.message
+	why.redundant = d.Fate == intake.Redundant
+	if d.Fate == intake.Refused {
+		return p.end(Rejected, why)
+	}
+	return p.end(Dropped, why)
+}

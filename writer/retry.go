@@ -1,0 +1,82 @@
+package writer
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/tsgate/tsgate/internal/reply"
+)
+
+// longestRetryInfo bounds the wait that a server can ask for.
+const longestRetryInfo = time.Hour
+
+// Retry configures truncated exponential backoff. The zero value follows Google's
+// guide, and outlasts a per-minute quota. A wait that the server asks for through
+// RetryInfo is honoured if it is longer.
+type Retry struct {
+	// InitialDelay is the wait after the first failure. The default is 1 second.
+	InitialDelay time.Duration
+	// MaxDelay is the longest wait. The default is 32 seconds.
+	MaxDelay time.Duration
+	// Multiplier is how much each wait exceeds the one before. The default is 2.
+	Multiplier float64
+	// Jitter is the largest fraction that is added to a wait at random. The default
+	// is 0.25, and a negative value means none.
+	Jitter float64
+
+	// MaxAttempts is the most calls that may fail for a passing cause before the
+	// writer gives up on a point. The default is no limit.
+	MaxAttempts int
+	// MaxElapsed is how long a point, or its project as a whole, may keep failing.
+	// The writer gives up when a call begun after that time fails too. The default is
+	// 5 minutes, or with a spool, until the point is too old to be written.
+	MaxElapsed time.Duration
+
+	// Codes, if not nil, are the status codes to retry. The default is UNAVAILABLE,
+	// INTERNAL, DEADLINE_EXCEEDED, ABORTED and RESOURCE_EXHAUSTED. The last stands for
+	// per-minute quotas only, never for those on cardinality or descriptors.
+	Codes []codes.Code
+}
+
+func (r Retry) withDefaults() (Retry, error) {
+	r.InitialDelay = cmp.Or(r.InitialDelay, min(time.Second, cmp.Or(r.MaxDelay, time.Second)))
+	r.MaxDelay = cmp.Or(r.MaxDelay, max(32*time.Second, r.InitialDelay))
+	r.Multiplier = cmp.Or(r.Multiplier, 2)
+	r.Jitter = max(0, cmp.Or(r.Jitter, 0.25))
+	r.MaxElapsed = cmp.Or(r.MaxElapsed, 5*time.Minute)
+	r.Codes = slices.Clone(r.Codes)
+	switch {
+	case r.InitialDelay < 0 || r.MaxDelay < r.InitialDelay:
+		return r, errors.New("the Retry.InitialDelay must be positive, and no longer than MaxDelay")
+	case r.MaxAttempts < 0 || r.MaxElapsed < 0:
+		return r, errors.New("the Retry.MaxAttempts and MaxElapsed must not be negative")
+	case r.Multiplier >= 1 && r.Jitter <= 1:
+		return r, nil
+	}
+	return r, errors.New("the Retry.Multiplier must be at least 1, and Jitter at most 1")
+}
+
+// delay returns the wait after the given number of failures. Jitter included, it is
+// between InitialDelay and MaxDelay. gax.Backoff draws from zero instead, which
+// would retry sooner than the guide asks.
+func (r *Retry) delay(failures int) time.Duration {
+	first, longest := float64(r.InitialDelay), float64(r.MaxDelay)
+	high := min(first*math.Pow(r.Multiplier, float64(failures-1))*(1+r.Jitter), longest)
+	low := max(high/(1+r.Jitter), first)
+	return time.Duration(math.Round(low + (high-low)*rand.Float64()))
+}
+
+// retries reports whether a part of a reply, which failed with code, is to be retried.
+func (r *Retry) retries(part *reply.Part, code codes.Code) bool {
+	if r.Codes == nil {
+		return part.Retryable
+	}
+	textDecides := reply.Transient(code) || code == codes.ResourceExhausted
+	return slices.Contains(r.Codes, code) && (part.Retryable || !textDecides)
+}

@@ -1,0 +1,204 @@
+package writer
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"google.golang.org/genproto/googleapis/api/metric"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/intake"
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/internal/spool"
+)
+
+const (
+	// A record is read back whole, outside the buffer's bound, so it is kept small.
+	recordPoints = 200
+	recordBytes  = 1 << 20
+	// commitPoints bounds one transaction, which is built in memory.
+	commitPoints = 50_000
+)
+
+var errSpool = errors.New("writer: the spool failed")
+
+// spooler puts points on disk, and feeds them to the scheduler as memory allows.
+//
+// Every point takes that way, even when there is room for it at once. So there is
+// one order, that of the records, and nothing can overtake what is spilled.
+type spooler struct {
+	*engine
+	spool *spool.Spool
+	disk  *buffer
+
+	mu sync.Mutex
+	// backlogs holds each project's records that have not been read. A project is here
+	// while its feeder runs, so one that is stuck holds up no other.
+	backlogs map[string]*fifo[record]
+	feeders  sync.WaitGroup
+}
+
+type record struct {
+	spool.Header
+	result *Result
+}
+
+func (e *engine) openSpool(by *caller) error {
+	store, headers, err := spool.Open(e.cfg.SpoolDir)
+	if err != nil {
+		return err
+	}
+	s := &spooler{engine: e, spool: store, disk: newBuffer(math.MaxInt, e.cfg.MaxSpoolBytes), backlogs: map[string]*fifo[record]{}}
+	e.spooler = s
+	for _, h := range headers {
+		r := &Result{destination: destination{h.Project, h.Service}, name: "projects/" + h.Project, caller: by, began: time.Now(), inherited: true}
+		e.ledger.open(r, h.Points, nil)
+		s.disk.adjust(h.Project, h.Points, h.Bytes)
+		s.queue(record{h, r})
+	}
+	return nil
+}
+
+// store appends points to the spool as its size allows, and returns those that it could not.
+func (s *spooler) store(door admission, r *Result, points []*point) ([]*point, error) {
+	for len(points) > 0 {
+		records, sizes := entriesOf(points[:min(len(points), commitPoints)])
+		n, err := s.disk.take(door, r.project, len(sizes), func(i int) int { return sizes[i] })
+		if err != nil {
+			return points, err
+		}
+		if n < len(sizes) {
+			records, sizes = entriesOf(points[:n])
+		}
+		headers, err := s.spool.Append(r.project, r.service, records)
+		if err != nil {
+			for _, size := range sizes {
+				s.disk.adjust(r.project, -1, -size)
+			}
+			return points, fmt.Errorf("%w: %w", errSpool, err)
+		}
+		for _, h := range headers {
+			s.queue(record{h, r})
+		}
+		points = points[n:]
+	}
+	return nil, nil
+}
+
+// entriesOf cuts points into records, and returns each point's size on disk.
+func entriesOf(points []*point) (records [][]spool.Entry, sizes []int) {
+	var entries []spool.Entry
+	bytes := 0
+	for i, p := range points {
+		if entries == nil {
+			entries = make([]spool.Entry, 0, min(recordPoints, len(points)-i))
+		}
+		e := p.entry(len(entries))
+		entries, sizes, bytes = append(entries, e), append(sizes, e.Size()), bytes+e.Size()
+		if len(entries) == cap(entries) || bytes >= recordBytes {
+			records, entries, bytes = append(records, entries), nil, 0
+		}
+	}
+	return records, sizes
+}
+
+func (s *spooler) queue(rec record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	backlog := s.backlogs[rec.Project]
+	if backlog == nil {
+		backlog = new(fifo[record])
+		s.backlogs[rec.Project] = backlog
+		s.feeders.Go(func() {
+			for next, ok := s.dequeue(rec.Project); ok; next, ok = s.dequeue(rec.Project) {
+				s.feed(next)
+			}
+		})
+	}
+	backlog.push(rec)
+}
+
+func (s *spooler) dequeue(project string) (record, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if backlog := s.backlogs[project]; len(*backlog) > 0 {
+		return backlog.pop(), true
+	}
+	delete(s.backlogs, project)
+	return record{}, false
+}
+
+// feed hands one record to the scheduler. Once the writer has given up, what is not
+// yet in memory simply stays on disk.
+func (s *spooler) feed(rec record) {
+	r := rec.result
+	if r.caller.ctx.Err() != nil {
+		s.ledger.settle(r, rec.Points, Spooled, nil, nil)
+		return
+	}
+	entries, err := s.spool.Read(rec.ID)
+	if err != nil || len(entries) != rec.Points {
+		s.spool.Discard(rec.ID)
+		s.disk.adjust(rec.Project, -rec.Points, -rec.Bytes)
+		why := ownCause(rule.SpoolLost, "a record in the spool is damaged", nil)
+		s.ledger.settle(r, rec.Points, Unknown, why, func(int) *point { return &point{at: intake.Position{Series: -1, Point: -1}} })
+		return
+	}
+	points := make([]*point, len(entries))
+	for i := range entries {
+		points[i] = pointOf(&entries[i], rec)
+	}
+	left, _ := s.enqueue(admission{ctx: r.caller.ctx}, r, points)
+	s.ledger.recordAll(r, left, Spooled, nil)
+}
+
+// settle removes ended points from the spool, but for those that are to stay.
+func (s *spooler) settle(r *Result, endings []ending) {
+	var freed load
+	for _, e := range endings {
+		if e.state != Spooled {
+			s.spool.Settle(e.record, int(e.ordinal))
+			freed = freed.plus(1, int(e.disk))
+		} else if e.unsure {
+			s.spool.MarkUnsure(e.record, int(e.ordinal))
+		}
+	}
+	s.disk.adjust(r.project, -freed.points, -freed.bytes)
+}
+
+func (s *spooler) close() error {
+	s.feeders.Wait()
+	if err := s.spool.Close(); err != nil {
+		return fmt.Errorf("%w: %w", errSpool, err)
+	}
+	return nil
+}
+
+func (p *point) entry(ordinal int) spool.Entry {
+	s := &p.sample
+	return spool.Entry{
+		Ordinal: ordinal, Series: p.at.Series, Point: p.at.Point, Head: p.encoded.Head, Body: p.encoded.Body,
+		KeyHi: s.Key.Hi, KeyLo: s.Key.Lo, Metric: s.Metric, Labels: s.Labels, Resource: s.Resource, Digest: s.Digest,
+		Start: s.Start, End: s.End, Kind: int32(s.Kind), ValueType: int32(s.ValueType), Anonymous: s.Anonymous,
+		Followed: p.followed,
+	}
+}
+
+func pointOf(e *spool.Entry, rec record) *point {
+	return &point{
+		sample: check.Sample{
+			Key: series.Key{Hi: e.KeyHi, Lo: e.KeyLo}, Metric: e.Metric, Labels: e.Labels, Resource: e.Resource, Digest: e.Digest,
+			Start: e.Start, End: e.End, Kind: metric.MetricDescriptor_MetricKind(e.Kind), ValueType: metric.MetricDescriptor_ValueType(e.ValueType),
+			Domain: rule.DomainOf(e.Metric), Anonymous: e.Anonymous,
+		},
+		encoded: series.Encoded{Head: e.Head, Body: e.Body},
+		at:      intake.Position{Series: e.Series, Point: e.Point},
+		result:  rec.result, record: rec.ID, ordinal: int32(e.Ordinal), followed: e.Followed, unsure: e.Unsure,
+		// What was read back shares nothing, so its metric's type and keys count again.
+		memory: int32(2*len(e.Head) + len(e.Body) + pointOverhead), disk: int32(e.Size()),
+	}
+}
