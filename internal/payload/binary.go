@@ -50,7 +50,6 @@ func readBinary(in *window, out *assembler) {
 
 // frame loads the request's field that lies from bytes past the cursor, and returns the bounds of its body.
 func frame(in *window, from int) (number protowire.Number, start, end int, problem string) {
-	const cut = "the file ends in the middle of a field; it may have been cut short"
 	header := in.ahead(from + 1 + binary.MaxVarintLen64)[from:]
 	number, typ, tagSize := protowire.ConsumeTag(header)
 	if tagSize < 0 || typ != protowire.BytesType || number != seriesNumber && number != nameNumber {
@@ -59,14 +58,14 @@ func frame(in *window, from int) (number protowire.Number, start, end int, probl
 	size, lengthSize := protowire.ConsumeVarint(header[tagSize:])
 	switch {
 	case lengthSize < 0:
-		return number, 0, 0, cut
+		return number, 0, 0, cutShort
 	case size > maxSeriesBytes:
 		return number, 0, 0, errTooLarge.Error() + "; the rest of the file was not read"
 	}
 	start = from + tagSize + lengthSize
 	end = start + int(size)
 	if len(in.ahead(end)) < end {
-		return number, 0, 0, cut
+		return number, 0, 0, cutShort
 	}
 	return number, start, end, ""
 }

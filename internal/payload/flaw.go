@@ -15,7 +15,9 @@ type flaw struct {
 	message string
 }
 
-// Messages that all formats share.
+const cutShort = "the file ends in the middle of a value; it may have been cut short"
+
+// Messages about limits, which all formats share.
 var (
 	errTooLarge = contentError(fmt.Sprintf("the value is over %d MiB, which is the limit for one series", maxSeriesBytes>>20))
 	tooDeep     = fmt.Sprintf("values are nested more than %d deep, which is the limit", maxDepth)

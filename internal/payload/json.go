@@ -1,9 +1,6 @@
 package payload
 
-import (
-	"fmt"
-	"strconv"
-)
+import "fmt"
 
 // A jsonReader walks what surrounds the series: streams, arrays, requests and
 // the fixture wrapper. It does so by hand, because these may be of any size and
@@ -20,6 +17,8 @@ type jsonReader struct {
 	topLine int
 	// enclosure is the form that holds the current request, if REST would not take it.
 	enclosure string
+	// inList is set among the series of a request, as opposed to in one that stands alone.
+	inList bool
 	// landed is the landmark at which the reader last found its place again.
 	landed landmark
 	// gap is where the last run of white space began.
@@ -31,7 +30,7 @@ func readJSON(in *window, out *assembler) {
 	lost := false
 	for !out.stopped {
 		c := r.next()
-		r.topLine, r.enclosure = in.here().Line, ""
+		r.topLine, r.enclosure, r.inList = in.here().Line, "", false
 		switch {
 		case c == endOfInput:
 			return
@@ -53,19 +52,6 @@ func readJSON(in *window, out *assembler) {
 
 const byteOrderMark = "\ufeff"
 
-func isSpace(c int) bool { return c == ' ' || c == '\n' || c == '\r' || c == '\t' }
-
-// next moves the cursor over white space, and returns the byte there.
-func (r *jsonReader) next() int {
-	if isSpace(r.in.at(0)) {
-		r.gap = r.in.here()
-	}
-	for isSpace(r.in.at(0)) {
-		r.in.advance(1)
-	}
-	return r.in.at(0)
-}
-
 // classify tells the shape of the object at the cursor by its first telling key.
 func (r *jsonReader) classify(otherwise *shape) *shape {
 	if s := r.shapeByFirstKey(); s != nil {
@@ -75,8 +61,12 @@ func (r *jsonReader) classify(otherwise *shape) *shape {
 	d.start(r.in, 0)
 	d.source.limit = blockSize
 	for d.open('{', "an object"); d.more(); d.skip() {
-		if s := shapeByKey(string(bare(d.raw()))); s != nil {
+		key := string(bare(d.raw()))
+		if s := shapeByKey(key); s != nil {
 			return s
+		}
+		if key == "unit" {
+			otherwise = seriesShape
 		}
 	}
 	return otherwise
@@ -106,7 +96,7 @@ func (r *jsonReader) object(s *shape, service bool, depth int) bool {
 // array reads an array of requests, or of series, which make one request.
 func (r *jsonReader) array(service bool, depth int) bool {
 	if depth == maxDepth {
-		return r.lose(tooDeep)
+		return r.lose(r.in.here(), tooDeep)
 	}
 	if r.enclosure == "" {
 		r.enclosure = "an array of requests"
@@ -128,7 +118,7 @@ func (r *jsonReader) array(service bool, depth int) bool {
 			r.out.end()
 			return r.array(service, depth+1)
 		case s == seriesShape:
-			if !r.out.inRequest() {
+			if r.inList = true; !r.out.inRequest() {
 				begin()
 			}
 			return r.out.makeRoom(func() string { return "" }) && r.series() || r.landed == nextSeries
@@ -147,116 +137,9 @@ func (r *jsonReader) array(service bool, depth int) bool {
 	return ok
 }
 
-// entries calls entry at the start of each entry of the array at the cursor.
-// entry may return true from a landmark, if that is the array's next entry.
-func (r *jsonReader) entries(entry func(first int) bool) bool {
-	r.in.advance(1)
-	if r.next() == ']' {
-		r.in.advance(1)
-		return true
-	}
-	for {
-		r.landed = none
-		c := r.next()
-		if c == endOfInput {
-			return r.expected("a value")
-		}
-		if !entry(c) || r.out.stopped {
-			return false
-		}
-		if r.landed != none {
-			continue
-		}
-		if more, ok := r.separator(']'); !more && (ok || r.landed != nextSeries || !r.out.inRequest()) {
-			return ok
-		}
-	}
-}
-
-// separator reads what follows an entry or member: a comma, or the closing bracket.
-func (r *jsonReader) separator(closing int) (more, ok bool) {
-	switch c := r.next(); {
-	case c == closing:
-		r.in.advance(1)
-		return false, true
-	case c == ',':
-		comma := r.in.here()
-		r.in.advance(1)
-		if r.next() != closing {
-			return true, true
-		}
-		r.out.fault(comma, "", "malformed JSON: JSON allows no trailing comma")
-		r.in.advance(1)
-		return false, true
-	case c == '"' && closing == '}', c == '{' && closing == ']' && !r.atNextRecord():
-		r.out.fault(r.in.here(), "", "malformed JSON: a comma is missing before this value")
-		return true, true
-	}
-	return false, r.expected(fmt.Sprintf("',' or '%c'", closing))
-}
-
-// members calls member at the value of each member of the object at the cursor
-// that is a field of s, is not null and is not a repeat.
-func (r *jsonReader) members(s *shape, member func(name string, key place) bool) bool {
-	r.in.advance(1)
-	if r.next() == '}' {
-		r.in.advance(1)
-		return true
-	}
-	var seen uint
-	for {
-		if r.next() != '"' {
-			return r.expected("a field name in double quotes")
-		}
-		r.dec.start(r.in, 0)
-		key := r.dec.string()
-		if r.dec.flaw != nil {
-			r.out.fault(r.in.here().plus(r.dec.flaw.offset), "", r.dec.flaw.message)
-			return r.resume()
-		}
-		at := r.in.here()
-		r.in.advance(r.dec.offset())
-		if r.next() != ':' {
-			return r.expected("':'")
-		}
-		r.in.advance(1)
-		if r.next() == endOfInput || r.atNextRecord() {
-			return r.expected("a value")
-		}
-		if !r.member(s, key, at, &seen, member) {
-			return false
-		}
-		if more, ok := r.separator('}'); !more {
-			return ok
-		}
-	}
-}
-
-func (r *jsonReader) member(s *shape, key string, at place, seen *uint, read func(string, place) bool) bool {
-	i := s.find(key)
-	switch {
-	case i < 0:
-		r.out.fault(at, "", s.unknown(key))
-		// The series under a misspelt key are still read, so that they are checked and counted.
-		if s == requestShape && r.in.at(0) == '[' && nearMiss(key, []string{"timeSeries"}) != "" {
-			return read("time_series", at)
-		}
-		return r.skipValue()
-	case *seen&(1<<i) != 0:
-		r.out.fault(at, s.names[i], "field "+quote(key)+" is given twice")
-		if s.names[i] == "name" {
-			return r.skipValue()
-		}
-	}
-	*seen |= 1 << i
-	if r.in.has(0, "null") {
-		return r.skipValue()
-	}
-	return read(s.names[i], at)
-}
-
 func (r *jsonReader) request(service bool) bool {
 	r.out.begin(service)
+	r.inList = false
 	if r.enclosure != "" {
 		r.out.warnForm(r.in.here(), r.enclosure)
 	}
@@ -285,8 +168,9 @@ func (r *jsonReader) seriesList() bool {
 		r.dec.open('[', "an array")
 		return r.finishValue("time_series")
 	}
+	r.inList = true
 	return r.entries(func(int) bool {
-		if r.atNextRecord() && r.shapeByFirstKey() != seriesShape || r.atMember() {
+		if r.atNextRecord() || r.atMember() {
 			return r.expected("a series or ']'") || r.landed == nextSeries
 		}
 		return r.out.makeRoom(r.findName) && r.series() || r.landed == nextSeries
@@ -329,8 +213,8 @@ func (r *jsonReader) record(key place) bool {
 	switch {
 	case d.flaw != nil:
 	case version > recordVersion:
-		r.out.fault(key, "tsgate.version", "this record has version "+strconv.FormatInt(version, 10)+
-			", and this release reads up to version "+strconv.Itoa(recordVersion)+"; upgrade tsgate")
+		r.out.fault(key, "tsgate.version", fmt.Sprintf(
+			"this record has version %d, and this release reads up to version %d; upgrade tsgate", version, recordVersion))
 	case service && !r.out.chunk.First:
 		r.out.fault(key, "tsgate.service", `"tsgate" must come before the series`)
 	case service:
@@ -359,28 +243,5 @@ func (r *jsonReader) wrapper(depth int) bool {
 	if ok && r.out.requests == requests {
 		r.out.fault(start, "", "the fixture holds no request to write time series")
 	}
-	return ok
-}
-
-func (r *jsonReader) startField(name string) {
-	r.dec.start(r.in, 0)
-	r.dec.path = append(r.dec.path, step{name: name})
-}
-
-func (r *jsonReader) skipValue() bool {
-	r.dec.start(r.in, 0)
-	r.dec.skip()
-	return r.finishValue("")
-}
-
-// finishValue moves past the value that the decoder has read, and reports its flaw.
-func (r *jsonReader) finishValue(field string) bool {
-	if r.dec.flaw == nil {
-		r.in.advance(r.dec.offset())
-		return true
-	}
-	at := r.in.here()
-	f, _, ok := r.passFlawed()
-	r.out.fault(at.plus(f.offset), field, f.message)
 	return ok
 }

@@ -12,7 +12,8 @@ import (
 type landmark int
 
 const (
-	none landmark = iota
+	none      landmark = iota
+	seriesKey          // "timeSeries", in a request whose series are still to come
 	nextSeries
 	nextRequest // of an array
 	nextRecord  // a top-level value, or the end of the input
@@ -46,7 +47,7 @@ func (r *jsonReader) atNextRecord() bool {
 		return false
 	}
 	s := r.shapeByFirstKey()
-	return s != nil && s != seriesShape && r.in.here().Line == r.topLine+1 && r.enclosure == ""
+	return s != nil && (s != seriesShape || !r.inList) && r.gap.Line == r.topLine && r.enclosure == ""
 }
 
 // atMember reports whether the cursor is at a key, where a bracket too many or too few leaves it.
@@ -62,12 +63,15 @@ func (r *jsonReader) atMember() bool {
 // landmark classifies the cursor, given the last byte before it that is not a space.
 func (r *jsonReader) landmark(previous int) landmark {
 	c, startsLine := r.in.at(0), r.in.startsLine()
+	if c == '"' && !r.inList && r.out.inRequest() && (r.in.has(0, `"timeSeries"`) || r.in.has(0, `"time_series"`)) {
+		return seriesKey
+	}
 	if c != '{' && c != '[' || !startsLine && previous != ',' && previous != '}' {
 		return none
 	}
 	s := r.shapeByFirstKey()
 	switch {
-	case s == seriesShape && previous == ',' && r.out.inRequest():
+	case s == seriesShape && r.inList:
 		return nextSeries
 	case startsLine && r.in.here().Line == r.topLine+1:
 		return nextRecord
@@ -169,17 +173,11 @@ func (r *jsonReader) passFlawed() (f *flaw, points int, ok bool) {
 	return f, p.points, p.whole
 }
 
-// resume moves to the next landmark, which may be at the cursor.
-func (r *jsonReader) resume() bool {
-	if r.landed = nextRecord; !r.atNextRecord() {
-		r.pass(false)
-	}
+// lose reports damage, and moves to the next landmark.
+func (r *jsonReader) lose(at place, message string) bool {
+	r.out.fault(at, "", message)
+	r.pass(false)
 	return false
-}
-
-func (r *jsonReader) lose(message string) bool {
-	r.out.fault(r.in.here(), "", message)
-	return r.resume()
 }
 
 // expected reports that the cursor is not at what has to come next.
@@ -189,12 +187,13 @@ func (r *jsonReader) expected(what string) bool {
 		r.out.fault(r.gap, "", cutShort)
 	case r.in.at(0) == endOfInput:
 		r.out.fault(r.in.here(), "", cutShort)
-	case r.atNextRecord():
+	case r.in.startsLine() && r.gap.Line == r.topLine && (r.in.at(0) == '{' || r.in.at(0) == '['):
 		r.out.fault(r.gap, "", "malformed JSON: the line ends in the middle of a request; it may have been cut short")
 	default:
-		return r.lose("malformed JSON: expected " + what + ", found " + r.found())
+		return r.lose(r.in.here(), "malformed JSON: expected " + what + ", found " + r.found())
 	}
-	return r.resume()
+	r.landed = nextRecord
+	return false
 }
 
 func (r *jsonReader) found() string {
@@ -207,10 +206,7 @@ func (r *jsonReader) found() string {
 func (r *jsonReader) notJSON() {
 	message := "expected a JSON object or array, found " + r.found()
 	text := r.in.ahead(1)
-	text = text[:min(len(text), 64)]
 	switch {
-	case bytes.Count(text, []byte{0}) > len(text)/3:
-		message += "; if this is UTF-16, save it with a byte order mark, or as UTF-8"
 	case bytes.HasPrefix(text, []byte("name:")) || bytes.HasPrefix(text, []byte("time_series")) || bytes.HasPrefix(text, []byte("metric")):
 		message += "; if this is a text proto, use --input text"
 	case text[0] == 0x12 || text[0] == 0x1a:
@@ -219,7 +215,7 @@ func (r *jsonReader) notJSON() {
 		message += "; put the values in an array, or drop the commas between them"
 	}
 	r.out.fault(r.in.here(), "", message)
-	for r.in.advance(1); r.next() != endOfInput; r.in.advance(1) {
+	for r.in.advance(1); r.in.at(0) != endOfInput; r.in.advance(1) {
 		if c := r.in.at(0); r.in.startsLine() && (c == '{' || c == '[') || r.shapeByFirstKey() == requestShape {
 			return
 		}

@@ -20,7 +20,7 @@ import (
 // A filler sets random fields by reflection, so it also covers those that the API has yet to gain.
 type filler struct {
 	t      *rapid.T
-	finite bool // encoding/json has no NaN or infinity
+	finite bool // encoding/json has no NaN or infinity, and leaves out -0
 }
 
 func (f filler) fill(m protoreflect.Message, depth int) {
@@ -80,9 +80,9 @@ func (f filler) value(field protoreflect.FieldDescriptor, blank protoreflect.Val
 	case protoreflect.EnumKind:
 		return protoreflect.ValueOfEnum(protoreflect.EnumNumber(rapid.Int32Range(0, 8).Draw(f.t, "enum")))
 	case protoreflect.DoubleKind:
-		doubles := rapid.Float64()
+		doubles := rapid.Float64().Filter(func(x float64) bool { return x != 0 || !math.Signbit(x) })
 		if !f.finite {
-			doubles = rapid.OneOf(doubles, rapid.SampledFrom([]float64{math.NaN(), math.Inf(1), math.Inf(-1)}))
+			doubles = rapid.OneOf(doubles, rapid.SampledFrom([]float64{math.NaN(), math.Inf(1), math.Inf(-1), math.Copysign(0, -1)}))
 		}
 		return protoreflect.ValueOfFloat64(doubles.Draw(f.t, "double"))
 	}

@@ -1,0 +1,93 @@
+package payload
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/tsgate/tsgate/internal/fixture"
+)
+
+func requireRefusal(t *testing.T, chunks []*Chunk, want, message string) {
+	t.Helper()
+	require.Equal(t, want, sketch(chunks))
+	require.Contains(t, complaints(chunks)[0], message)
+}
+
+func TestNestingLimit(t *testing.T) {
+	nested := func(depth int) string { // the series, its metadata and its labels are three levels
+		return `{"metadata":{"systemLabels":{"a":` + strings.Repeat("[", depth-3) + strings.Repeat("]", depth-3) + `}}}`
+	}
+	assert.Equal(t, "[.]", sketch(read(t, JSON, request(nested(maxDepth)))))
+	requireRefusal(t, read(t, JSON, request(nested(maxDepth+1), good)), "[x.]", tooDeep)
+	requireRefusal(t, read(t, JSON, strings.Repeat("[", 100_000)), "!", tooDeep)
+	requireRefusal(t, read(t, JSON, `{"tsgate":{"a":`+strings.Repeat("[", 100_000)), "[!]", tooDeep)
+	requireRefusal(t, read(t, Text, "time_series {"+strings.Repeat("a {", 100_000)+goodText), "[x.]", tooDeep)
+
+	wrap := func(body []byte, numbers ...protowire.Number) []byte {
+		for _, n := range numbers {
+			body = protowire.AppendBytes(protowire.AppendTag(nil, n, protowire.BytesType), body)
+		}
+		return body
+	}
+	var value []byte
+	for range maxDepth {
+		value = wrap(value, 1, 6) // in a list, in a value
+	}
+	requireRefusal(t, read(t, Binary, string(wrap(value, 2, 1, 1, 7, seriesNumber))), "[x]", tooDeep)
+}
+
+func TestSizeLimits(t *testing.T) {
+	if testing.Short() {
+		t.Skip("reads over 100 MB")
+	}
+	huge := io.MultiReader(strings.NewReader(`{"timeSeries":[{"unit":"`),
+		bytes.NewReader(bytes.Repeat([]byte{'a'}, maxSeriesBytes)), strings.NewReader(`"},`+good+`]}`))
+	requireRefusal(t, collect(t, FromReader("input", huge), JSON), "[x.]", "over 64 MiB")
+	requireRefusal(t, read(t, Binary, string(protowire.AppendVarint([]byte{0x12}, maxSeriesBytes+1))), "[x]", "over 64 MiB")
+
+	counts := func(n int) string {
+		return `{"points":[{"value":{"distributionValue":{"bucketCounts":[` + strings.Repeat("0,", n-1) + `0]}}}]}`
+	}
+	requireRefusal(t, read(t, JSON, request(counts(maxEntries), counts(maxEntries+1))), "[.x]", tooMany)
+
+	padded := `{"unit":"` + strings.Repeat("a", 1<<20) + `"},`
+	late := read(t, JSON, `{"timeSeries":[`+strings.Repeat("{},", ChunkSize)+strings.Repeat(padded, maxNameDistance>>20)+`{}],"name":"a"}`)
+	require.Len(t, complaints(late), 1)
+	assert.Contains(t, complaints(late)[0], `the name "a" was not applied`)
+	assert.False(t, late[len(late)-1].Named)
+}
+
+func TestGzipFaults(t *testing.T) {
+	readPacked := func(data []byte) []*Chunk { return read(t, JSON, string(data)) }
+	requireRefusal(t, readPacked(gzipped(t, bytes.Repeat([]byte{' '}, 2*expansionGrace))), "!", "expands more than 500 times")
+
+	packed := gzipped(t, []byte(request(good)+"\n"))
+	requireRefusal(t, readPacked(packed[:len(packed)-4]), "[.]!", "damaged or cut short")
+	requireRefusal(t, readPacked(packed[:5]), "!", "damaged or cut short")
+	assert.Equal(t, "[.][.]", sketch(readPacked(append(packed, packed...))))
+}
+
+func TestFaultsOfOneChunkAreBounded(t *testing.T) {
+	chunks := read(t, JSON, `{"name":"a"`+strings.Repeat(`,"x":1`, 10*maxChunkFaults)+`}`)
+	assert.Len(t, complaints(chunks), maxChunkFaults)
+}
+
+func TestDocsStateTheLimits(t *testing.T) {
+	docs := string(readFile(t, fixture.Testdata("..", "docs", "input.md")))
+	for _, size := range []int{maxSeriesBytes, maxNameDistance, maxBinaryNameDistance, expansionGrace, maxDescriptorsBytes} {
+		assert.Contains(t, docs, fmt.Sprintf(" %d MiB", size>>20))
+	}
+	assert.Contains(t, docs, fmt.Sprintf(" %d levels", maxDepth))
+	assert.Contains(t, docs, fmt.Sprintf(" %d times", maxExpansion))
+	assert.Contains(t, strings.ReplaceAll(docs, ",", ""), fmt.Sprintf(" %d entries", maxEntries))
+	for extension := range formatByExtension {
+		assert.Contains(t, docs, "`"+extension+"`")
+	}
+}
