@@ -22,6 +22,8 @@ var version string
 func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newLintCommand(),
+		newExplainCommand(),
+		newStatsCommand(),
 		newRulesCommand(),
 	}
 }

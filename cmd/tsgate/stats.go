@@ -1,0 +1,87 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/stats"
+	"github.com/tsgate/tsgate/internal/terminal"
+)
+
+// statsFaultsShown is how many syntax faults stats prints. The report counts them all.
+const statsFaultsShown = 5
+
+type statsFlags struct {
+	input  inputFlags
+	format string
+	top    int
+}
+
+func newStatsCommand() *cobra.Command {
+	flags := statsFlags{format: "text"}
+	cmd := &cobra.Command{
+		Use:   "stats PATH...",
+		Short: "Measure cardinality, descriptors and request sizes",
+		Long: `Stats counts the series of each metric and resource against the cardinality
+limits, finds the labels with the most values and those that look like ids or
+timestamps, counts descriptors against their quota, and says how full the
+requests are. A PATH is a file, a folder, or - for standard input, and all of
+them are counted together.
+
+Exit status: 0 if all the input was counted, 1 if some could not be parsed, 2 if
+a PATH could not be read.`,
+		Example: `  tsgate stats capture.jsonl.gz
+  tsgate stats --top 50 --project my-project dumps/
+  tsgate stats --format json --top 0 capture.jsonl | jq '.labels.top[] | select(.looks_like)'`,
+		Args: needPaths,
+		RunE: flags.run,
+	}
+	flags.input.register(cmd)
+	choiceVar(cmd, &flags.format, "format", "the report's format", "text", "json")
+	cmd.Flags().IntVar(&flags.top, "top", 10, "show `N` rows of each table, or all if N is 0")
+	complete(cmd, "top", cobra.NoFileCompletions)
+	return cmd
+}
+
+func (f *statsFlags) run(cmd *cobra.Command, paths []string) error {
+	if f.top < 0 {
+		return usageErrorf("--top must be 0 or more")
+	}
+	sources, err := payload.Expand(paths, cmd.InOrStdin())
+	if err != nil {
+		return err
+	}
+	report, err := stats.Measure(cmd.Context(), sources, stats.Config{
+		Format: f.input.encoding(), Project: string(f.input.project), Top: f.top, OnFault: printFirstFaults(cmd.ErrOrStderr()),
+	})
+	if err != nil {
+		return err
+	}
+	write := report.WriteText
+	if f.format == "json" {
+		write = report.WriteJSON
+	}
+	if err := write(cmd.OutOrStdout()); err != nil {
+		return err
+	}
+	if report.Faults > 0 {
+		return exitFaults
+	}
+	return nil
+}
+
+func printFirstFaults(stderr io.Writer) func(string, payload.Fault) {
+	shown := 0
+	return func(where string, fault payload.Fault) {
+		if shown++; shown > statsFaultsShown {
+			return
+		}
+		if at := fault.Position; at.Line > 0 {
+			where = fmt.Sprintf("%s:%d:%d", where, at.Line, at.Column)
+		}
+		fmt.Fprintln(stderr, terminal.Escape(fmt.Sprintf("%s: error: %s (%s)", where, fault.Message, fault.Rule)))
+	}
+}
