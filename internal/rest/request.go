@@ -39,7 +39,7 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int, m proto.Message
 	case bytes.HasPrefix(body, []byte("\uFEFF")):
 		err = errors.New("the body starts with a byte order mark")
 	case !utf8.Valid(body):
-		return rule.InvalidUTF8, fmt.Errorf("%sA string field contains invalid UTF-8, at byte %d of the body", invalidPayload, firstInvalid(body))
+		return rule.InvalidUTF8, fmt.Errorf("a string field contains invalid UTF-8, at byte %d of the body", firstInvalid(body))
 	case len(body) > 0:
 		err = protojson.Unmarshal(body, m)
 	}
@@ -77,7 +77,11 @@ func firstInvalid(b []byte) int {
 }
 
 // bindQuery sets the fields that query parameters name, such as interval.endTime.
-func bindQuery(m protoreflect.Message, query url.Values) error {
+func bindQuery(m protoreflect.Message, rawQuery string) error {
+	query, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return status.Errorf(codes.InvalidArgument, "The URL's query is malformed: %v.", err)
+	}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		switch strings.TrimPrefix(name, "$") {
 		case "prettyPrint", "key", "access_token", "oauth_token", "quotaUser", ".xgafv":

@@ -80,7 +80,7 @@ func route[R any, Request interface {
 				return
 			}
 		}
-		if err := bindQuery(req.ProtoReflect(), r.URL.Query()); err != nil {
+		if err := bindQuery(req.ProtoReflect(), r.URL.RawQuery); err != nil {
 			cfg.refuse(w, r, rule.PayloadSyntax, status.Convert(err))
 			return
 		}
