@@ -22,8 +22,11 @@ var version string
 func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newLintCommand(),
+		newBatchCommand(),
+		newWriteCommand(),
 		newExplainCommand(),
 		newStatsCommand(),
+		newEmulateCommand(),
 		newRulesCommand(),
 	}
 }
