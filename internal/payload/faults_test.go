@@ -96,6 +96,7 @@ func TestFaultsAroundTheSeries(t *testing.T) {
 		{JSON, request(good) + ",\n" + line, "[.]![.]", "drop the commas"},
 		{JSON, "[1," + request(good) + "]", "![.]", "expected a request or a series, found the number 1"},
 		{JSON, "[" + request(`{"unit":"a}`) + "," + request(good) + "]", "[x][.]", "malformed JSON"},
+		{JSON, "```json\n" + line + "```", "![.]!", "remove the Markdown fence"},
 		{JSON, `name: "projects/p"`, "!", "use --input text"},
 		{JSON, "\x12\x00", "!", "use --input binary"},
 		{JSON, "{\x00\"\x00n\x00a\x00m\x00e\x00", "[!]", "UTF-16"},

@@ -55,10 +55,10 @@ func (d *decoder) fail(offset int, message string) {
 	}
 }
 
-// reject fails at the scalar that was just read.
+// reject fails at the value that was just read.
 func (d *decoder) reject(raw []byte, want string) {
 	if d.flaw == nil {
-		d.mismatch(d.offset()-len(raw), want, describeScalar(raw))
+		d.mismatch(d.offset()-len(raw), want, describe(raw))
 	}
 }
 
@@ -113,23 +113,29 @@ func (d *decoder) raw() []byte {
 
 // scalar is raw for a value that must be neither object nor array.
 func (d *decoder) scalar(want string) []byte {
-	switch d.peek() {
-	case 0:
-		return nil
-	case '{':
-		d.mismatch(d.nextOffset(), want, "an object")
-		return nil
-	case '[':
-		d.mismatch(d.nextOffset(), want, "an array")
+	if d.flaw != nil {
 		return nil
 	}
-	return d.raw()
+	raw := d.raw()
+	if raw != nil && (raw[0] == '{' || raw[0] == '[') {
+		d.reject(raw, want)
+		return nil
+	}
+	return raw
 }
 
 // open enters an object or array.
 func (d *decoder) open(kind jsontext.Kind, want string) bool {
-	if d.peek() != kind {
+	switch d.peek() {
+	case kind:
+	case '{': // which is not read, as it may be of any size
+		d.mismatch(d.nextOffset(), want, "an object")
+	case '[':
+		d.mismatch(d.nextOffset(), want, "an array")
+	default:
 		d.reject(d.scalar(want), want)
+	}
+	if d.flaw != nil {
 		return false
 	}
 	if d.tokens.StackDepth() >= maxDepth {

@@ -38,6 +38,8 @@ func syntaxHint(text []byte) string {
 		return "; JSON allows no comments"
 	case has("'", "\u201c", "\u201d", "\u2018"):
 		return "; JSON strings take straight double quotes"
+	case has("```"):
+		return "; remove the Markdown fence"
 	case has("NaN", "Infinity"):
 		return `; write "NaN", "Infinity" and "-Infinity" in quotes`
 	case has("True", "False", "None"):

@@ -190,7 +190,7 @@ func (r *jsonReader) expected(what string) bool {
 	case r.in.startsLine() && r.gap.Line == r.topLine && (r.in.at(0) == '{' || r.in.at(0) == '['):
 		r.out.fault(r.gap, "", "malformed JSON: the line ends in the middle of a request; it may have been cut short")
 	default:
-		return r.lose(r.in.here(), "malformed JSON: expected " + what + ", found " + r.found())
+		return r.lose(r.in.here(), "malformed JSON: expected "+what+", found "+r.found())
 	}
 	r.landed = nextRecord
 	return false

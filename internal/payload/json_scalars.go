@@ -8,13 +8,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/zeebo/xxh3"
-	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
 // An interner shares the strings that a file repeats, which is nearly all of
@@ -89,8 +87,12 @@ func bare(raw []byte) []byte {
 	return raw
 }
 
-func describeScalar(raw []byte) string {
+func describe(raw []byte) string {
 	switch jsontext.Value(raw).Kind() {
+	case '{':
+		return "an object"
+	case '[':
+		return "an array"
 	case '"':
 		return "the string " + quote(string(unquote(raw)))
 	case '0':
@@ -217,69 +219,4 @@ func (d *decoder) enum(values map[string]int32) int32 {
 
 func unknownEnum(word string, names []string) string {
 	return "unknown value " + quote(word) + "; " + suggest(word, names)
-}
-
-func (d *decoder) timestamp() *timestamppb.Timestamp {
-	const want = `an RFC 3339 time with a zone, such as "2026-05-11T12:00:00Z"`
-	if d.peek() == '{' {
-		return d.secondsAndNanos()
-	}
-	raw := d.scalar(want)
-	text := bare(raw)
-	var t time.Time
-	if t.UnmarshalText(text) != nil || !fitsNanoseconds(text) {
-		d.reject(raw, want)
-		return nil
-	}
-	stamp := timestamppb.New(t)
-	if !stamp.IsValid() {
-		d.reject(raw, "a time in the years 1 to 9999")
-	}
-	return stamp
-}
-
-// fitsNanoseconds reports whether the fraction of an RFC 3339 time has at most
-// nine digits. Package time drops the rest, and the service refuses them.
-func fitsNanoseconds(text []byte) bool {
-	fraction := text[min(len(text), len("2006-01-02T15:04:05.")):]
-	return len(fraction) <= 10 || len(fraction)-len(bytes.TrimLeft(fraction, "0123456789")) <= 9
-}
-
-// secondsAndNanos decodes a timestamp's own fields. Node.js programs write
-// Date.now()/1000 for the seconds; its fraction counts unless nanos is set too.
-func (d *decoder) secondsAndNanos() *timestamppb.Timestamp {
-	d.noteDialect(d.nextOffset(), "a timestamp given as seconds and nanos")
-	stamp := &timestamppb.Timestamp{}
-	var fraction int32
-	for name := range d.fields(timestampShape) {
-		switch {
-		case name == "nanos":
-			stamp.Nanos = d.int32()
-		case d.peek() == '{':
-			stamp.Seconds = d.long()
-		default:
-			stamp.Seconds, fraction = d.seconds()
-		}
-	}
-	if stamp.Nanos == 0 {
-		stamp.Nanos = fraction
-	}
-	return stamp
-}
-
-func (d *decoder) seconds() (whole int64, nanos int32) {
-	const want = "a number of seconds"
-	raw := d.scalar(want)
-	if n, err := strconv.ParseInt(string(bare(raw)), 10, 64); err == nil {
-		return n, 0
-	}
-	if exact, ok := parseExact(bare(raw)); ok {
-		seconds, rest := new(big.Int).DivMod(exact.Num(), exact.Denom(), new(big.Int))
-		if seconds.IsInt64() {
-			rest.Mul(rest, big.NewInt(int64(time.Second))).Quo(rest, exact.Denom())
-			return seconds.Int64(), int32(rest.Int64())
-		}
-	}
-	d.reject(raw, want)
-	return 0, 0
 }
