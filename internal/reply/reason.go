@@ -127,7 +127,7 @@ var (
 		`resource types|missing resource type|this api|aggregation window|distribution metric|which is [-+.\de]+|` +
 		`(?:resource label|unknown metric): \S+)$`)
 	// falseStop matches a dot inside a name or a number, and the marks of a cut.
-	falseStop = regexp.MustCompile(`(?i)(?:(?:metric:? |https?://)[a-z.]+|metric '[^']*|\.|(?:point is|\() ?[\w.:/-]+|field [\w.\[\]]+|\|\w+)\.$`)
+	falseStop = regexp.MustCompile(`(?i)(?:(?:metric:? |https?://)[a-z.]+|metric '[^']*|\.|point is \w+|field [\w.\[\]]+|\|\w+)\.$`)
 	// midSentence matches the brackets and echoes that more words always follow.
 	midSentence = regexp.MustCompile(`(?i)(?:end time \([^)]*\)|value of <>|bucket_counts\(\d+\)|field [\w.\[\]]+|[(\[]<>|resource \(<>\)|\(length \d+\))$`)
 )
@@ -135,7 +135,7 @@ var (
 // finished reports whether the reason ends as a whole one does.
 func (r reason) finished() bool {
 	tail := r.masked[max(0, len(r.masked)-600):]
-	if strings.Count(r.masked, "{") > strings.Count(r.masked, "}") {
+	if strings.Count(r.masked, "{") > strings.Count(r.masked, "}") || strings.Count(r.masked, "(") > strings.Count(r.masked, ")") {
 		return false
 	}
 	if strings.HasSuffix(tail, ".") {

@@ -1,0 +1,227 @@
+// Package explain finds the service's replies in logs and pasted errors, and
+// says what each cause cost and how to mend it.
+package explain
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/tsgate/tsgate/internal/reply"
+)
+
+// Limits on a log. Its length has none.
+const (
+	maxLine = 16 << 20
+	// maxDepth is how many times a message may have been quoted.
+	maxDepth = 8
+)
+
+// Found is a reply in a log.
+type Found struct {
+	reply.Reply
+	// Line is where the reply starts, from 1.
+	Line int
+	// Path names the log, if it is one of several files.
+	Path string
+}
+
+// Scan yields the replies in a log, in order and each once, however often its
+// wrapper repeats it. An error ends the sequence.
+func Scan(log io.Reader) iter.Seq2[Found, error] {
+	return func(yield func(Found, error) bool) {
+		lines := bufio.NewScanner(transform.NewReader(log, unicode.BOMOverride(transform.Nop)))
+		lines.Buffer(nil, maxLine)
+		var s scanner
+		drain := func() bool {
+			for _, d := range s.done {
+				if found, ok := d.found(); ok && !yield(found, nil) {
+					return false
+				}
+			}
+			s.done = nil
+			return true
+		}
+		for s.err == nil && lines.Scan() {
+			s.line(lines.Text())
+			if !drain() {
+				return
+			}
+		}
+		s.finish()
+		if !drain() {
+			return
+		}
+		switch err := lines.Err(); {
+		case s.err != nil:
+			yield(Found{}, s.err)
+		case errors.Is(err, bufio.ErrTooLong):
+			yield(Found{}, fmt.Errorf("line %d is longer than %d MiB", s.number+1, maxLine>>20))
+		case err != nil:
+			yield(Found{}, err)
+		}
+	}
+}
+
+// scanner reads a log as entries: a line, and the lines that go on from it, such
+// as a stack trace. A quoted string that may hold a reply is decoded and read as
+// a log in its turn, so no log format is parsed as such.
+type scanner struct {
+	entry
+	number   int    // of the current line
+	previous string // the line before it
+	entered  int    // how many quoted strings have been entered
+	onTopic  bool   // the current line speaks of metrics
+
+	nonBlank int    // how many lines hold anything
+	first    string // the first of them
+	drafted  bool   // some reply was drafted
+	err      error
+}
+
+// place is where a piece of text stands.
+type place struct {
+	depth  int
+	origin int // tells the quoted strings apart; 0 is the log itself
+	// lead is the text before the quoted string, which may give the code.
+	lead string
+}
+
+var colours = regexp.MustCompile("\x1b\\[[0-9;]*[mK]")
+
+func (s *scanner) line(text string) {
+	s.number++
+	if strings.Contains(text, "\x1b[") {
+		text = colours.ReplaceAllString(text, "")
+	}
+	if strings.TrimSpace(text) == "" {
+		s.open = nil
+		return
+	}
+	if s.nonBlank++; s.nonBlank == 1 {
+		s.first = text
+	}
+	if !s.extend(text) {
+		if !s.goesOn(text) {
+			s.close()
+			s.indent = indentOf(text)
+		}
+		if mayHoldReply(text) || announces(s.previous) {
+			s.onTopic = onTopic(text)
+			s.pieces(text, s.previous, place{})
+		} else {
+			s.note(text + "\n")
+		}
+	}
+	s.previous = text
+}
+
+// finish ends the log. A single line was offered as an error, so for once its
+// words need not be the service's own.
+func (s *scanner) finish() {
+	s.close()
+	if s.nonBlank == 1 && !s.drafted {
+		s.done = append(s.done, &draft{line: s.number, message: s.first, needsProof: true})
+	}
+}
+
+// block reads the text of a quoted string.
+func (s *scanner) block(text string, at place) {
+	if at.depth > maxDepth {
+		s.err = fmt.Errorf("line %d is quoted more than %d times over", s.number, maxDepth)
+		return
+	}
+	s.entered++
+	at.origin, s.open = s.entered, nil
+	previous := ""
+	for line := range strings.Lines(text) {
+		line = strings.TrimRight(line, "\r\n")
+		if !s.extend(line) {
+			s.pieces(line, previous, at)
+		}
+		previous, at.lead = line, ""
+	}
+}
+
+// pieces reads one line from left to right, as plain text and quoted strings.
+func (s *scanner) pieces(line, previous string, at place) {
+	s.open = nil
+	for from := 0; from < len(line); {
+		rest := line[from:]
+		quote := nextQuote(rest)
+		if start, ok := findStart(rest[:quote]); ok && (!start.vague || s.onTopic || at.depth == 0 && from == 0 && start.opensLine(rest)) {
+			from += s.message(rest, start, at.lead+leadOf(line, from+start.wrapper, previous), at)
+			continue
+		}
+		s.note(rest[:quote])
+		if quote == len(rest) {
+			break
+		}
+		lead := leadOf(line, from+quote, previous)
+		q := readQuoted(rest[quote:])
+		s.quoted(q, lead, at)
+		from += quote + len(q.source)
+	}
+	s.note("\n")
+}
+
+func (s *scanner) quoted(q quoted, lead string, at place) {
+	inner := place{depth: at.depth + 1, lead: lead}
+	switch {
+	case isMessageField(lead) && !hasWrapper(q.source):
+		s.entered++
+		s.add(&draft{line: s.number, message: q.text(), hint: codeIn(lead), origin: s.entered, needsProof: true}, lead)
+		s.drafted = true
+	case mayHoldReply(q.source) || strings.Contains(q.source, "point_count"):
+		s.block(q.text(), inner)
+	default:
+		s.note(q.source)
+	}
+	if q.closed {
+		s.open = nil
+	} else if s.open != nil && !q.raw {
+		s.open.quote = q.source[:1]
+	}
+}
+
+// message drafts the reply that starts in rest, and returns how much it read.
+func (s *scanner) message(rest string, start start, lead string, at place) int {
+	s.note(rest[:start.wrapper])
+	text := rest[start.message:]
+	n := messageLen(text)
+	if stillEscaped(text[:n], text[n:]) {
+		// The text was copied from inside a quoted string.
+		q := readQuoted(`"` + rest[start.wrapper:])
+		s.block(q.text(), place{depth: at.depth + 1, lead: lead})
+		return start.wrapper + len(q.source) - 1
+	}
+	d := &draft{line: s.number, message: text[:n], hint: start.hint, origin: at.origin, joinable: start.joinable, vague: start.vague}
+	if d.hint == (hint{}) {
+		d.hint = codeIn(lead)
+	}
+	s.add(d, lead)
+	s.drafted = true
+	if n < len(text) {
+		s.open = nil
+	}
+	return start.message + n
+}
+
+// leadOf returns the text that comes shortly before an offset in a line.
+func leadOf(line string, offset int, previous string) string {
+	const reach = 160
+	lead := line[max(0, offset-reach):offset]
+	if field := strings.TrimSpace(lead); strings.HasPrefix(field, `"message"`) || strings.HasPrefix(field, "details =") {
+		return previous[max(0, len(previous)-reach):] + "\n" + lead
+	}
+	return lead
+}
+
+func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }

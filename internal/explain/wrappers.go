@@ -1,0 +1,190 @@
+package explain
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"google.golang.org/genproto/googleapis/rpc/code"
+	"google.golang.org/grpc/codes"
+
+	"github.com/tsgate/tsgate/internal/reply"
+)
+
+// hint is what a wrapper shows of a reply's code. Either field may be zero.
+type hint struct {
+	code codes.Code
+	http int
+}
+
+// wrapper is what a client library prints before a message.
+type wrapper struct {
+	// gates are quick to look for, and one is in every match of pattern.
+	gates   []string
+	pattern *regexp.Regexp
+}
+
+const goWrapper = "rpc error: code"
+
+// Each pattern may capture a code's name, and an HTTP status or a code's number.
+var wrappers = []wrapper{
+	{[]string{goWrapper}, regexp.MustCompile(`rpc error: code = (?P<name>\w+) +desc = ?`)},
+	{[]string{"googleapi: "}, regexp.MustCompile(`googleapi: (?:Error|got HTTP response code) (?P<http>\d{3})(?: with body)?: ?`)},
+	{
+		[]string{"StatusRuntimeException: ", "StatusException: "},
+		regexp.MustCompile(`Status(?:Runtime)?Exception: (?P<name>[A-Z_]+)(?:: |$)`),
+	},
+	{
+		[]string{"api_core.exceptions."},
+		regexp.MustCompile(`api_core\.exceptions\.(?P<name>\w+): (?:(?P<http>\d{3})|None) (?:(?:POST|GET) https?://\S+: )?`),
+	},
+	{nodeGates(), regexp.MustCompile(`\b(?P<number>\d{1,2}) (?P<name>[A-Z_]{7,}): `)},
+}
+
+func nodeGates() []string {
+	var gates []string
+	for c := codes.Canceled; c <= codes.Unauthenticated; c++ {
+		gates = append(gates, strconv.Itoa(int(c))+" "+codeName(c)+": ")
+	}
+	return gates
+}
+
+// start is where a reply starts in a text.
+type start struct {
+	wrapper, message int // offsets, equal if there is no wrapper
+	hint             hint
+	joinable, vague  bool
+}
+
+// window bounds the search for a start, so that a line with many stays linear.
+const window = 4 << 10
+
+// findStart finds the first reply in plain text.
+func findStart(text string) (start, bool) {
+	for from := 0; from < len(text); from += window / 2 {
+		part := text[from:min(len(text), from+window)]
+		found, wrapped := findWrapper(part)
+		if at, own := reply.Locate(part); at >= 0 && (!wrapped || own && strings.Contains(part[:found.wrapper], reply.Preamble)) {
+			found, wrapped = start{wrapper: at, message: at, vague: !own}, true
+		}
+		// A start late in the window may be cut short, and is early in the next.
+		if last := from+window >= len(text); wrapped && (last || found.wrapper < window*3/4) {
+			found.wrapper += from
+			found.message += from
+			return found, true
+		} else if last {
+			break
+		}
+	}
+	return start{}, false
+}
+
+func findWrapper(text string) (first start, found bool) {
+	for _, w := range wrappers {
+		if !containsAny(text, w.gates) {
+			continue
+		}
+		m := w.pattern.FindStringSubmatchIndex(text)
+		if m == nil || found && first.wrapper < m[0] {
+			continue
+		}
+		group := func(name string) string {
+			if i := w.pattern.SubexpIndex(name); i >= 0 && m[2*i] >= 0 {
+				return text[m[2*i]:m[2*i+1]]
+			}
+			return ""
+		}
+		status, _ := strconv.Atoi(group("http")) // zero if there is none
+		first = start{wrapper: m[0], message: m[1], hint: hint{codeNamed(group("name")), status}}
+		first.joinable, found = strings.HasPrefix(text[m[0]:], goWrapper) || strings.HasPrefix(text[m[0]:], "googleapi"), true
+	}
+	return first, found
+}
+
+func hasWrapper(text string) bool {
+	for _, w := range wrappers {
+		if containsAny(text, w.gates) {
+			return true
+		}
+	}
+	return false
+}
+
+// opensLine reports whether the line is nothing but a message.
+func (s start) opensLine(line string) bool {
+	return strings.TrimSpace(line[:s.wrapper]) == "" && firstWord.MatchString(line)
+}
+
+// firstWord matches prose, and not a time, a level or a field.
+var firstWord = regexp.MustCompile(`^\s*(?:[A-Z]?[a-z][a-z\d]*|HTTP/2) `)
+
+// mayHoldReply is the quick test that most lines of a log fail.
+func mayHoldReply(text string) bool {
+	if hasWrapper(text) || announces(text) {
+		return true
+	}
+	at, _ := reply.Locate(text)
+	return at >= 0
+}
+
+// announces reports whether text may give a code for a message field after it.
+func announces(text string) bool {
+	return strings.Contains(text, `code"`) || strings.Contains(text, `code\`) || strings.Contains(text, "StatusCode.")
+}
+
+var topics = []string{"monitoring", "metric", "timeseries", "time series", "stackdriver", "googlecloud", "prometheus"}
+
+func onTopic(line string) bool { return containsAny(strings.ToLower(line), topics) }
+
+// messageField precedes the message in a REST body and in Python's RpcError.
+var messageField = regexp.MustCompile(`(?:"code" ?: ?[45]\d\d,\s*"message" ?:|StatusCode\.[A-Z_]+\s+details =) ?$`)
+
+func isMessageField(lead string) bool {
+	tail := lead[max(0, len(lead)-len(`"message" : `)):]
+	return (strings.Contains(tail, "message") || strings.Contains(tail, "details")) && messageField.MatchString(lead)
+}
+
+var (
+	nameInLead = regexp.MustCompile(`\b([A-Z][A-Za-z_]{6,})\W+(?:\w+\W+){0,2}$`)
+	httpInLead = regexp.MustCompile(`(?:^|[^\w.:])([45]\d\d)(?: |,\s*"message" ?: ?|: )$`)
+	codeInLead = regexp.MustCompile(`\bcode["']? ?[:=] ?(\d{1,2}),?\s*["']?(?:message|details)\W+$`)
+)
+
+// codeIn returns the code that stands just before a message with no known wrapper.
+func codeIn(lead string) hint {
+	var h hint
+	for rest := lead; h.code == codes.OK; {
+		m := nameInLead.FindStringSubmatchIndex(rest)
+		if m == nil {
+			break
+		}
+		h.code, rest = codeNamed(strings.TrimSuffix(rest[m[2]:m[3]], "Exception")), rest[m[3]:]
+	}
+	if m := codeInLead.FindStringSubmatch(lead); m != nil {
+		if n, _ := strconv.Atoi(m[1]); n <= int(codes.Unauthenticated) {
+			h.code = codes.Code(n)
+		}
+	}
+	if m := httpInLead.FindStringSubmatch(lead); m != nil {
+		h.http, _ = strconv.Atoi(m[1])
+	}
+	return h
+}
+
+// codesByName holds the spellings of the protocol, Go and Python's exceptions.
+var codesByName = func() map[string]codes.Code {
+	all := map[string]codes.Code{
+		"Cancelled": codes.Canceled, "InternalServerError": codes.Internal,
+		"ServiceUnavailable": codes.Unavailable, "MethodNotImplemented": codes.Unimplemented,
+	}
+	for c := codes.Canceled; c <= codes.Unauthenticated; c++ {
+		all[c.String()], all[codeName(c)] = c, c
+	}
+	return all
+}()
+
+// codeNamed returns OK for a name that is no error's.
+func codeNamed(name string) codes.Code { return codesByName[name] }
+
+// codeName returns a name such as INVALID_ARGUMENT.
+func codeName(c codes.Code) string { return code.Code(c).String() }
