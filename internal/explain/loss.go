@@ -60,7 +60,7 @@ func (l loss) String() string {
 	if terms == nil {
 		return "no points"
 	}
-	return strings.Join(terms, ", and ")
+	return strings.Join(terms, ", plus ")
 }
 
 // losses returns what a reply cost in all, and by rule.

@@ -153,9 +153,13 @@ func (s *scanner) block(text string, at place) {
 // pieces reads one line from left to right, as plain text and quoted strings.
 func (s *scanner) pieces(line, previous string, at place) {
 	s.open = nil
+	next := -1 // where a quoted string opens, kept so that the line is searched once
 	for from := 0; from < len(line); {
 		rest := line[from:]
-		quote := nextQuote(rest)
+		if next < from {
+			next = from + nextQuote(rest)
+		}
+		quote := next - from
 		if start, ok := findStart(rest[:quote]); ok && (!start.vague || s.onTopic || at.depth == 0 && from == 0 && start.opensLine(rest)) {
 			from += s.message(rest, start, at.lead+leadOf(line, from+start.wrapper, previous), at)
 			continue
@@ -196,11 +200,19 @@ func (s *scanner) message(rest string, start start, lead string, at place) int {
 	s.note(rest[:start.wrapper])
 	text := rest[start.message:]
 	n := messageLen(text)
+	if n == 0 && start.wrapper == start.message {
+		// What looked like a message opens with a wrapper's details.
+		s.note(text[:1])
+		return start.message + 1
+	}
+	if strings.HasSuffix(text[:n], ": ") && strings.HasPrefix(text[n:], goWrapper) {
+		return start.message + n // it only wraps the error that follows
+	}
 	if stillEscaped(text[:n], text[n:]) {
 		// The text was copied from inside a quoted string.
 		q := readQuoted(`"` + rest[start.wrapper:])
 		s.block(q.text(), place{depth: at.depth + 1, lead: lead})
-		return start.wrapper + len(q.source) - 1
+		return start.wrapper + max(1, len(q.source)-1)
 	}
 	d := &draft{line: s.number, message: text[:n], hint: start.hint, origin: at.origin, joinable: start.joinable, vague: start.vague}
 	if d.hint == (hint{}) {

@@ -250,6 +250,7 @@ func TestLogs(t *testing.T) {
 		"joined with details": {`{"error":` + jsonString(refusal+"\n"+counts+"; "+refusal+"\n"+timeout) + "}", []string{refused + " 2/3", refused, late}},
 		"wrapped twice":       {"rpc error: code = Unknown desc = flush: " + refusal, []string{refused}},
 		"syslog":              {"May 11 till[7]: " + refusal + "\nMay 11 till[7]: " + counts, []string{refused + " 2/3"}},
+		"details come first":  {"#012" + tooOften + "\n" + noise, []string{"1 FailedPrecondition sampling-period []"}},
 		"flattened":           {refusal + " " + counts, []string{refused + " 2/3"}},
 		"copied from json":    {inside(refusal + "\n" + counts), []string{refused + " 2/3"}},
 		"cut inside json":     {`{"error":"` + inside(refusal), []string{refused}},

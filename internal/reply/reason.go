@@ -123,11 +123,11 @@ func (r reason) holdsDebris() bool {
 
 var (
 	// knownEnding matches the reasons that have been seen with no full stop.
-	knownEnding = regexp.MustCompile(`(?i)(?:\}\}|\([a-z_][^()]*\)|\]|<>|but is (?:bool|int64|double|string|distribution|gauge|delta|cumulative)|` +
+	knownEnding = regexp.MustCompile(`(?i)(?:\}\}|\([a-z_][\w ,./:-]*\)|\]|<>|but is (?:bool|int64|double|string|distribution|gauge|delta|cumulative)|` +
 		`resource types|missing resource type|this api|aggregation window|distribution metric|which is [-+.\de]+|` +
 		`(?:resource label|unknown metric): \S+)$`)
 	// falseStop matches a dot inside a name or a number, and the marks of a cut.
-	falseStop = regexp.MustCompile(`(?i)(?:(?:metric:? |https?://)[a-z.]+|metric '[^']*|\.|point is \w+|field [\w.\[\]]+|\|\w+)\.$`)
+	falseStop = regexp.MustCompile(`(?i)(?:(?:metric:? |https?://)[a-z.]+| '[^' ]*|\.|point is \w+|field [\w.\[\]]+|\|\w+)\.$`)
 	// midSentence matches the brackets and echoes that more words always follow.
 	midSentence = regexp.MustCompile(`(?i)(?:end time \([^)]*\)|value of <>|bucket_counts\(\d+\)|field [\w.\[\]]+|[(\[]<>|resource \(<>\)|\(length \d+\))$`)
 )
