@@ -64,8 +64,10 @@ func findStart(text string) (start, bool) {
 	for from := 0; from < len(text); from += window / 2 {
 		part := text[from:min(len(text), from+window)]
 		found, wrapped := findWrapper(part)
-		if at, own := reply.Locate(part); at >= 0 && (!wrapped || own && strings.Contains(part[:found.wrapper], reply.Preamble)) {
-			found, wrapped = start{wrapper: at, message: at, vague: !own}, true
+		// A wrapper that comes after the preamble is in a label, or is the next error's.
+		if !wrapped || strings.Contains(part[:found.wrapper], reply.Preamble) {
+			at, own := reply.Locate(part)
+			found, wrapped = start{wrapper: at, message: at, vague: !own}, at >= 0
 		}
 		// A start late in the window may be cut short, and is early in the next.
 		if last := from+window >= len(text); wrapped && (last || found.wrapper < window*3/4) {

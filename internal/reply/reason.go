@@ -129,7 +129,7 @@ var (
 	// falseStop matches a dot inside a name or a number, and the marks of a cut.
 	falseStop = regexp.MustCompile(`(?i)(?:(?:metric:? |https?://)[a-z.]+| '[^' ]*|\.|point is \w+|field [\w.\[\]]+|\|\w+)\.$`)
 	// midSentence matches the brackets and echoes that more words always follow.
-	midSentence = regexp.MustCompile(`(?i)(?:end time \([^)]*\)|value of <>|bucket_counts\(\d+\)|field [\w.\[\]]+|[(\[]<>|resource \(<>\)|\(length \d+\))$`)
+	midSentence = regexp.MustCompile(`(?i)(?:end time \([^)]*\)|(?:value of|written to) <>|bucket_counts\(\d+\)|field [\w.\[\]]+|[(\[]<>|resource \(<>\)|\(length \d+\))$`)
 )
 
 // finished reports whether the reason ends as a whole one does.
