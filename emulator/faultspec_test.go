@@ -46,7 +46,7 @@ func TestParseFaultSaysWhatIsWrong(t *testing.T) {
 	for spec, want := range map[string]string{
 		"":                              "does nothing",
 		"every=5":                       "does nothing",
-		"unavailble":                    `"unavailble" is not a rule id, a gRPC code or one of`,
+		"overloaded":                    `"overloaded" is not a rule id, a gRPC code or one of`,
 		"point-order":                   "not an error that can be injected",
 		"code=OK":                       "gRPC error code",
 		"internal,unavailable":          "code is given twice",

@@ -3,6 +3,7 @@ package emulator
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
@@ -62,12 +63,7 @@ func (f *armed) targets(ts *monitoringpb.TimeSeries) bool {
 }
 
 func (f *armed) hasTarget(series []*monitoringpb.TimeSeries) bool {
-	for _, ts := range series {
-		if f.targets(ts) {
-			return true
-		}
-	}
-	return f.MetricType == ""
+	return f.MetricType == "" || slices.ContainsFunc(series, f.targets)
 }
 
 // due counts a matching call, and reports whether the fault's schedule includes it.

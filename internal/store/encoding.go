@@ -83,10 +83,9 @@ func (s *Store) encodeValue(p *point, value *monitoringpb.TypedValue) {
 	case *monitoringpb.TypedValue_StringValue:
 		valueType = metric.MetricDescriptor_STRING
 	}
-	offset := len(s.blobs)
 	// Only invalid UTF-8 fails to encode, and a request that holds any is refused.
-	s.blobs, _ = proto.MarshalOptions{}.MarshalAppend(s.blobs, value)
-	p.valueType, p.value, p.size = uint8(valueType), s.firstBlob+uint64(offset), int32(len(s.blobs)-offset)
+	s.scratch, _ = proto.MarshalOptions{}.MarshalAppend(s.scratch[:0], value)
+	p.valueType, p.value, p.size = uint8(valueType), s.blobs.push(s.scratch), int32(len(s.scratch))
 }
 
 func (s *Store) decodeValue(p *point) *monitoringpb.TypedValue {
@@ -99,7 +98,7 @@ func (s *Store) decodeValue(p *point) *monitoringpb.TypedValue {
 	case metric.MetricDescriptor_BOOL:
 		value.Value = &monitoringpb.TypedValue_BoolValue{BoolValue: protowire.DecodeBool(p.value)}
 	default:
-		_ = proto.Unmarshal(s.blobs[p.value-s.firstBlob:][:p.size], value) // encodeValue wrote it
+		_ = proto.Unmarshal(s.blobs.at(p.value, p.size), value) // encodeValue wrote it
 	}
 	return value
 }

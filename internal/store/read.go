@@ -33,8 +33,8 @@ type Series struct {
 // All yields a project's series, from the given slot on.
 func (s *Store) All(project string, from int) iter.Seq[Series] {
 	return func(yield func(Series) bool) {
-		for slot := from; slot < len(s.entries); slot++ {
-			m := s.entries[slot].metric
+		for slot := from; slot < s.entries.len(); slot++ {
+			m := s.entry(int32(slot)).metric
 			if m != nil && m.Project == project && !yield(Series{slot, m.MetricID, s}) {
 				return
 			}
@@ -43,14 +43,16 @@ func (s *Store) All(project string, from int) iter.Seq[Series] {
 }
 
 // Header returns a copy of the series without its points.
-func (v Series) Header() *monitoringpb.TimeSeries { return v.store.header(&v.store.entries[v.Slot]) }
+func (v Series) Header() *monitoringpb.TimeSeries {
+	return v.store.header(v.store.entry(int32(v.Slot)))
+}
 
 // Points returns copies of the newest points, up to limit, whose end lies in
 // [from, to], newest first. Times are in microseconds since the epoch.
 func (v Series) Points(from, to int64, limit int) []*monitoringpb.Point {
 	s := v.store
 	var found []*point
-	for p := s.at(s.entries[v.Slot].last); p != nil; p = s.at(p.previous) {
+	for p := s.at(s.entry(int32(v.Slot)).last); p != nil; p = s.at(p.previous) {
 		if from <= p.end && p.end <= to {
 			found = append(found, p)
 		}

@@ -51,13 +51,16 @@ type Metric struct {
 	Series, Points int
 }
 
-// position numbers the points of the log from 1, and is never reused.
-type position int64
+// A position is an index in the log. It is never reused.
+type position = int64
+
+// none is the position before a series' first point.
+const none position = -1
 
 type point struct {
 	start, end int64
 	previous   position
-	// value is a scalar's bits, or the offset of an encoded value in Store.blobs.
+	// value is a scalar's bits, or the address of an encoded value in Store.blobs.
 	value     uint64
 	size      int32 // of an encoded value
 	slot      int32
@@ -88,12 +91,10 @@ type Store struct {
 	counts Counts
 	bytes  int
 
-	log       []point
-	first     position // of log[0]
-	blobs     []byte
-	firstBlob uint64 // offset of blobs[0]
+	log   paged[point]
+	blobs blobs
 
-	entries []entry
+	entries paged[entry]
 	free    []int32
 	slots   map[series.Key]int32
 	metrics map[MetricID]*Metric
@@ -102,7 +103,7 @@ type Store struct {
 
 // New returns an empty store.
 func New(limits Limits) *Store {
-	return &Store{limits: limits, first: 1, slots: map[series.Key]int32{}, metrics: map[MetricID]*Metric{}}
+	return &Store{limits: limits, slots: map[series.Key]int32{}, metrics: map[MetricID]*Metric{}}
 }
 
 // Counts returns the store's totals.
@@ -116,19 +117,19 @@ func (s *Store) Counts() Counts {
 func (s *Store) Add(w *Write) {
 	slot, known := s.slots[w.Key]
 	if known {
-		s.supersede(&s.entries[slot], w)
+		s.supersede(s.entry(slot), w)
 	} else {
 		slot = s.open(w)
 	}
-	e := &s.entries[slot]
+	e := s.entry(slot)
 	p := point{start: w.Start, end: w.End, previous: e.last, slot: slot}
 	s.encodeValue(&p, w.Value)
-	e.last, e.client = s.next(), w.Client
-	s.log = append(s.log, p)
+	e.last, e.client = s.log.next, w.Client
+	s.log.push(p)
 	s.bytes += pointBytes + int(p.size)
 	s.count(e, 1)
 
-	for len(s.log) > s.limits.Points || s.bytes > s.limits.Bytes && len(s.log) > 0 {
+	for s.log.len() > s.limits.Points || s.bytes > s.limits.Bytes && s.log.len() > 0 {
 		s.evictOldest()
 	}
 }
@@ -136,7 +137,7 @@ func (s *Store) Add(w *Write) {
 // LastClient returns who wrote the series' newest point, or "" if none is held.
 func (s *Store) LastClient(key series.Key) string {
 	if slot, ok := s.slots[key]; ok {
-		return s.entries[slot].client
+		return s.entry(slot).client
 	}
 	return ""
 }
@@ -144,23 +145,23 @@ func (s *Store) LastClient(key series.Key) string {
 // Delete erases a metric's series.
 func (s *Store) Delete(id MetricID) {
 	m := s.metrics[id]
-	for slot := 0; m != nil && m.Series > 0; slot++ {
-		if e := &s.entries[slot]; e.metric == m {
+	for slot := int32(0); m != nil && m.Series > 0; slot++ {
+		if e := s.entry(slot); e.metric == m {
 			s.counts.Erased += int(e.points)
 			s.count(e, -int(e.points))
-			s.release(int32(slot))
+			s.release(slot)
 		}
 	}
 }
 
-func (s *Store) next() position { return s.first + position(len(s.log)) }
+func (s *Store) entry(slot int32) *entry { return s.entries.at(int64(slot)) }
 
-// at returns nil for a point that was evicted, and for position 0.
+// at returns nil for a point that was evicted, and for none.
 func (s *Store) at(pos position) *point {
-	if pos < s.first {
+	if pos < s.log.first {
 		return nil
 	}
-	return &s.log[pos-s.first]
+	return s.log.at(pos)
 }
 
 func (s *Store) count(e *entry, n int) {
@@ -197,7 +198,7 @@ func (s *Store) open(w *Write) int32 {
 	}
 	m.Series++
 	s.scratch = appendLabels(s.scratch[:0], w.Series)
-	e := entry{key: w.Key, metric: m, labels: string(s.scratch), born: s.next(), kind: w.Kind}
+	e := entry{key: w.Key, metric: m, labels: string(s.scratch), born: s.log.next, last: none, kind: w.Kind}
 	if e.kind == metric.MetricDescriptor_METRIC_KIND_UNSPECIFIED {
 		// Neither the series nor a descriptor gave the kind, so the interval tells.
 		if e.kind = metric.MetricDescriptor_GAUGE; w.Start < w.End {
@@ -206,19 +207,19 @@ func (s *Store) open(w *Write) int32 {
 	}
 	s.bytes += entryBytes + len(e.labels)
 
-	slot := int32(len(s.entries))
+	slot := int32(s.entries.len())
 	if n := len(s.free); n > 0 {
 		slot, s.free = s.free[n-1], s.free[:n-1]
-		s.entries[slot] = e
+		*s.entry(slot) = e
 	} else {
-		s.entries = append(s.entries, e)
+		s.entries.push(e)
 	}
 	s.slots[w.Key] = slot
 	return slot
 }
 
 func (s *Store) release(slot int32) {
-	e := &s.entries[slot]
+	e := s.entry(slot)
 	if e.metric.Series--; e.metric.Series == 0 {
 		delete(s.metrics, e.metric.MetricID)
 		s.bytes -= e.metric.bytes()
@@ -230,12 +231,14 @@ func (s *Store) release(slot int32) {
 }
 
 func (s *Store) evictOldest() {
-	p, pos := s.log[0], s.first
-	s.log, s.first = s.log[1:], s.first+1
-	s.blobs, s.firstBlob = s.blobs[p.size:], s.firstBlob+uint64(p.size)
+	pos := s.log.first
+	p := s.log.pop()
+	if p.size > 0 {
+		s.blobs.freeBefore(p.value)
+	}
 	s.bytes -= pointBytes + int(p.size)
 
-	e := &s.entries[p.slot]
+	e := s.entry(p.slot)
 	if p.erased || e.metric == nil || pos < e.born {
 		return // already counted as resent or erased
 	}

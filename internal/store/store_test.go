@@ -3,6 +3,8 @@ package store
 import (
 	"math"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -91,11 +93,27 @@ func TestBytesBoundEverything(t *testing.T) {
 		require.LessOrEqual(t, s.bytes, limit)
 	}
 	assert.Equal(t, 5000, s.Counts().Points+s.Counts().Evicted)
-	assert.Less(t, max(len(s.entries), len(s.metrics), len(s.slots), len(s.log)), 50)
+	assert.Less(t, max(s.entries.len(), len(s.metrics), len(s.slots), s.log.len()), 50)
 
-	for len(s.log) > 0 {
+	for s.log.len() > 0 {
 		s.evictOldest()
 	}
 	assert.Zero(t, s.bytes)
-	assert.Empty(t, s.blobs)
+	assert.LessOrEqual(t, len(s.blobs.chunks)+len(s.log.pages), 2)
+}
+
+func TestValuesSurviveTheFreeingOfOlderOnes(t *testing.T) {
+	s := New(Limits{Points: 700, Bytes: math.MaxInt})
+	text := func(i int) string { return strings.Repeat(strconv.Itoa(i), i%97*(i%89)*2) } // a few pass chunkBytes
+	for i := range 2000 {
+		s.Add(write(0, "a", 1, int64(i+2), fixture.String(text(i))))
+	}
+	var points []*monitoringpb.Point
+	for stored := range s.All("p", 0) {
+		points = append(points, stored.Points(0, math.MaxInt64, math.MaxInt)...)
+	}
+	require.Len(t, points, 700)
+	for i, p := range points {
+		require.Equal(t, text(1999-i), p.Value.GetStringValue())
+	}
 }
