@@ -68,7 +68,8 @@ func TestALineFromAPipeDoesNotWaitForTheNext(t *testing.T) {
 		r, w := io.Pipe()
 		chunks := make(chan *Chunk, 2)
 		go func() {
-			for c := range Read(FromReader(StdinName, r), Auto) {
+			for c, err := range Read(FromReader(StdinName, r), Auto) {
+				assert.NoError(t, err)
 				chunks <- c
 			}
 		}()

@@ -49,7 +49,7 @@ func TestAFaultySeriesCostsNoOther(t *testing.T) {
 func TestAFaultyTextSeriesCostsNoOther(t *testing.T) {
 	for series, want := range map[string]string{
 		`metrik {}`:                             `3:1 unknown field "metrik" in TimeSeries; did you mean "metric"?`,
-		`metric_kind: GUAGE`:                    `3:14 metric_kind: unknown value "GUAGE"; did you mean "GAUGE"?`,
+		`metric_kind: GAUGD`:                    `3:14 metric_kind: unknown value "GAUGD"; did you mean "GAUGE"?`,
 		`unit: 5`:                               `3:7 unit: expected a string, found 5`,
 		`unit: "a" unit: "b"`:                   `3:11 field "unit" is given twice`,
 		`metric { labels {} labels {} }`:        `3:20 key "" is given twice`,

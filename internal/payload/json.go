@@ -21,12 +21,12 @@ type jsonReader struct {
 	inList bool
 	// landed is the landmark at which the reader last found its place again.
 	landed landmark
-	// gap is where the last run of white space began.
+	// gap is where the last run of white space, or the last comment, began.
 	gap place
 }
 
 func readJSON(in *window, out *assembler) {
-	r := &jsonReader{in: in, out: out}
+	r := &jsonReader{in: in, out: out, gap: in.here()}
 	lost := false
 	for !out.stopped {
 		c := r.next()

@@ -26,7 +26,8 @@ func (r *jsonReader) next() int {
 }
 
 func (r *jsonReader) comment(end string) {
-	r.out.fault(r.in.here(), "", "malformed JSON: JSON allows no comments")
+	r.gap = r.in.here()
+	r.out.fault(r.gap, "", "malformed JSON: JSON allows no comments")
 	for ; r.in.at(0) != endOfInput; r.in.advance(1) {
 		if r.in.has(0, end) {
 			r.in.advance(len(end))

@@ -115,7 +115,7 @@ func (r *jsonReader) pass(balanced bool) passage {
 		if !isSpace(c) {
 			previous, p.length = c, n
 		}
-		if balanced && nesting.closedBy(byte(c)) && !nesting.mismatched && r.atEndOfValue() {
+		if balanced && nesting.closedBy(byte(c)) && !nesting.mismatched && !isSpace(c) && r.atEndOfValue() {
 			p.whole = true
 			return p
 		}

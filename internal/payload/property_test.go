@@ -49,16 +49,16 @@ func (f filler) fill(m protoreflect.Message, depth int) {
 			continue
 		}
 		for range count {
-			if field.IsMap() {
+			switch {
+			case field.IsMap():
 				entries := m.Mutable(field).Map()
 				key := protoreflect.ValueOfString(rapid.String().Draw(f.t, "key")).MapKey()
 				entries.Set(key, f.value(field.MapValue(), entries.NewValue(), depth))
-			} else if field.IsList() {
+			case field.IsList():
 				list := m.Mutable(field).List()
 				list.Append(f.value(field, list.NewElement(), depth))
-			} else {
+			case !m.Has(field):
 				m.Set(field, f.value(field, m.NewField(field), depth))
-				break
 			}
 		}
 	}

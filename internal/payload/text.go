@@ -17,7 +17,7 @@ func readText(in *window, out *assembler) {
 	r := &textReader{in: in, out: out}
 	r.requests = requestSplitter{out: out, form: "a text proto", findName: r.findName}
 	for !out.stopped && r.next() != endOfInput {
-		p := newTextParser(in, 0)
+		p := newTextParser(in)
 		switch name := p.name(); {
 		case p.flaw != nil:
 			if c := in.at(0); !out.inRequest() && (c == '{' || c == '[') {
@@ -64,12 +64,12 @@ func (r *textReader) timeSeries(p *textParser) {
 	r.requests.open()
 	r.in.advance(p.next)
 	for !r.accept(']') {
-		p = newTextParser(r.in, 0)
+		p = newTextParser(r.in)
 		if !r.requests.beforeSeries() || !r.series(p.value("", 0, 0), p) {
 			return
 		}
 		if !r.accept(',') && r.next() != ']' {
-			p = newTextParser(r.in, 0)
+			p = newTextParser(r.in)
 			p.expected("',' or ']'")
 			r.lose(p.flaw)
 			return
@@ -107,7 +107,7 @@ func (r *textReader) series(parsed textField, p *textParser) bool {
 // bareSeries reads a series with nothing around it, which is a request of its own.
 func (r *textReader) bareSeries() {
 	r.requests.begin()
-	p := newTextParser(r.in, 0)
+	p := newTextParser(r.in)
 	r.series(p.bareSeries(), p)
 	r.out.end()
 }
@@ -129,7 +129,7 @@ func (p *textParser) bareSeries() textField {
 }
 
 func (r *textReader) otherField(name string) {
-	p := newTextParser(r.in, 0)
+	p := newTextParser(r.in)
 	fields := p.appendField(nil, 0)
 	if name == "name" && len(fields) == 1 && fields[0].kind == textString && p.flaw == nil {
 		r.requests.name(fields[0].scalar)
@@ -182,7 +182,7 @@ func (r *textReader) atField(name string) bool {
 
 // findName looks ahead for the next top-level name. The cursor may be in a list of series.
 func (r *textReader) findName() string {
-	p := newTextParser(r.in, 0)
+	p := newTextParser(r.in)
 	p.limit = maxNameDistance
 	for depth := 0; ; {
 		switch c := p.peek(); {
@@ -206,7 +206,7 @@ func (r *textReader) findName() string {
 
 // outlineText outlines a series that is known to decode, in the shape that it has in JSON.
 func outlineText(start place) *node {
-	p := newTextParser(&window{block: start.text, cursor: start.offset, err: io.EOF}, 0)
+	p := newTextParser(&window{block: start.text, cursor: start.offset, err: io.EOF})
 	var series textField
 	if c := p.peek(); c == '{' || c == '<' {
 		series = p.value("", 0, 0)

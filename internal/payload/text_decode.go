@@ -115,7 +115,7 @@ var textBools = map[string]bool{
 // textScalar converts the kinds of scalar that a series and its attachments have.
 func textScalar(field protoreflect.FieldDescriptor, f textField, path []step) (protoreflect.Value, *flaw) {
 	word := ""
-	if f.kind == textWord && !(strings.Contains(f.scalar, "_") && field.Enum() == nil) { // strconv would take 1_000
+	if f.kind == textWord && (field.Enum() != nil || !strings.Contains(f.scalar, "_")) { // strconv would take 1_000
 		word = f.scalar
 	}
 	var value protoreflect.Value

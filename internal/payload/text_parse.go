@@ -33,8 +33,8 @@ type textParser struct {
 	flaw  *flaw
 }
 
-func newTextParser(in *window, from int) *textParser {
-	return &textParser{in: in, next: from, limit: from + maxSeriesBytes}
+func newTextParser(in *window) *textParser {
+	return &textParser{in: in, limit: maxSeriesBytes}
 }
 
 func (p *textParser) fail(offset int, message string) {
