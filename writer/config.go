@@ -98,13 +98,18 @@ func (c Config) withDefaults() (Config, error) {
 	return c, err
 }
 
-// A WriteOption tightens the retry budget of one [Writer.Write].
+// A WriteOption applies to one [Writer.Write].
 type WriteOption func(*writeOptions)
 
 type writeOptions struct {
 	maxAttempts int
 	maxElapsed  time.Duration
+	service     bool
 }
+
+// WithService sends the points through CreateServiceTimeSeries, for a writer that
+// has ordinary metrics to write as well.
+func WithService() WriteOption { return func(o *writeOptions) { o.service = true } }
 
 // WithMaxAttempts gives up on a point after n calls have failed for a passing cause.
 // It has no effect if n is not positive.

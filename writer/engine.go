@@ -52,10 +52,11 @@ func newEngine(cfg Config) (*engine, error) {
 	return e, e.ledger.meters.start(cfg.MeterProvider, e.stats)
 }
 
-func (e *engine) write(ctx context.Context, target check.Target, req *monitoringpb.CreateTimeSeriesRequest, by *caller, budget writeOptions) (*Result, error) {
-	r := &Result{name: target.Name, caller: by, began: time.Now(), maxAttempts: max(0, budget.maxAttempts)}
-	if budget.maxElapsed > 0 {
-		r.deadline = r.began.Add(budget.maxElapsed)
+func (e *engine) write(ctx context.Context, req *monitoringpb.CreateTimeSeriesRequest, by *caller, options writeOptions) (*Result, error) {
+	target := check.Target{Name: req.GetName(), Service: options.service}
+	r := &Result{name: target.Name, caller: by, began: time.Now(), maxAttempts: max(0, options.maxAttempts)}
+	if options.maxElapsed > 0 {
+		r.deadline = r.began.Add(options.maxElapsed)
 	}
 	taken := e.snapshot(target, req.GetTimeSeries(), r)
 	open := e.ledger.open(r, len(taken.points)+len(taken.lost), taken.repairs)

@@ -2,6 +2,7 @@ package writer
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tsgate/tsgate/internal/rule"
@@ -61,6 +62,11 @@ func (s *scheduler) abandon(points []*point) {
 		}
 		s.end(p.end(Dropped, why))
 	}
+}
+
+// abandonOverdue abandons the points whose time ran out while they were in flight.
+func (s *scheduler) abandonOverdue(points []*point) {
+	s.abandon(slices.DeleteFunc(slices.Clone(points), func(p *point) bool { return !s.closed(p) && !p.result.expired }))
 }
 
 // closed also covers the moment between Close cancelling the calls and its abort.

@@ -105,11 +105,11 @@ func (g *Guard) intercept(ctx context.Context, method string, in, out any, conn 
 	by := &caller{ctx: ctx, eager: true, invoke: func(ctx context.Context, req *monitoringpb.CreateTimeSeriesRequest, _ bool) error {
 		return next(ctx, method, req, &emptypb.Empty{}, conn, opts...)
 	}}
-	budget := writeOptions{maxElapsed: math.MaxInt64 / 2}
+	options := writeOptions{service: target.Service, maxElapsed: math.MaxInt64 / 2}
 	if deadline, ok := ctx.Deadline(); ok {
-		budget.maxElapsed = max(1, time.Until(deadline))
+		options.maxElapsed = max(1, time.Until(deadline))
 	}
-	result, _ := g.engine.write(ctx, target, req, by, budget) // what was not taken in is in the report
+	result, _ := g.engine.write(ctx, req, by, options) // what was not taken in is in the report
 	select {
 	case <-result.done:
 	case <-ctx.Done():

@@ -2,6 +2,7 @@ package writer
 
 import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/tsgate/tsgate/internal/reply"
@@ -29,7 +30,11 @@ func serviceError(req *monitoringpb.CreateTimeSeriesRequest, losses []Loss) erro
 		key := reason{loss.cause.rule, loss.cause.text}
 		if _, seen := parts[key]; !seen {
 			parts[key] = len(refusals)
-			refusals = append(refusals, reply.Refusal{Example: req.TimeSeries[loss.Series], Code: loss.cause.code, Reason: loss.cause.text})
+			refusal := reply.Refusal{Example: req.TimeSeries[loss.Series], Code: loss.cause.code, Reason: loss.cause.text}
+			if loss.cause.rule == rule.InvalidUTF8 {
+				refusal.Code = codes.InvalidArgument // gRPC's INTERNAL would invite a retry
+			}
+			refusals = append(refusals, refusal)
 			first = loss.cause
 		}
 		part := &refusals[parts[key]]

@@ -19,6 +19,7 @@ const (
 	// culprits stops at 65 calls instead of 399.
 	firstSplits      = 32
 	splitsPerSuccess = 4
+	searchPatience   = time.Second
 	// suspectAfter is how often a request must fail as INTERNAL to be halved.
 	suspectAfter = 3
 
@@ -58,16 +59,9 @@ func (s *scheduler) isolate(c *call, part *reply.Part, why *cause) {
 			others = append(others, p)
 		}
 	}
-	reject := func(points []*point) {
-		for _, p := range points {
-			s.end(p.end(Rejected, why))
-		}
-	}
-
 	switch {
 	case blame == rule.TheCaller:
-		reject(c.points)
-		return
+		s.reject(c.points, why)
 	case len(c.points) == 1:
 		named, others = c.points, nil
 		fallthrough
@@ -75,7 +69,7 @@ func (s *scheduler) isolate(c *call, part *reply.Part, why *cause) {
 		for _, p := range named {
 			s.culprits.remember(p, blame, why, s.now)
 		}
-		reject(named)
+		s.reject(named, why)
 		for _, p := range others {
 			// The old replies that name one series do not say what became of the rest.
 			p.unsure = p.unsure || part.Series != nil
@@ -84,9 +78,34 @@ func (s *scheduler) isolate(c *call, part *reply.Part, why *cause) {
 	case len(named) > 0 && len(others) > 0:
 		s.sendApart(c.lane, group{others, c.search})
 		s.sendApart(c.lane, group{named, c.search})
-	case !s.halve(c.lane, c.group):
-		reject(c.points)
+	default:
+		s.halveOrReject(c, why)
 	}
+}
+
+func (s *scheduler) reject(points []*point, why *cause) {
+	for _, p := range points {
+		if p.stage == waiting {
+			s.end(p.end(Rejected, why))
+		}
+	}
+}
+
+// halveOrReject gives a search that is out of splits time for its other parts to get
+// through, and goes on for as long as some do.
+func (s *scheduler) halveOrReject(c *call, why *cause) {
+	if s.halve(c.lane, c.group) {
+		return
+	}
+	successes := c.search.successes
+	s.at(s.now+searchPatience+2*c.took, func() {
+		if c.search.successes == successes {
+			s.reject(c.points, why)
+		} else {
+			s.halveOrReject(c, why)
+		}
+	})
+	s.abandonOverdue(c.points)
 }
 
 // halve splits a group in two, unless its search has gone on long enough.
@@ -108,11 +127,7 @@ func (s *scheduler) halve(l *lane, g group) bool {
 
 // sendApart sends a group again at once, if there is still time.
 func (s *scheduler) sendApart(l *lane, g group) {
-	for _, p := range g.points {
-		if s.closed(p) || p.result.expired {
-			s.abandon([]*point{p})
-		}
-	}
+	s.abandonOverdue(g.points)
 	s.setApart(l, g)
 }
 

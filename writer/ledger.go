@@ -157,7 +157,7 @@ func (l *ledger) settle(r *Result, n int, state State, why *cause, pointAt func(
 func (r *Result) loss(p *point, state State, why *cause) Loss {
 	loss := Loss{
 		Series: p.at.Series, Point: p.at.Point, State: state, Rule: validate.Rule(why.rule), Message: why.message,
-		Redundant: why.redundant && state == Dropped, name: r.name, encoded: p.encoded, cause: why,
+		Redundant: why.redundant && state == Dropped, Service: r.service, name: r.name, encoded: p.encoded, cause: why,
 	}
 	if r.inherited {
 		loss.Series, loss.Point = -1, -1

@@ -14,8 +14,12 @@ import (
 	"github.com/tsgate/tsgate/internal/series"
 )
 
-// pointOverhead is the memory that a waiting point takes beside its encoded bytes.
-const pointOverhead = 400
+// The memory that a waiting point takes beside its encoded bytes, and that its Write
+// takes. The latter is charged to the Write's last point.
+const (
+	pointOverhead = 448
+	writeOverhead = 512
+)
 
 // destination is a project and the method to write to it with.
 type destination struct {

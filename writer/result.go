@@ -77,6 +77,8 @@ type Loss struct {
 	Message string
 	// Redundant is set if the very same point was kept, so that no data is lost.
 	Redundant bool
+	// Service is set if the point was for CreateServiceTimeSeries.
+	Service bool
 
 	name    string
 	encoded series.Encoded

@@ -80,9 +80,7 @@ func (s *scheduler) whollyRefused(c *call) {
 		s.retryLater(c, c.points)
 	case v.unsure || part.Rule == rule.ServiceTransient || part.Rule.Rule().Retryable:
 		// It is a passing fault that the user chose not to retry, or no verdict at all.
-		for _, p := range c.points {
-			s.end(p.end(Rejected, v.cause))
-		}
+		s.reject(c.points, v.cause)
 	default:
 		c.lane.succeeded(c, s.cfg.Concurrency)
 		s.isolate(c, part, v.cause)
@@ -104,6 +102,7 @@ func (s *scheduler) retryLater(c *call, points []*point) {
 		return
 	}
 	s.ledger.log.note(pointsRetried, points[0].lastFailure.rule, points[0].lastFailure.message, len(points))
+	s.abandonOverdue(points)
 	// Points that have failed equally often wake together, and so fill a request again.
 	alike := map[int32][]*point{}
 	for _, p := range points {
@@ -111,8 +110,7 @@ func (s *scheduler) retryLater(c *call, points []*point) {
 			p.failedAt = s.now
 		}
 		switch {
-		case s.closed(p) || p.result.expired:
-			s.abandon([]*point{p})
+		case p.stage == ended:
 		case s.spent(p, c.began) || c.reply.RetryAfter > s.cfg.Retry.MaxElapsed:
 			s.giveUp(p)
 		default:

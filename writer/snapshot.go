@@ -41,6 +41,9 @@ func (e *engine) snapshot(target check.Target, all []*monitoringpb.TimeSeries, r
 	for i := 1; i < len(s.points); i++ {
 		s.points[i-1].followed = s.points[i-1].sample.Key == s.points[i].sample.Key
 	}
+	if n := len(s.points); n > 0 {
+		s.points[n-1].memory += writeOverhead
+	}
 	taken := s.snapshot
 	s.snapshot, s.result = snapshot{}, nil
 	snapshotters.Put(s)

@@ -9,7 +9,12 @@ import (
 	monitoring "cloud.google.com/go/monitoring/apiv3/v2"
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/api/option"
+	"google.golang.org/grpc"
 )
+
+// maxReplyBytes is set because an error travels in headers and echoes the labels of
+// each series that failed. gRPC has announced a default of 8 KiB, which is ten series.
+const maxReplyBytes = 16 << 20
 
 var (
 	// ErrClosed is returned by Write once Close has been called.
@@ -42,7 +47,8 @@ func New(ctx context.Context, cfg Config, opts ...option.ClientOption) (*Writer,
 	}
 	// Credentials keep the context that they were made with, for refreshing tokens.
 	ctx = context.WithoutCancel(ctx)
-	client, err := monitoring.NewMetricClient(ctx, opts...)
+	roomForReplies := option.WithGRPCDialOption(grpc.WithMaxHeaderListSize(maxReplyBytes))
+	client, err := monitoring.NewMetricClient(ctx, append([]option.ClientOption{roomForReplies}, opts...)...)
 	if err != nil {
 		return nil, fmt.Errorf("writer: %w", errors.Join(err, e.ledger.close()))
 	}
@@ -76,11 +82,11 @@ func (w *Writer) invoke(ctx context.Context, req *monitoringpb.CreateTimeSeriesR
 // The points of one Write are sorted by end time. Those of successive Writes are
 // not: one that is older than a point before it is rejected.
 func (w *Writer) Write(ctx context.Context, req *monitoringpb.CreateTimeSeriesRequest, opts ...WriteOption) (*Result, error) {
-	var budget writeOptions
+	options := writeOptions{service: w.engine.cfg.Validate.Service}
 	for _, opt := range opts {
-		opt(&budget)
+		opt(&options)
 	}
-	return w.engine.write(ctx, w.engine.checker.TargetOf(req), req, w.caller, budget)
+	return w.engine.write(ctx, req, w.caller, options)
 }
 
 // Flush sends waiting points without lingering, and returns when those written

@@ -86,7 +86,7 @@ func (l *ruleList) String() string {
 }
 
 func (l *ruleList) Set(text string) error {
-	for _, word := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' }) {
+	for _, word := range splitList(text) {
 		id, err := ruledoc.Find(word)
 		if err != nil {
 			return err
@@ -97,4 +97,8 @@ func (l *ruleList) Set(text string) error {
 		*l = append(*l, id)
 	}
 	return nil
+}
+
+func splitList(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
 }

@@ -105,12 +105,16 @@ func complete(cmd *cobra.Command, flag string, f cobra.CompletionFunc) {
 	}
 }
 
-// completeDisable completes the last id of a list.
 func completeDisable(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return completeRules(typed, func(r rule.Rule) bool { return !r.Required })
+}
+
+// completeRules completes the last id of a list.
+func completeRules(typed string, fits func(rule.Rule) bool) ([]cobra.Completion, cobra.ShellCompDirective) {
 	earlier := typed[:strings.LastIndexByte(typed, ',')+1]
 	var all []cobra.Completion
 	for _, r := range rule.All() {
-		if text := earlier + string(r.ID); !r.Required && strings.HasPrefix(text, typed) {
+		if text := earlier + string(r.ID); fits(r) && strings.HasPrefix(text, typed) {
 			all = append(all, cobra.CompletionWithDesc(text, r.Summary))
 		}
 	}

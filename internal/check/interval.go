@@ -91,7 +91,7 @@ func (r *reporter) checkInterval(s *Sample, point int, note string) {
 			intervalReply(s, point, "equal to", "gauge"))
 	case s.Kind != metric.MetricDescriptor_GAUGE && s.Start >= s.End:
 		r.refuse(rule.IntervalEmpty, pointField(point, startField),
-			fmt.Sprintf("a %s point must start at least 1µs before its end, but it starts at %s and ends at %s%s", s.Kind, formatTime(s.Start), formatTime(s.End), note),
+			fmt.Sprintf("a %s point must start before its end, but to the microsecond it starts at %s and ends at %s%s", s.Kind, formatTime(s.Start), formatTime(s.End), note),
 			intervalReply(s, point, "before", "non-gauge"))
 	}
 }

@@ -53,10 +53,15 @@ func (r *Request) All(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
 		findings = append(findings, r.Add(ts)...)
 	}
 	findings = slices.Insert(findings, 0, r.End()...)
+	r.Release()
+	return findings
+}
+
+// Release lets another request reuse the buffers of one that has ended.
+func (r *Request) Release() {
 	r.history = nil
 	r.scanner.Release()
 	requests.Put(r)
-	return findings
 }
 
 // Add checks the next series. If it passes, it enters the history.

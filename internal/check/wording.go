@@ -37,9 +37,9 @@ func storageTime(micros int64) string {
 }
 
 // brief writes 24h for 24h0m0s, and 25h10s for 25h0m10s.
-func brief(d time.Duration) string {
-	return strings.NewReplacer("h0m0s", "h", "h0m", "h", "m0s", "m").Replace(d.String())
-}
+func brief(d time.Duration) string { return zeroUnits.Replace(d.String()) }
+
+var zeroUnits = strings.NewReplacer("h0m0s", "h", "h0m", "h", "m0s", "m")
 
 func whenCreating(metricType, reason string) string {
 	return "When creating metric " + metricType + ": " + reason

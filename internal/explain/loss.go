@@ -10,6 +10,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/terminal"
 )
 
 // bounds is a count of points that is known only so far.
@@ -25,9 +26,9 @@ func (b bounds) plus(c bounds) bounds {
 func (b bounds) String() string {
 	switch {
 	case b.open:
-		return "at least " + count(b.least, "point")
+		return "at least " + terminal.Count(b.least, "point")
 	case b.least == b.most:
-		return count(b.least, "point")
+		return terminal.Count(b.least, "point")
 	default:
 		return fmt.Sprintf("between %d and %d points", b.least, b.most)
 	}
@@ -52,10 +53,10 @@ func (l loss) String() string {
 		terms = append(terms, l.points.String())
 	}
 	if l.refused > 0 {
-		terms = append(terms, "every point of "+count(l.refused, "request"))
+		terms = append(terms, "every point of "+terminal.Count(l.refused, "request"))
 	}
 	if l.unsure > 0 {
-		terms = append(terms, "perhaps every point of "+count(l.unsure, "request")+" with no verdict")
+		terms = append(terms, "perhaps every point of "+terminal.Count(l.unsure, "request")+" with no verdict")
 	}
 	if terms == nil {
 		return "no points"
@@ -163,17 +164,5 @@ func (p pool) narrow(named map[rule.ID]bounds, cut bool) {
 			least = max(least, p.failed-others.most)
 		}
 		named[id] = bounds{least: min(least, most), most: most}
-	}
-}
-
-// count returns a number with its noun.
-func count(n int, noun string) string {
-	switch {
-	case n == 1:
-		return "1 " + noun
-	case strings.HasSuffix(noun, "y"):
-		return fmt.Sprintf("%d %sies", n, strings.TrimSuffix(noun, "y"))
-	default:
-		return fmt.Sprintf("%d %ss", n, noun)
 	}
 }

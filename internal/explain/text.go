@@ -100,9 +100,9 @@ func (t *textReport) Close() error {
 	for _, c := range t.causes {
 		t.printCause(c)
 	}
-	fmt.Fprintf(t.out, "%s, %s. Lost: %s.\n", count(t.replies, "reply"), count(len(t.causes), "cause"), t.lost)
+	fmt.Fprintf(t.out, "%s, %s. Lost: %s.\n", terminal.Count(t.replies, "reply"), terminal.Count(len(t.causes), "cause"), t.lost)
 	if t.cut > 0 {
-		fmt.Fprintf(t.out, "The text of %s is cut short or ambiguous, and may hide more causes.\n", count(t.cut, "reply"))
+		fmt.Fprintf(t.out, "The text of %s is cut short or ambiguous, and may hide more causes.\n", terminal.Count(t.cut, "reply"))
 	}
 	return t.out.Flush()
 }
@@ -113,7 +113,7 @@ func (t *textReport) printCause(c *cause) {
 	if c.retryable {
 		style = terminal.Yellow
 	}
-	fmt.Fprintf(t.out, "%s: %s (%s)\n", t.palette.Paint(style, string(r.ID)), t.palette.Paint(terminal.Bold, r.Summary), count(c.replies, "reply"))
+	fmt.Fprintf(t.out, "%s: %s (%s)\n", t.palette.Paint(style, string(r.ID)), t.palette.Paint(terminal.Bold, r.Summary), terminal.Count(c.replies, "reply"))
 	t.field("said", c.reasons...)
 	if c.byCode {
 		t.field("note", "tsgate does not know these words and went by the code. Another service may have sent them.")

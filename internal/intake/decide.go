@@ -14,7 +14,8 @@ type Fate int
 // Fates.
 const (
 	Send Fate = iota
-	// SendAgain is for a repeat of a point that may have been stored.
+	// SendAgain is for a point that is not after one that may have been stored. It is
+	// likely the caller's own retry, and only the service can say what it holds.
 	SendAgain
 	// Redundant is for a point whose identical twin is sent, so nothing is lost.
 	Redundant
@@ -36,7 +37,7 @@ type Decision struct {
 // Decide says what to do with a series' next point, given the history's verdict.
 func Decide(v check.Verdict) Decision {
 	switch why := check.FirstError(v.Findings); {
-	case v.Repeat && v.Unsure:
+	case v.Unsure && (v.Repeat || why != nil && why.Rule == rule.PointOrder):
 		return Decision{Fate: SendAgain}
 	case v.Repeat:
 		return duplicate(Redundant, "the point is the series' last one again")

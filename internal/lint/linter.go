@@ -70,6 +70,7 @@ func (l *linter) check(in input) {
 		l.addFindings(in, slices.DeleteFunc(l.request.End(), func(f check.Finding) bool {
 			return l.malformed && f.Rule == rule.RequestEmpty
 		}))
+		l.request.Release()
 		l.request = nil
 	}
 }

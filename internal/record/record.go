@@ -1,5 +1,6 @@
-// Package record encodes the lines of a recording: each is a request in
-// protojson, with one more member, "tsgate", in first place.
+// Package record encodes the JSON Lines that tsgate writes. Each is a request in
+// protojson; in a recording or a file of rejects it has one more member, "tsgate",
+// in first place.
 package record
 
 import (
@@ -24,28 +25,37 @@ type Origin struct {
 // Line returns a request's line, with its newline.
 func Line(origin Origin, req *monitoringpb.CreateTimeSeriesRequest) ([]byte, error) {
 	origin.Received = origin.Received.UTC()
-	header, err := json.Marshal(struct {
+	body, err := Canonical(req)
+	if err != nil {
+		return nil, err
+	}
+	return annotate(struct {
 		Version int `json:"version"`
 		Origin
-	}{version, origin})
-	if err != nil {
-		return nil, err
-	}
-	body, err := protojson.Marshal(req)
-	if err != nil {
-		return nil, err
-	}
+	}{version, origin}, body)
+}
 
-	line := bytes.NewBufferString(`{"tsgate":`)
-	line.Write(header)
-	brace := line.Len()
-	// protojson's spacing varies from build to build.
-	if err := json.Compact(line, body); err != nil {
+// Canonical returns a request as compact protojson, with no newline.
+func Canonical(req *monitoringpb.CreateTimeSeriesRequest) ([]byte, error) {
+	loose, err := protojson.Marshal(req)
+	if err != nil {
 		return nil, err
 	}
-	if line.Len()-brace == len("{}") {
-		return append(line.Bytes()[:brace], "}\n"...), nil
+	// protojson's spacing varies from build to build.
+	var compact bytes.Buffer
+	err = json.Compact(&compact, loose)
+	return compact.Bytes(), err
+}
+
+// annotate puts header into a JSON object as its first member, and ends the line.
+func annotate[H any](header H, object []byte) ([]byte, error) {
+	member, err := json.Marshal(header)
+	if err != nil {
+		return nil, err
 	}
-	line.Bytes()[brace] = ','
-	return append(line.Bytes(), '\n'), nil
+	line := append([]byte(`{"tsgate":`), member...)
+	if len(object) > len("{}") {
+		line = append(line, ',')
+	}
+	return append(append(line, object[1:]...), '\n'), nil
 }

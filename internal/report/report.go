@@ -6,8 +6,6 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"strconv"
-	"strings"
 
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/terminal"
@@ -155,19 +153,4 @@ func (w *Writer) EndFile(name string, err error) error {
 func (w *Writer) Close(s *Summary) error {
 	w.encoder.end(s)
 	return w.out.Flush()
-}
-
-// count returns such as "1 file", "1,200 files" or "2 series".
-func count(n int, noun string) string {
-	if n != 1 && !strings.HasSuffix(noun, "s") {
-		noun += "s"
-	}
-	return thousands(n) + " " + noun
-}
-
-func thousands(n int) string {
-	if n < 1000 {
-		return strconv.Itoa(n)
-	}
-	return fmt.Sprintf("%s,%03d", thousands(n/1000), n%1000)
 }

@@ -90,9 +90,9 @@ func (t *text) end(s *Summary) {
 		return // nothing was checked, and "no findings" would read as a pass
 	}
 	fmt.Fprintf(t.out, "%s in %s (%s, %s).", t.verdict(s),
-		count(s.Series, "series"), count(s.Requests, "request"), count(s.Files, "file"))
+		terminal.Count(s.Series, "series"), terminal.Count(s.Requests, "request"), terminal.Count(s.Files, "file"))
 	if s.Unread > 0 {
-		fmt.Fprintf(t.out, " %s", t.palette.Paint(terminal.Red, count(s.Unread, "path")+" could not be read."))
+		fmt.Fprintf(t.out, " %s", t.palette.Paint(terminal.Red, terminal.Count(s.Unread, "path")+" could not be read."))
 	}
 	fmt.Fprintln(t.out)
 }
@@ -104,14 +104,14 @@ func (t *text) tallies(tallies []Tally) {
 	})
 	width := 0
 	for _, tally := range tallies {
-		width = max(width, len(thousands(tally.Found)))
+		width = max(width, len(terminal.Number(tally.Found)))
 	}
 	fmt.Fprintln(t.out, "Findings by rule (--all shows every one):")
 	for _, tally := range tallies {
 		severity := t.palette.Paint(styleOf(tally.Severity), fmt.Sprintf("%-7s", tally.Severity))
-		fmt.Fprintf(t.out, "  %*s  %s  %s", width, thousands(tally.Found), severity, tally.Rule)
+		fmt.Fprintf(t.out, "  %*s  %s  %s", width, terminal.Number(tally.Found), severity, tally.Rule)
 		if tally.Folded > 0 {
-			fmt.Fprintf(t.out, " (%s not shown)", thousands(tally.Folded))
+			fmt.Fprintf(t.out, " (%s not shown)", terminal.Number(tally.Folded))
 		}
 		fmt.Fprintln(t.out)
 	}
@@ -122,7 +122,7 @@ func (t *text) verdict(s *Summary) string {
 	var parts []string
 	for _, severity := range []rule.Severity{rule.Error, rule.Warning} {
 		if n := s.Count(severity); n > 0 {
-			parts = append(parts, t.palette.Paint(styleOf(severity), count(n, severity.String())))
+			parts = append(parts, t.palette.Paint(styleOf(severity), terminal.Count(n, severity.String())))
 		}
 	}
 	if len(parts) == 0 {

@@ -107,7 +107,7 @@ var deliveryRules = []Rule{
 		Summary: "The writer gave up on the point",
 		Cause:   "A passing fault outlasted the retry budget.",
 		Fix:     "Raise the retry budget, or give the writer a spool.",
-		Source:  own, Code: codes.Unavailable, Judge: Writer, Retryable: true,
+		Source:  own, Code: codes.DeadlineExceeded, Judge: Writer, Retryable: true,
 	},
 	{
 		ID:      WriterClosed,

@@ -1,0 +1,60 @@
+package batch_test
+
+import (
+	"fmt"
+	"time"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/genproto/googleapis/api/metric"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/tsgate/tsgate/batch"
+)
+
+func queueDepth(queue string, ends ...time.Time) *monitoringpb.TimeSeries {
+	ts := &monitoringpb.TimeSeries{Metric: &metric.Metric{Type: "custom.googleapis.com/depth", Labels: map[string]string{"queue": queue}}}
+	for _, end := range ends {
+		ts.Points = append(ts.Points, &monitoringpb.Point{
+			Interval: &monitoringpb.TimeInterval{EndTime: timestamppb.New(end)},
+			Value:    &monitoringpb.TypedValue{Value: &monitoringpb.TypedValue_Int64Value{Int64Value: 3}},
+		})
+	}
+	return ts
+}
+
+func ExampleSplit() {
+	now := time.Now()
+	plan, err := batch.Split(&monitoringpb.CreateTimeSeriesRequest{
+		Name: "projects/demo-project",
+		TimeSeries: []*monitoringpb.TimeSeries{
+			queueDepth("orders", now, now.Add(-time.Minute), now.Add(time.Second)),
+			queueDepth("refunds", now),
+		},
+	}, batch.Config{})
+	if err != nil {
+		panic(err)
+	}
+	for i, round := range plan.Rounds {
+		fmt.Printf("round %d: %d series\n", i, len(round[0].TimeSeries))
+	}
+	for _, loss := range plan.Losses {
+		fmt.Printf("point %d of series %d: %s\n", loss.Point, loss.Series, loss.Rule)
+	}
+	// Output:
+	// round 0: 2 series
+	// round 1: 1 series
+	// point 2 of series 0: sampling-period
+}
+
+// Every process computes the same partition, so each series has one writer.
+func ExampleKey_Partition() {
+	const writers = 3
+	for _, queue := range []string{"orders", "refunds", "returns"} {
+		key := batch.KeyOf("projects/demo-project", queueDepth(queue))
+		fmt.Println(queue, "goes to writer", key.Partition(writers))
+	}
+	// Output:
+	// orders goes to writer 0
+	// refunds goes to writer 0
+	// returns goes to writer 1
+}

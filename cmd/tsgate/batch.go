@@ -1,0 +1,67 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/tsgate/tsgate/batch"
+	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/pipeline"
+)
+
+// pipelineFlags are those that batch and write share.
+type pipelineFlags struct {
+	check  checkFlags
+	input  inputFlags
+	repair repairList
+	all    bool
+}
+
+func (f *pipelineFlags) register(cmd *cobra.Command) {
+	f.check.register(cmd)
+	f.input.register(cmd)
+	cmd.Flags().Var(&f.repair, "repair", "mend what can be mended; --repair=ID,... for only those rules")
+	cmd.Flags().Lookup("repair").NoOptDefVal = repairAll
+	complete(cmd, "repair", completeRepair)
+	cmd.Flags().BoolVar(&f.all, "all", false, "show every loss and repair, not just a few of each rule")
+}
+
+func (f *pipelineFlags) sources(cmd *cobra.Command, paths []string) (pipeline.Input, error) {
+	sources, err := payload.Expand(paths, cmd.InOrStdin())
+	return pipeline.Input{Sources: sources, Format: f.input.encoding(), Name: f.input.project.name()}, err
+}
+
+func newBatchCommand() *cobra.Command {
+	var flags pipelineFlags
+	cmd := &cobra.Command{
+		Use:   "batch PATH...",
+		Short: "Turn any payload into legal requests",
+		Long: `Batch prints its input as requests that the service takes, one JSON object a
+line, in the order to send them. It sorts each series' points, collapses
+duplicates, thins points under 5 seconds apart, and fills requests to 200 series.
+What it leaves out or repairs goes to stderr, with the reason.
+
+Exit status: 0 if no data was lost, 1 if some was, 2 if it could not run.`,
+		Example: `  tsgate batch capture.jsonl > legal.jsonl
+  tsgate batch --project my-project --repair dump.json
+  tsgate batch --repair=label-key-format,bucket-sum dump.json`,
+		Args: needPaths,
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			rules, err := flags.check.config()
+			if err != nil {
+				return err
+			}
+			in, err := flags.sources(cmd, paths)
+			if err != nil {
+				return err
+			}
+			lostData, err := pipeline.Batch(cmd.Context(), in, batch.Config{Validate: rules, Repair: flags.repair},
+				cmd.OutOrStdout(), pipeline.Output{Details: cmd.ErrOrStderr(), All: flags.all})
+			if err == nil && lostData {
+				return exitFaults
+			}
+			return err
+		},
+	}
+	flags.register(cmd)
+	return cmd
+}

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/api/option"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/writer"
+)
+
+type writeFlags struct {
+	pipelineFlags
+	dryRun, insecure         bool
+	endpoint, spool, rejects string
+	format                   string
+	timeout                  time.Duration
+}
+
+func newWriteCommand() *cobra.Command {
+	flags := writeFlags{format: "text"}
+	cmd := &cobra.Command{
+		Use:   "write PATH...",
+		Short: "Send points, and account for every one",
+		Long: `Write checks, batches and sends its input to Cloud Monitoring, retries what can
+succeed for up to 5 minutes, and says what became of every point: written,
+rejected, dropped, unknown or spooled. It uses Application Default Credentials;
+--dry-run needs no account and no network. On Ctrl-C it drains for 3 seconds.
+
+Exit status: 0 if no data was lost, 1 if some was or may be, 2 if it could not run.`,
+		Example: `  tsgate write --dry-run capture.jsonl
+  tsgate write --project my-project --rejects lost.jsonl dump.json
+  tsgate write --endpoint 127.0.0.1:8086 --insecure capture.jsonl
+  my-exporter | tsgate write --spool /var/spool/tsgate -
+  tsgate write --spool /var/spool/tsgate     send what an earlier run left`,
+		Args: flags.checkArgs,
+		RunE: flags.run,
+	}
+	flags.register(cmd)
+	set := cmd.Flags()
+	set.BoolVar(&flags.dryRun, "dry-run", false, "write to an emulator in memory")
+	set.StringVar(&flags.endpoint, "endpoint", "", "the gRPC server's `HOST:PORT` (default: Google's)")
+	set.BoolVar(&flags.insecure, "insecure", false, "reach --endpoint in plaintext, with no credentials")
+	set.StringVar(&flags.spool, "spool", "", "keep points in this `DIR` until their fate is final")
+	set.StringVar(&flags.rejects, "rejects", "", "save the points that were not written to this `FILE`")
+	set.DurationVar(&flags.timeout, "timeout", 0, "stop after this `DURATION`, such as 90s, and report what is left")
+	choiceVar(cmd, &flags.format, "format", "the summary's format", "text", "json")
+	cmd.MarkFlagsMutuallyExclusive("dry-run", "endpoint")
+	return cmd
+}
+
+func (f *writeFlags) checkArgs(cmd *cobra.Command, paths []string) error {
+	_, port, err := net.SplitHostPort(f.endpoint)
+	switch {
+	case f.endpoint != "" && (err != nil || port == "" || strings.Contains(f.endpoint, "/")):
+		return usageErrorf("--endpoint %q is not HOST:PORT, such as 127.0.0.1:8086", f.endpoint)
+	case f.insecure && f.endpoint == "":
+		return usageErrorf("--insecure needs --endpoint")
+	case f.timeout < 0:
+		return usageErrorf("--timeout must not be negative")
+	case len(paths) == 0 && f.spool != "":
+		return nil
+	}
+	return needPaths(cmd, paths)
+}
+
+func (f *writeFlags) run(cmd *cobra.Command, paths []string) error {
+	cfg, err := f.config(cmd, paths)
+	if err != nil {
+		return err
+	}
+	write := pipeline.Write
+	if f.dryRun {
+		write = pipeline.DryRun
+	}
+	summary, err := write(cmd.Context(), cfg)
+	if summary == nil {
+		return adviseOnCredentials(err)
+	}
+
+	var printErr error
+	if f.format == "json" {
+		printErr = json.NewEncoder(cmd.OutOrStdout()).Encode(summary)
+	} else {
+		_, printErr = fmt.Fprintln(cmd.OutOrStdout(), summary)
+	}
+	if err = errors.Join(err, printErr); err == nil && summary.LostData {
+		return exitFaults
+	}
+	return err
+}
+
+func (f *writeFlags) config(cmd *cobra.Command, paths []string) (cfg pipeline.WriteConfig, err error) {
+	cfg = pipeline.WriteConfig{
+		Output:  pipeline.Output{Details: cmd.OutOrStdout(), All: f.all},
+		Writer:  writer.Config{Repair: f.repair, SpoolDir: f.spool},
+		Rejects: f.rejects, Timeout: f.timeout, Stderr: cmd.ErrOrStderr(),
+	}
+	if f.format == "json" {
+		cfg.Details = cmd.ErrOrStderr()
+	}
+	if f.endpoint != "" {
+		cfg.Client = append(cfg.Client, option.WithEndpoint(f.endpoint))
+	}
+	if f.insecure {
+		cfg.Client = append(cfg.Client, option.WithoutAuthentication(),
+			option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials())))
+	}
+	if cfg.Writer.Validate, err = f.check.config(); err != nil {
+		return cfg, err
+	}
+	cfg.Input, err = f.sources(cmd, paths)
+	return cfg, err
+}
+
+// adviseOnCredentials goes by the text, since Google's library has no error type for this.
+func adviseOnCredentials(err error) error {
+	if !strings.Contains(err.Error(), "credentials: ") {
+		return err
+	}
+	return fmt.Errorf(`%w
+To write to Google Cloud, run "gcloud auth application-default login", or set
+GOOGLE_APPLICATION_CREDENTIALS to a service account's key file.
+To try the payload with no account, add --dry-run`, err)
+}

@@ -1,0 +1,68 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/record"
+	"github.com/tsgate/tsgate/writer"
+)
+
+// rejects saves the points that were not written. A nil one saves nothing.
+type rejects struct {
+	mu   sync.Mutex
+	file *os.File
+	err  error
+}
+
+func newRejects(path string, sources []payload.Source) (*rejects, error) {
+	if path == "" {
+		return nil, nil
+	}
+	if existing, err := os.Stat(path); err == nil {
+		for _, source := range sources {
+			info, err := os.Stat(source.Name)
+			if source.Name == payload.StdinName {
+				info, err = os.Stdin.Stat()
+			}
+			if err == nil && os.SameFile(existing, info) && existing.Mode().IsRegular() {
+				return nil, fmt.Errorf("--rejects %s is also an input, and would be overwritten; give it another name", path)
+			}
+		}
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("--rejects: %w", err)
+	}
+	return &rejects{file: file}, nil
+}
+
+// save is not buffered, so a run that is killed leaves whole lines.
+func (r *rejects) save(loss writer.Loss) {
+	if r == nil {
+		return
+	}
+	why := record.Reason{Service: loss.Service, State: loss.State.String(), Rule: string(loss.Rule), Message: loss.Message}
+	line, err := record.Reject(why, loss.Request())
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err == nil {
+		_, err = r.file.Write(line)
+	}
+	if r.err == nil {
+		r.err = err
+	}
+}
+
+func (r *rejects) close() error {
+	if r == nil {
+		return nil
+	}
+	if err := errors.Join(r.err, r.file.Close()); err != nil {
+		return fmt.Errorf("--rejects is incomplete: %w", err)
+	}
+	return nil
+}

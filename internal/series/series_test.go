@@ -1,0 +1,95 @@
+package series
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/genproto/googleapis/api/monitoredres"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tsgate/tsgate/internal/fixture"
+)
+
+// embellish adds what an encoder that knows only the usual fields would lose.
+func embellish(random *rand.Rand, ts *monitoringpb.TimeSeries) {
+	unknown := protowire.AppendString(protowire.AppendTag(nil, 99, protowire.BytesType), "from the future")
+	for _, m := range []proto.Message{ts, ts.Metric, ts.Resource, ts.Points[0]} {
+		if random.IntN(6) == 0 {
+			m.ProtoReflect().SetUnknown(unknown)
+		}
+	}
+	ts.Metric.Labels[strings.Repeat("k", random.IntN(130))] = strings.Repeat("v", random.IntN(20_000)>>random.IntN(15))
+	switch random.IntN(5) {
+	case 0:
+		ts.Resource = nil
+	case 1:
+		ts.Resource = &monitoredres.MonitoredResource{}
+	case 2:
+		ts.Unit, ts.Description, ts.ValueType = "s", "How long.", 5
+		ts.Metadata = &monitoredres.MonitoredResourceMetadata{UserLabels: map[string]string{"a": "b"}}
+	}
+}
+
+func TestEncodedBytesDecodeToAnEqualMessage(t *testing.T) {
+	var encoder Encoder
+	var id Identity
+	for seed := range uint64(100) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		want, wire := &monitoringpb.CreateTimeSeriesRequest{}, []byte(nil)
+		for _, ts := range fixture.Messy(random, fixture.Now(), 30, 0).TimeSeries {
+			embellish(random, ts)
+			id.Load(fixture.Project, ts)
+			var head []byte
+			for i, p := range ts.Points {
+				encoded, err := encoder.Encode(&id, ts, i, head)
+				require.NoError(t, err)
+				alone := proto.CloneOf(ts)
+				alone.Points = []*monitoringpb.Point{p}
+				decoded, err := encoded.Decode()
+				require.NoError(t, err)
+				require.True(t, proto.Equal(alone, decoded), "seed %d", seed)
+				require.Len(t, encoded.AppendToRequest(nil), encoded.SizeInRequest())
+				head, wire, want.TimeSeries = encoded.Head, encoded.AppendToRequest(wire), append(want.TimeSeries, alone)
+			}
+		}
+		got := &monitoringpb.CreateTimeSeriesRequest{}
+		require.NoError(t, proto.Unmarshal(wire, got))
+		require.True(t, proto.Equal(want, got), "seed %d", seed)
+	}
+}
+
+func TestNewerFieldsAreShared(t *testing.T) {
+	ts := fixture.Gauge(0, fixture.Now(), 1)
+	saved := newerFields
+	t.Cleanup(func() { newerFields = saved })
+	// The resource stands in for a field that shareRest does not name.
+	newerFields = fieldsBeyond(ts, "metric", "points")
+
+	var out monitoringpb.TimeSeries
+	shareRest(&out, ts)
+	assert.Same(t, ts.Resource, out.Resource)
+	shareRest(&out, &monitoringpb.TimeSeries{})
+	assert.Nil(t, out.Resource)
+}
+
+func TestAReusedIdentityGivesTheSameKeys(t *testing.T) {
+	var id Identity
+	for _, ts := range fixture.Messy(rand.New(rand.NewPCG(1, 0)), fixture.Now(), 2000, 0.5).TimeSeries {
+		id.Load(fixture.Project, ts)
+		id.KeyWithoutEmptyLabels()
+		require.Equal(t, KeyOf(fixture.Project, ts), id.Key())
+	}
+}
+
+func TestDescribeIsShortAndSafe(t *testing.T) {
+	ts := fixture.Gauge(0, fixture.Now(), 1)
+	ts.Metric.Labels = map[string]string{"a": "\x1b[2J\xff", "b": strings.Repeat("é", 40), "c": "", "d\n": "", "e": ""}
+	assert.Equal(t, `custom.googleapis.com/shop/level{a="\x1b[2J\xff", b="`+strings.Repeat("é", 16)+`…", c="", d\n="", …}`, Describe(ts))
+	assert.Equal(t, "series with no metric type", Describe(nil))
+	assert.Equal(t, "a", Truncate("a😀", 4))
+}

@@ -1,0 +1,71 @@
+package writer_test
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/api/option"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/tsgate/tsgate/internal/fixture"
+	"github.com/tsgate/tsgate/writer"
+)
+
+func liveHeap() int64 {
+	runtime.GC()
+	runtime.GC() // the second empties the pools
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+// The bound counts estimates, so this weighs the heap itself.
+func TestMemoryStaysUnderItsBoundInAnOutage(t *testing.T) {
+	const bound = 8 << 20
+	unreachable := option.WithGRPCDialOption(grpc.WithChainUnaryInterceptor(
+		func(context.Context, string, any, any, *grpc.ClientConn, grpc.UnaryInvoker, ...grpc.CallOption) error {
+			return status.Error(codes.Unavailable, "connection refused")
+		}))
+	for name, c := range map[string]struct {
+		size, writes int
+		spool        bool
+	}{"full requests": {200, 50, false}, "single points": {1, 5000, false}, "with a spool": {200, 30, true}} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t)
+			cfg := writer.Config{MaxBytes: bound, FailWhenFull: true, Logger: silent}
+			if c.spool {
+				cfg.SpoolDir = t.TempDir()
+			}
+			w, err := writer.New(t.Context(), cfg, append(r.server.ClientOptions(), unreachable)...)
+			require.NoError(t, err)
+			before := liveHeap()
+			var producers sync.WaitGroup
+			for p := range 4 {
+				producers.Go(func() {
+					for i := range c.writes {
+						req := fixture.Request()
+						for j := range c.size {
+							req.TimeSeries = append(req.TimeSeries, r.gauge((p*c.writes+i)*c.size+j, 0))
+						}
+						_, _ = w.Write(t.Context(), req)
+					}
+				})
+			}
+			producers.Wait()
+			time.Sleep(time.Minute)
+			grown := liveHeap() - before
+			t.Logf("%s: the heap grew by %.2f of the bound", name, float64(grown)/bound)
+			assert.InDelta(t, bound, w.Stats().BufferedBytes, 2000, name)
+			assert.Less(t, grown, int64(bound), name)
+			assert.Error(t, w.Close(ended()))
+		})
+	}
+}
