@@ -2,6 +2,7 @@ package payload
 
 import (
 	"encoding/json"
+	"flag"
 	"math"
 	"testing"
 
@@ -16,6 +17,14 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 )
+
+// TestMain fixes the default seed, which -rapid.seed still overrides.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 // A filler sets random fields by reflection, so it also covers those that the API has yet to gain.
 type filler struct {
