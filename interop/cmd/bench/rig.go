@@ -1,0 +1,205 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tsgate/tsgate/interop/internal/peer"
+	"github.com/tsgate/tsgate/interop/internal/work"
+	"github.com/tsgate/tsgate/writer"
+)
+
+// callers is how many goroutines feed a client, unless a row says otherwise.
+const callers = 16
+
+func child(ctx context.Context, role string, args ...string) (*exec.Cmd, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, self, append([]string{"-role", role, "--"}, args...)...)
+	cmd.Stderr = os.Stderr
+	return cmd, nil
+}
+
+// rig is a server process and the clients that write to it. After its first error it
+// does nothing, and close returns that error.
+type rig struct {
+	ctx     context.Context
+	err     error
+	addr    string
+	ask     io.Writer
+	answers *json.Decoder
+	closers []func(context.Context) error
+}
+
+func newRig(ctx context.Context, role string, latency time.Duration) *rig {
+	r := &rig{ctx: ctx}
+	r.err = r.start(role, latency)
+	r.addr = r.tally().Addr
+	return r
+}
+
+func (r *rig) start(role string, latency time.Duration) error {
+	cmd, err := child(r.ctx, role, latency.String())
+	if err != nil {
+		return err
+	}
+	stdin, err1 := cmd.StdinPipe()
+	stdout, err2 := cmd.StdoutPipe()
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	r.ask, r.answers = stdin, json.NewDecoder(stdout)
+	r.closers = append(r.closers, func(context.Context) error { return errors.Join(stdin.Close(), cmd.Wait()) })
+	return nil
+}
+
+func (r *rig) tally() (t tally) {
+	if r.err == nil {
+		_, r.err = fmt.Fprintln(r.ask)
+	}
+	if r.err == nil {
+		r.err = r.answers.Decode(&t)
+	}
+	return t
+}
+
+func (r *rig) close() error {
+	for _, closer := range slices.Backward(r.closers) {
+		r.err = errors.Join(r.err, closer(r.ctx))
+	}
+	return r.err
+}
+
+// sender is a client, and how it is fed.
+type sender struct {
+	callers int
+	// split cuts a flush into what each call to the client is given.
+	split   func([]*monitoringpb.TimeSeries) [][]*monitoringpb.TimeSeries
+	prepare func([]*monitoringpb.TimeSeries) peer.Send
+	// finish, if set, waits for what the client sends in the background.
+	finish func(context.Context) error
+	// settle collects garbage before each flush, so that none pays for building its input.
+	settle bool
+}
+
+func fullRequests(series []*monitoringpb.TimeSeries) [][]*monitoringpb.TimeSeries {
+	return slices.Collect(slices.Chunk(series, work.RequestSize))
+}
+
+// peer opens p. An exporter gets a pod at a time, which fills its requests.
+func (r *rig) peer(p peer.Peer) sender {
+	if r.err != nil {
+		return sender{}
+	}
+	client, err := p.Open(r.ctx, peer.Settings{Options: peer.Loopback(r.addr), Lean: true})
+	if r.err = err; err != nil {
+		return sender{}
+	}
+	r.closers = append(r.closers, client.Close)
+	if p.Name == peer.Plain.Name {
+		return sender{callers: callers, split: fullRequests, prepare: client.Prepare}
+	}
+	return sender{callers: callers, split: work.ByPod, prepare: client.Prepare}
+}
+
+// logged opens the collector's exporter with its write-ahead log, for one flush:
+// only shutting down waits for the log to drain.
+func (r *rig) logged(dir string) sender {
+	if r.err != nil {
+		return sender{}
+	}
+	client, err := peer.Collector.Open(r.ctx, peer.Settings{Options: peer.Loopback(r.addr), Lean: true, WALDir: dir})
+	if r.err = err; err != nil {
+		return sender{}
+	}
+	return sender{callers: callers, split: fullRequests, prepare: client.Prepare, finish: client.Close}
+}
+
+func (r *rig) writer(cfg writer.Config) sender {
+	if r.err != nil {
+		return sender{}
+	}
+	w, err := writer.New(r.ctx, cfg, peer.Loopback(r.addr)...)
+	if r.err = err; err != nil {
+		return sender{}
+	}
+	r.closers = append(r.closers, w.Close)
+	prepare := func(series []*monitoringpb.TimeSeries) peer.Send {
+		req := work.Request(series...)
+		return func(ctx context.Context) error {
+			_, err := w.Write(ctx, req)
+			return err
+		}
+	}
+	return sender{callers: callers, split: fullRequests, prepare: prepare, finish: w.Flush}
+}
+
+// outcome is what flushes cost the client and the server.
+type outcome struct {
+	cost
+	points, requests int
+	serverCPU        time.Duration
+}
+
+func (o outcome) rate() float64 { return thousandsPerSecond(o.wall, o.points) }
+
+// flush sends the next point of every series, that many times, and checks that each arrived.
+func (r *rig) flush(s sender, series []*monitoringpb.TimeSeries, times int) (o outcome) {
+	before := r.tally()
+	for i := 0; i < times && r.err == nil; i++ {
+		work.Advance(series, period)
+		var sends []peer.Send
+		for _, part := range s.split(series) {
+			sends = append(sends, s.prepare(part))
+		}
+		if s.settle {
+			runtime.GC()
+		}
+		r.err = o.add(func() error { return s.send(r.ctx, sends) })
+	}
+	after := r.tally()
+	o.points, o.requests, o.serverCPU = after.Series-before.Series, after.Requests-before.Requests, after.CPU-before.CPU
+	if sent := times * len(series); r.err == nil && o.points != sent {
+		r.err = fmt.Errorf("%d points were sent, and %d arrived", sent, o.points)
+	}
+	return o
+}
+
+func (s sender) send(ctx context.Context, sends []peer.Send) error {
+	var (
+		group errgroup.Group
+		taken atomic.Int64
+	)
+	for range s.callers {
+		group.Go(func() error {
+			for n := taken.Add(1); int(n) <= len(sends); n = taken.Add(1) {
+				if err := sends[n-1](ctx); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	if s.finish != nil {
+		err = errors.Join(err, s.finish(ctx))
+	}
+	return err
+}
