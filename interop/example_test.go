@@ -1,3 +1,4 @@
+//nolint:staticcheck // exporter/metric is deprecated, and still in use
 package interop_test
 
 import (
@@ -83,7 +84,7 @@ func Example_openCensus() {
 		Location:                "us-central1-a",
 		MonitoringClientOptions: append(srv.ClientOptions(), guard.ClientOption()),
 		TraceClientOptions:      srv.ClientOptions(),
-		Timeout:                 30 * time.Second, // the default of 5 s leaves little time to retry
+		Timeout:                 30 * time.Second, // for a whole flush, retries included; the default is 12 s
 	}))
 
 	check(exp.ExportMetrics(context.Background(), []*metricdata.Metric{{

@@ -1,3 +1,4 @@
+//nolint:staticcheck // exporter/metric is deprecated, and still in use
 package interop_test
 
 import (

@@ -58,6 +58,7 @@ func measures() []measure {
 // bench is what the measures share.
 type bench struct {
 	samples int
+	logged  int    // series for the write-ahead log
 	dir     string // removed at the end
 	binary  string // tsgate, once it is built
 }
@@ -67,7 +68,9 @@ var errMissed = errors.New("a row misses its target")
 func main() {
 	log.SetFlags(0)
 	only := flag.String("only", "", "run the measures whose `id/mix` matches this regular expression")
-	samples := flag.Int("samples", 5, "how many ratios each figure is the median of")
+	var b bench
+	flag.IntVar(&b.samples, "samples", 5, "how many ratios each figure is the median of")
+	flag.IntVar(&b.logged, "wal-series", 20_000, "how many series the collector's write-ahead log is given; it slows as they grow")
 	profile := flag.String("cpuprofile", "", "write this process's CPU profile to `file`")
 	role := flag.String("role", "", "the job of a child process; set by bench itself")
 	flag.Parse()
@@ -76,7 +79,7 @@ func main() {
 	if *role != "" {
 		err = play(*role, flag.Args())
 	} else {
-		err = run(*only, max(1, *samples), *profile)
+		err = b.run(*only, *profile)
 	}
 	if err != nil {
 		log.Print("bench: ", err)
@@ -87,7 +90,10 @@ func main() {
 	}
 }
 
-func run(only string, samples int, profile string) (err error) {
+func (b *bench) run(only, profile string) (err error) {
+	if b.samples < 1 || b.logged < 1 || b.logged > fleetSize {
+		return fmt.Errorf("-samples must be positive, and -wal-series from 1 to %d", fleetSize)
+	}
 	picked, err := regexp.Compile(only)
 	if err != nil {
 		return err
@@ -99,11 +105,11 @@ func run(only string, samples int, profile string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, stub.Close()) }()
-	dir, err := os.MkdirTemp("", "tsgate-bench-")
+	b.dir, err = os.MkdirTemp("", "tsgate-bench-")
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
 	if profile != "" {
 		file, err := os.Create(profile)
 		if err != nil {
@@ -115,7 +121,7 @@ func run(only string, samples int, profile string) (err error) {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	return (&bench{samples: samples, dir: dir}).table(ctx, picked)
+	return b.table(ctx, picked)
 }
 
 func (b *bench) table(ctx context.Context, picked *regexp.Regexp) error {

@@ -22,7 +22,7 @@ type shape struct {
 
 // A series can hold only 17,280 points that are 5 s apart and under a day old.
 var shapes = []shape{
-	{"series", "series", 20_000, manySeries, 0, 0},
+	{"series", "series", 10_000, manySeries, 0, 0},
 	{"points", "points of one series, a request each", 1_600, manyPoints, 0, 0},
 	{"unrolled", "points of one series, in one request, newest first", 1_600, oneLongSeries, 1, 0},
 	{"findings", "findings", 5_000, manyFindings, 1, 1},

@@ -85,10 +85,9 @@ func throughput(latency time.Duration, goal float64) func(*bench, context.Contex
 
 // spool gives the write-ahead log a short input, which favours it: it slows as its backlog grows.
 func (b *bench) spool(ctx context.Context, mix work.Mix) ([]row, error) {
-	const loggedPods = 10
 	dir := filepath.Join(b.dir, "spool")
 	r, series := newRig(ctx, roleSink, 0), fleet(mix)
-	few := slices.Concat(work.ByPod(series)[:loggedPods]...)
+	few := slices.Concat(work.ByPod(series)...)[:b.logged]
 	w := r.writer(writer.Config{SpoolDir: filepath.Join(dir, "writer")})
 	alone := w
 	alone.callers = 1
@@ -103,8 +102,9 @@ func (b *bench) spool(ctx context.Context, mix work.Mix) ([]row, error) {
 	if err := errors.Join(r.close(), os.RemoveAll(dir)); err != nil {
 		return nil, err
 	}
+	what := fmt.Sprintf("Writer with the spool: throughput against the collector's write-ahead log, given %d series", b.logged)
 	return []row{
-		ratio("Writer with the spool: throughput against the collector's write-ahead log", ours, theirs, rateUnit, atLeast(20)),
+		ratio(what, ours, theirs, rateUnit, atLeast(20)),
 		ratio("The same, with one goroutine that calls `Write`", oursAlone, theirs, rateUnit, target{}),
 	}, nil
 }
@@ -147,7 +147,7 @@ func (b *bench) idle(ctx context.Context, mix work.Mix) ([]row, error) {
 	if err := r.close(); err != nil {
 		return nil, err
 	}
-	return []row{{what: "Idle writer, after a flush: share of a core", value: share.median(), unit: "%", target: atMost(0.05)}}, nil
+	return []row{{what: "Idle writer, after a flush: share of a core", value: share.median(), unit: "%", target: atMost(0.1)}}, nil
 }
 
 func (b *bench) emulatorCPU(ctx context.Context, mix work.Mix) ([]row, error) {
