@@ -31,8 +31,7 @@ type point struct {
 	sample check.Sample
 }
 
-func (p *point) Sample() *check.Sample     { return &p.sample }
-func (p *point) Position() intake.Position { return p.at }
+func (p *point) Sample() *check.Sample { return &p.sample }
 
 func (p *planner) Accept(at intake.Position, ts *monitoringpb.TimeSeries, _ *series.Identity, sample *check.Sample) {
 	p.points = append(p.points, &point{at, series.WithPoints(ts, ts.Points[at.Point]), sample.Keep(&p.labels)})

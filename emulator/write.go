@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
-	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -156,6 +155,7 @@ func (s *Server) open(c *call, req *monitoringpb.CreateTimeSeriesRequest) *check
 // judge applies the request to the history, except for the series to skip.
 func (s *Server) judge(c *call, req *monitoringpb.CreateTimeSeriesRequest, skip func(series int) bool) *verdict {
 	v, r := &verdict{}, s.open(c, req)
+	defer r.Release()
 	for i, ts := range req.GetTimeSeries() {
 		if skip(i) {
 			r.Skip()
@@ -186,24 +186,17 @@ func appendWrites(writes []store.Write, c *call, ts *monitoringpb.TimeSeries, la
 	return append(writes, w)
 }
 
-// spoiler refuses any request whole, by a rule that cannot be disabled, which makes
-// the history undo that request.
-var spoiler = &monitoringpb.TimeSeries{Metric: &metric.Metric{Type: "\xff"}}
-
 // rehearse judges the whole request, and changes nothing.
 func (s *Server) rehearse(c *call, req *monitoringpb.CreateTimeSeriesRequest) *verdict {
 	v, r := &verdict{}, s.open(c, req)
+	defer r.Release()
 	for i, ts := range req.GetTimeSeries() {
 		if findings := r.Add(ts); findings != nil {
 			v.set(i, findings, req)
 		}
 	}
-	if v.refused = r.Refused(); v.refused {
-		v.own = r.End()
-		return v
-	}
-	r.Add(spoiler)
-	r.End()
+	v.own = r.Undo()
+	v.refused = r.Refused()
 	return v
 }
 

@@ -77,8 +77,7 @@ type point struct {
 	lastFailure                 *cause
 }
 
-func (p *point) Sample() *check.Sample     { return &p.sample }
-func (p *point) Position() intake.Position { return p.at }
+func (p *point) Sample() *check.Sample { return &p.sample }
 
 // cause is why a point was not written.
 type cause struct {

@@ -60,8 +60,10 @@ type reporter struct {
 	// mute leaves warnings out.
 	mute  bool
 	index int
-	// subject, if set, is named at the start of each message.
-	subject *monitoringpb.TimeSeries
+	// subject, if set, is named at the start of each message. Describing it sorts its
+	// labels, so that is done once.
+	subject   *monitoringpb.TimeSeries
+	described string
 }
 
 // refuse reports an error that the service words as reply. The caller may adjust
@@ -97,7 +99,10 @@ func (r *reporter) refuseUnlessLenient(overlooked bool, id rule.ID, field, messa
 func (r *reporter) add(f Finding) {
 	f.Series = r.index
 	if r.subject != nil {
-		f.Message = series.Describe(r.subject) + ": " + f.Message
+		if r.described == "" {
+			r.described = series.Describe(r.subject)
+		}
+		f.Message = r.described + ": " + f.Message
 	}
 	r.findings = append(r.findings, f)
 }

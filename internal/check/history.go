@@ -84,8 +84,8 @@ func (h *History) Begin(target Target) *Request {
 	return r
 }
 
-func (h *History) end(refused bool) {
-	if refused {
+func (h *History) end(undo bool) {
+	if undo {
 		for _, change := range h.journal {
 			if change.existed {
 				h.put(change.key, change.old)

@@ -165,7 +165,12 @@ func (r *Request) Refused() bool { return r.refused }
 
 // End returns the findings about the request itself, and releases the history. If
 // the request is refused as a whole, none of its points stays there.
-func (r *Request) End() []Finding {
+func (r *Request) End() []Finding { return r.end(false) }
+
+// Undo is End for a request that is to leave no trace, refused or not.
+func (r *Request) Undo() []Finding { return r.end(true) }
+
+func (r *Request) end(undo bool) []Finding {
 	s := &r.scanner
 	s.index, s.subject, s.findings = WholeRequest, nil, r.own
 	switch limit := s.limits.SeriesPerRequest; {
@@ -177,7 +182,7 @@ func (r *Request) End() []Finding {
 	}
 	r.refused = r.refused || len(s.findings) > 0
 	if r.history != nil {
-		r.history.end(r.refused)
+		r.history.end(undo || r.refused)
 	}
 	return s.Take()
 }

@@ -101,7 +101,7 @@ func (s *Scanner) Identity() *series.Identity { return &s.identity }
 
 // Series checks all of ts but its points, and reports whether it passed.
 func (s *Scanner) Series(index int, ts *monitoringpb.TimeSeries) bool {
-	s.index, s.subject, s.ts = index, ts, ts
+	s.index, s.subject, s.described, s.ts = index, ts, "", ts
 	before := s.errors
 	s.identity.Load(s.project, ts)
 	s.sample.Key = s.identity.Key()

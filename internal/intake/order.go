@@ -2,9 +2,9 @@ package intake
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/rule"
@@ -12,10 +12,7 @@ import (
 )
 
 // Point is an accepted point, as the batcher or the writer holds it.
-type Point interface {
-	Sample() *check.Sample
-	Position() Position
-}
+type Point interface{ Sample() *check.Sample }
 
 // pooledKeys is the size above which a table costs more to clear than to make.
 const pooledKeys = 4096
@@ -60,19 +57,19 @@ func Order[P Point](points []P, drop func(P, Decision)) []P {
 		}
 		winner := given[entries[last].given]
 		for _, e := range entries[:last] {
-			drop(given[e.given], supersede(given[e.given], winner))
+			drop(given[e.given], supersede(given[e.given].Sample(), winner.Sample()))
 		}
 		points, entries = append(points, winner), entries[last+1:]
 	}
 	return points
 }
 
-func supersede[P Point](loser, winner P) Decision {
-	at := winner.Position()
-	if loser.Sample().Same(winner.Sample()) {
-		return duplicate(Redundant, fmt.Sprintf("point %d of series %d is the same point", at.Point, at.Series))
+func supersede(loser, winner *check.Sample) Decision {
+	end := time.UnixMicro(loser.End).UTC().Format(time.RFC3339Nano)
+	if loser.Same(winner) {
+		return duplicate(Redundant, "the point at "+end+" is given again, unchanged")
 	}
-	return duplicate(Superseded, fmt.Sprintf("point %d of series %d has the same end time and another value, and the last one wins", at.Point, at.Series))
+	return duplicate(Superseded, "the point at "+end+" is given again with another value, and the last one wins")
 }
 
 func duplicate(fate Fate, message string) Decision {

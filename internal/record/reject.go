@@ -1,8 +1,11 @@
 package record
 
 import (
+	"bytes"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,13 +41,24 @@ func Reject(why Reason, req *monitoringpb.CreateTimeSeriesRequest) ([]byte, erro
 }
 
 var verbatim = jsonv2.JoinOptions(
-	jsonv2.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true),
-	jsonv2.WithMarshalers(jsonv2.JoinMarshalers(jsonv2.MarshalFunc(quoteBytes), jsonv2.MarshalFunc(formatFloat))),
+	jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true),
+	jsonv2.WithMarshalers(jsonv2.JoinMarshalers(
+		jsonv2.MarshalFunc(func(s string) ([]byte, error) { return appendQuoted(nil, s), nil }),
+		jsonv2.MarshalFunc(formatLabels), jsonv2.MarshalFunc(formatFloat),
+	)),
 )
 
-// quoteBytes leaves invalid UTF-8 as it is, where every JSON library would replace it.
-func quoteBytes(s string) ([]byte, error) {
-	quoted := []byte{'"'}
+func formatLabels(labels map[string]string) ([]byte, error) {
+	var members [][]byte
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		members = append(members, appendQuoted(append(appendQuoted(nil, key), ':'), labels[key]))
+	}
+	return fmt.Appendf(nil, "{%s}", bytes.Join(members, []byte(","))), nil
+}
+
+// appendQuoted leaves invalid UTF-8 as it is, where every JSON library would replace it.
+func appendQuoted(quoted []byte, s string) []byte {
+	quoted = append(quoted, '"')
 	for _, c := range []byte(s) {
 		if c < ' ' || c == '"' || c == '\\' {
 			quoted = fmt.Appendf(quoted, `\u%04x`, c)
@@ -52,7 +66,7 @@ func quoteBytes(s string) ([]byte, error) {
 			quoted = append(quoted, c)
 		}
 	}
-	return append(quoted, '"'), nil
+	return append(quoted, '"')
 }
 
 func formatFloat(f float64) ([]byte, error) {

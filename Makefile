@@ -1,0 +1,78 @@
+MODULE   := github.com/tsgate/tsgate
+PUBLIC   := validate batch ratelimit writer emulator
+VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+TOOLS    := $(CURDIR)/.tools
+LINT     := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+APIDIFF  := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
+# The race detector needs cgo, which Go turns off where there is no C compiler.
+RACE     := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+FUZZTIME ?= 5m
+DEMO     := --now 2026-05-11T12:00:00Z examples/messy.jsonl
+
+# A tool's folder is named for its version, so a new pin fetches it again.
+tool = $(TOOLS)/$(lastword $(subst @, ,$(1)))/$(notdir $(firstword $(subst @, ,$(1))))
+
+.PHONY: build demo test vet lint api api-baseline soak mutants fuzz interop interop-test bench dist clean
+
+build:
+	go build -o bin/tsgate ./cmd/tsgate
+
+# The sample has faults on purpose, so both commands must exit 1.
+demo: build
+	bin/tsgate lint $(DEMO); test $$? -eq 1
+	@echo
+	bin/tsgate write --dry-run $(DEMO); test $$? -eq 1
+
+test:
+	go test $(RACE) -timeout 30m ./...
+	go test -run Allocates ./validate
+
+vet:
+	go vet ./...
+	cd interop && go vet ./...
+	go mod tidy -diff
+
+lint: $(call tool,$(LINT))
+	$< run ./...
+	cd interop && $< run ./...
+
+# apidiff exits 0 whatever it finds, so any output is the failure.
+api: $(call tool,$(APIDIFF))
+	@for package in $(PUBLIC); do \
+		breaks=$$($< -incompatible testdata/compat/api/$$package.export $(MODULE)/$$package) || exit 1; \
+		if [ -n "$$breaks" ]; then echo "$$package breaks the released API:"; echo "$$breaks"; exit 1; fi; \
+	done
+
+# Run this after adding to the API, so that the additions are held too.
+api-baseline: $(call tool,$(APIDIFF))
+	for package in $(PUBLIC); do GOFLAGS=-trimpath $< -w testdata/compat/api/$$package.export $(MODULE)/$$package || exit 1; done
+
+soak:
+	go test ./writer -run '^TestSimulation$$' -count 1 -timeout 60m -seeds 10000
+
+mutants:
+	sh scripts/mutants.sh
+
+fuzz:
+	sh scripts/fuzz.sh $(FUZZTIME)
+
+interop:
+	cd interop && go run ./cmd/interop
+
+interop-test:
+	cd interop && go test -timeout 30m ./...
+
+bench:
+	cd interop && go run ./cmd/bench
+
+dist:
+	go run ./internal/dist -version '$(VERSION)' -out dist
+
+clean:
+	rm -rf bin dist .tools
+
+$(call tool,$(LINT)):
+	GOBIN=$(@D) go install $(LINT)
+
+$(call tool,$(APIDIFF)):
+	GOBIN=$(@D) go install $(APIDIFF)
