@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -83,7 +84,7 @@ func (f *writeFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 	summary, err := write(cmd.Context(), cfg)
 	if summary == nil {
-		return adviseOnCredentials(err)
+		return err
 	}
 
 	var printErr error
@@ -107,27 +108,25 @@ func (f *writeFlags) config(cmd *cobra.Command, paths []string) (cfg pipeline.Wr
 	if f.format == "json" {
 		cfg.Details = cmd.ErrOrStderr()
 	}
-	if f.endpoint != "" {
-		cfg.Client = append(cfg.Client, option.WithEndpoint(f.endpoint))
-	}
-	if f.insecure {
-		cfg.Client = append(cfg.Client, option.WithoutAuthentication(),
-			option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials())))
-	}
 	if cfg.Writer.Validate, err = f.check.config(); err != nil {
 		return cfg, err
 	}
-	cfg.Input, err = f.sources(cmd, paths)
+	if cfg.Input, err = f.sources(cmd, paths); err != nil || f.dryRun {
+		return cfg, err
+	}
+	cfg.Client, err = f.clientOptions(cmd.Context())
 	return cfg, err
 }
 
-// adviseOnCredentials goes by the text, since Google's library has no error type for this.
-func adviseOnCredentials(err error) error {
-	if !strings.Contains(err.Error(), "credentials: ") {
-		return err
+func (f *writeFlags) clientOptions(ctx context.Context) (options []option.ClientOption, err error) {
+	if f.endpoint != "" {
+		options = append(options, option.WithEndpoint(f.endpoint))
 	}
-	return fmt.Errorf(`%w
-To write to Google Cloud, run "gcloud auth application-default login", or set
-GOOGLE_APPLICATION_CREDENTIALS to a service account's key file.
-To try the payload with no account, add --dry-run`, err)
+	if f.insecure {
+		plaintext := option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials()))
+		return append(options, plaintext, option.WithoutAuthentication()), nil
+	}
+	// A spool is there to take points while the network is down.
+	credentials, err := pipeline.DefaultCredentials(ctx, f.spool != "")
+	return append(options, credentials), err
 }
