@@ -174,8 +174,8 @@ func TestEmulatorTakesEveryPlan(t *testing.T) {
 func TestKeyNeverChanges(t *testing.T) {
 	ts := fixture.Gauge(7, now, 1)
 	key := batch.KeyOf(fixture.Name, ts)
-	assert.Equal(t, "ad0d02f2ca8f8940364d6dc21c36190f", key.String())
-	assert.Equal(t, 471, key.Partition(1000))
+	assert.Equal(t, "925c28f2711248e9d8166266265998b3", key.String())
+	assert.Equal(t, 851, key.Partition(1000))
 
 	ts.Resource.Labels["project_id"] = fixture.Project
 	assert.Equal(t, key, batch.KeyOf(fixture.Name, ts))

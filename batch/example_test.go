@@ -55,6 +55,6 @@ func ExampleKey_Partition() {
 	}
 	// Output:
 	// orders goes to writer 0
-	// refunds goes to writer 0
-	// returns goes to writer 1
+	// refunds goes to writer 2
+	// returns goes to writer 0
 }

@@ -91,8 +91,7 @@ func (s *scheduler) lingerUntil(l *lane) time.Duration {
 	return l.ready[0].queuedAt + s.cfg.Linger
 }
 
-// next takes the points for the lane's next request. Each is vetted again if time has
-// passed, since it may have aged, or its metric may have been learned.
+// next takes the points for the lane's next request.
 func (s *scheduler) next(l *lane) group {
 	// A lane that is probing prefers ordinary points to those under suspicion.
 	if len(l.apart) > 0 && (l.pauses == 0 || len(l.ready) == 0) {
@@ -107,18 +106,24 @@ func (s *scheduler) next(l *lane) group {
 		if p.stage == waiting && len(points) > 0 && (p.result.caller != points[0].result.caller || size+p.encoded.Size() > maxRequestBytes) {
 			break
 		}
-		if l.ready.pop(); p.stage == waiting && (p.readyAt == s.now || s.vet(p)) {
+		if l.ready.pop(); p.stage == waiting && (s.stillVetted(p) || s.vet(p)) {
 			points, size = append(points, p), size+p.encoded.Size()
 		}
 	}
 	return group{points: points}
 }
 
+// stillVetted reports whether a ready point can neither have aged much, nor have been
+// overtaken by news of its metric.
+func (s *scheduler) stillVetted(p *point) bool {
+	return p.readyAt > s.learnedAt && s.now-p.readyAt < time.Second
+}
+
 func (s *scheduler) start(l *lane, g group) {
 	c := &call{group: g, lane: l, epoch: l.epoch, began: s.now, novel: g.search != nil && len(g.points) > 1}
 	for _, p := range g.points {
 		c.retry, c.novel = c.retry || p.sent, c.novel || !p.sent
-		p.stage, p.sent = inFlight, true
+		p.stage, p.sent, p.reusable = inFlight, true, p.reusable && !p.sent
 	}
 	l.reserved = false
 	l.calls++

@@ -3,6 +3,7 @@ package writer
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"time"
 
@@ -91,6 +92,11 @@ func (e *engine) enqueue(door admission, r *Result, points []*point) ([]*point, 
 		clear(points[:n])
 		points = points[n:]
 		e.scheduler.post(func() { e.scheduler.enqueue(r, admitted) })
+		if n >= e.checker.Limits().SeriesPerRequest {
+			// Let these go out while they are in the processor's cache. Otherwise busy
+			// producers fill the buffer first, and each point is then fetched from memory twice more.
+			runtime.Gosched()
+		}
 	}
 	return nil, nil
 }

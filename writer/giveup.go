@@ -32,7 +32,7 @@ func (s *scheduler) forgetIfDone(r *Result) {
 func (s *scheduler) abort() {
 	s.aborted = true
 	var all []*point
-	for _, tail := range s.tails {
+	for tail := range s.tails.all() {
 		for p := tail; p != nil; p = p.prev {
 			all = append(all, p)
 		}

@@ -40,7 +40,7 @@ func serviceError(req *monitoringpb.CreateTimeSeriesRequest, losses []Loss) erro
 		part := &refusals[parts[key]]
 		part.Series = append(part.Series, loss.Series)
 	}
-	switch everySeries := len(refusals) == 1 && len(losses) == points(req); {
+	switch everySeries := len(refusals) == 1 && len(losses) == pointsIn(req); {
 	case len(refusals) == 0:
 		return nil
 	case everySeries && first.err != nil:
@@ -51,7 +51,7 @@ func serviceError(req *monitoringpb.CreateTimeSeriesRequest, losses []Loss) erro
 	return reply.PartialFailure(len(req.TimeSeries), refusals).Err()
 }
 
-func points(req *monitoringpb.CreateTimeSeriesRequest) (n int) {
+func pointsIn(req *monitoringpb.CreateTimeSeriesRequest) (n int) {
 	for _, ts := range req.TimeSeries {
 		n += max(1, len(ts.GetPoints()))
 	}

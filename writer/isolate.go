@@ -69,6 +69,7 @@ func (s *scheduler) isolate(c *call, part *reply.Part, why *cause) {
 		for _, p := range named {
 			s.culprits.remember(p, blame, why, s.now)
 		}
+		s.learnedAt = s.now
 		s.reject(named, why)
 		for _, p := range others {
 			// The old replies that name one series do not say what became of the rest.

@@ -62,6 +62,8 @@ type point struct {
 	ordinal int32
 	// followed is set if the same Write has a later point of the series.
 	followed bool
+	// reusable is set while nothing can refer to the point or its bytes once it is written.
+	reusable bool
 	// unsure is set once a call may have stored the point.
 	unsure bool
 
@@ -71,7 +73,8 @@ type point struct {
 	sent, warned, alone bool
 	failures            int32
 	lane                *lane
-	prev, next          *point
+	// prev and next link its series, and sibling its bucket in tails.
+	prev, next, sibling *point
 	// Times are since the scheduler began.
 	queuedAt, readyAt, failedAt time.Duration
 	lastFailure                 *cause

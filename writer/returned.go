@@ -17,6 +17,7 @@ func (s *scheduler) returned(c *call) {
 		l.stale--
 	}
 	s.wake(l)
+	s.tails.warm(c.points)
 	for _, p := range c.points {
 		p.stage = waiting
 	}

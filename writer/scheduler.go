@@ -6,7 +6,6 @@ import (
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/intake"
 	"github.com/tsgate/tsgate/internal/rule"
-	"github.com/tsgate/tsgate/internal/series"
 )
 
 // scheduler decides what is sent when. Its methods run only as events of its
@@ -29,9 +28,10 @@ type scheduler struct {
 	// now is the time since began, and clock the rules' time in microseconds.
 	now   time.Duration
 	clock int64
+	// learnedAt is when a reply last showed something that bears on other series.
+	learnedAt time.Duration
 
-	// tails holds the newest point of each series that has any waiting.
-	tails map[series.Key]*point
+	tails tails
 	// heads are the points whose turn has just come.
 	heads fifo[*point]
 	// kept are the held points, with the repair that awaits each.
@@ -46,12 +46,13 @@ type scheduler struct {
 	hurries int
 	aborted bool
 	endings []ending
+	spares  spares
 }
 
 func newScheduler(e *engine) *scheduler {
 	s := &scheduler{
 		engine: e, history: e.checker.NewHistory(check.Confirmed), began: time.Now(),
-		tails: map[series.Key]*point{}, kept: map[*point]holding{}, lanes: map[destination]*lane{}, timers: map[*time.Timer]struct{}{},
+		tails: newTails(), kept: map[*point]holding{}, lanes: map[destination]*lane{}, timers: map[*time.Timer]struct{}{},
 	}
 	s.run = s.step
 	return s
@@ -96,10 +97,10 @@ func (s *scheduler) cancel(timer *time.Timer) {
 func (s *scheduler) enqueue(r *Result, points []*point) {
 	l := s.laneTo(r.destination)
 	l.points += len(points)
+	s.tails.warm(points)
 	for _, p := range points {
 		p.lane, p.queuedAt = l, s.now
-		tail := s.tails[p.sample.Key]
-		s.tails[p.sample.Key] = p
+		tail := s.tails.swap(p)
 		if tail == nil {
 			s.heads.push(p)
 			continue
@@ -160,7 +161,9 @@ func (s *scheduler) end(e ending) {
 	p := e.point
 	switch {
 	case e.state == Written:
-		s.history.Store(p.lane.project, &p.sample, s.clock)
+		if s.history.Store(p.lane.project, &p.sample, s.clock) {
+			s.learnedAt = s.now
+		}
 	case e.state == Unknown && (p.sent || p.prev == nil):
 		s.history.StoreUnsure(&p.sample, s.clock)
 	}
@@ -175,9 +178,9 @@ func (s *scheduler) end(e ending) {
 			s.heads.push(p.next)
 		}
 	case p.prev != nil:
-		s.tails[p.sample.Key] = p.prev
+		s.tails.swap(p.prev)
 	default:
-		delete(s.tails, p.sample.Key)
+		s.tails.remove(p)
 	}
 	if p.prev != nil {
 		p.prev.next = p.next
@@ -207,8 +210,7 @@ func (s *scheduler) publish() {
 		rest = rest[n:]
 	}
 	for _, e := range s.endings {
-		// A queue may still hold the point, until it next comes to it.
-		e.encoded = series.Encoded{}
+		s.spares.release(e)
 	}
 	clear(s.endings)
 	s.endings = s.endings[:0]

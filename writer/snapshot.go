@@ -28,6 +28,7 @@ type snapshotter struct {
 	result  *Result
 	encoder series.Encoder
 	labels  []string
+	spares  spares
 }
 
 var snapshotters = sync.Pool{New: func() any { return new(snapshotter) }}
@@ -55,7 +56,8 @@ func (s *snapshotter) Accept(at intake.Position, ts *monitoringpb.TimeSeries, id
 	if n := len(s.points); n > 0 && s.points[n-1].at.Series == at.Series {
 		head = s.points[n-1].encoded.Head
 	}
-	encoded, err := s.encoder.Encode(id, ts, at.Point, head)
+	p := s.spares.take()
+	encoded, err := s.encoder.Encode(id, ts, at.Point, head, p.encoded.Head)
 	if err != nil {
 		// Protobuf fails only on a string, here one that no rule knows of.
 		s.Refuse(at, ts, &check.Finding{
@@ -64,9 +66,9 @@ func (s *snapshotter) Accept(at intake.Position, ts *monitoringpb.TimeSeries, id
 		})
 		return
 	}
-	s.points = append(s.points, &point{
-		sample: sample.Keep(&s.labels), encoded: encoded, at: at, result: s.result, memory: int32(encoded.Size() + pointOverhead),
-	})
+	p.sample, p.encoded, p.at, p.result = sample.Keep(&s.labels), encoded, at, s.result
+	p.memory, p.reusable = int32(len(encoded.Head)+cap(encoded.Body)+pointOverhead), len(ts.Points) == 1
+	s.points = append(s.points, p)
 }
 
 func (s *snapshotter) Refuse(at intake.Position, ts *monitoringpb.TimeSeries, why *check.Finding) {

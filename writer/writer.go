@@ -9,12 +9,7 @@ import (
 	monitoring "cloud.google.com/go/monitoring/apiv3/v2"
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/api/option"
-	"google.golang.org/grpc"
 )
-
-// maxReplyBytes is set because an error travels in headers and echoes the labels of
-// each series that failed. gRPC has announced a default of 8 KiB, which is ten series.
-const maxReplyBytes = 16 << 20
 
 var (
 	// ErrClosed is returned by Write once Close has been called.
@@ -47,8 +42,7 @@ func New(ctx context.Context, cfg Config, opts ...option.ClientOption) (*Writer,
 	}
 	// Credentials keep the context that they were made with, for refreshing tokens.
 	ctx = context.WithoutCancel(ctx)
-	roomForReplies := option.WithGRPCDialOption(grpc.WithMaxHeaderListSize(maxReplyBytes))
-	client, err := monitoring.NewMetricClient(ctx, append([]option.ClientOption{roomForReplies}, opts...)...)
+	client, err := monitoring.NewMetricClient(ctx, append(connectionDefaults(), opts...)...)
 	if err != nil {
 		return nil, fmt.Errorf("writer: %w", errors.Join(err, e.ledger.close()))
 	}

@@ -2,7 +2,6 @@ package check
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"unicode/utf8"
 
@@ -18,23 +17,20 @@ const maxMetadataDepth = 100
 // checkEncoding finds the strings of a series that protobuf cannot marshal.
 func (s *Scanner) checkEncoding() {
 	ts := s.ts
-	if !s.identity.ValidUTF8() {
+	if !s.identity.SurelyUTF8() {
 		s.validUTF8("metric.type", s.identity.MetricType)
 		s.checkLabelEncoding("metric.labels", ts.Metric.Labels)
 		s.validUTF8("resource.type", s.identity.ResourceType)
 		s.checkLabelEncoding("resource.labels", ts.Resource.GetLabels())
 	}
-	s.validUTF8("unit", ts.Unit)
-	s.validUTF8("description", ts.Description)
+	if ts.Unit != "" || ts.Description != "" {
+		s.validUTF8("unit", ts.Unit)
+		s.validUTF8("description", ts.Description)
+	}
 	if ts.Metadata == nil {
 		return
 	}
-	for key, value := range ts.Metadata.UserLabels {
-		if !utf8.ValidString(key) || !utf8.ValidString(value) {
-			s.checkLabelEncoding("metadata.user_labels", ts.Metadata.UserLabels)
-			break
-		}
-	}
+	s.checkLabelEncoding("metadata.user_labels", ts.Metadata.UserLabels)
 	if !validStruct(ts.Metadata.SystemLabels, maxMetadataDepth) {
 		s.refuse(rule.InvalidUTF8, "metadata.system_labels",
 			fmt.Sprintf("the system labels hold invalid UTF-8, or nest more than %d deep", maxMetadataDepth), notUTF8)
@@ -42,7 +38,14 @@ func (s *Scanner) checkEncoding() {
 }
 
 func (s *Scanner) checkLabelEncoding(field string, labels map[string]string) {
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
+	var faulty []string
+	for key, value := range labels {
+		if !utf8.ValidString(key) || !utf8.ValidString(value) {
+			faulty = append(faulty, key)
+		}
+	}
+	slices.Sort(faulty)
+	for _, key := range faulty {
 		if at := fmt.Sprintf("%s[%q]", field, key); s.validUTF8(at, key) {
 			s.validUTF8(at, labels[key])
 		}

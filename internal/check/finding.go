@@ -55,8 +55,7 @@ func FirstError(findings []Finding) *Finding {
 type reporter struct {
 	*Checker
 	findings []Finding
-	// errors and warnings count what rules saw, disabled or muted or not.
-	errors, warnings int
+	tally
 	// mute leaves warnings out.
 	mute  bool
 	index int
@@ -64,6 +63,14 @@ type reporter struct {
 	// labels, so that is done once.
 	subject   *monitoringpb.TimeSeries
 	described string
+}
+
+// tally counts what rules saw, muted or not. A disabled rule's error counts as a warning.
+type tally struct{ errors, warnings int }
+
+// quietSince reports whether checking the same thing again would add no finding.
+func (r *reporter) quietSince(before tally) bool {
+	return r.errors == before.errors && (r.mute || r.warnings == before.warnings)
 }
 
 // refuse reports an error that the service words as reply. The caller may adjust

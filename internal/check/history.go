@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"sync"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
@@ -33,8 +34,9 @@ type History struct {
 	checker *Checker
 	mode    Mode
 
-	mu     sync.Mutex
-	series lru.Map[series.Key, lastPoint]
+	mu       sync.Mutex
+	series   lru.Map[series.Key, lastPoint]
+	lastSlot lru.Hint
 	// active counts the series of each Sample.Resource.
 	active map[uint64]int32
 	catalog
@@ -55,6 +57,9 @@ type lastPoint struct {
 	// unsure is set if the point may not have been stored.
 	unsure bool
 }
+
+// keptJournal is the size above which a journal's memory is not kept for the next request.
+const keptJournal = 4096
 
 type replaced struct {
 	key     series.Key
@@ -88,7 +93,7 @@ func (h *History) end(undo bool) {
 	if undo {
 		for _, change := range h.journal {
 			if change.existed {
-				h.put(change.key, change.old)
+				h.put(change.key, 0, change.old)
 			} else {
 				h.forget(change.key)
 			}
@@ -98,7 +103,7 @@ func (h *History) end(undo bool) {
 		}
 	}
 	h.open, h.journal, h.undo = false, h.journal[:0], nil
-	if cap(h.journal) > pooledSeries {
+	if cap(h.journal) > keptJournal {
 		h.journal = nil
 	}
 	h.mu.Unlock()
@@ -115,8 +120,8 @@ type Verdict struct {
 	NextEnd int64
 }
 
-// Judge says what the service would make of a point now, and changes nothing but
-// an unset s.Kind. Its findings name no series.
+// Judge says what the service would make of a point now, and changes nothing but s,
+// whose unset Kind it may fill in. Its findings name no series.
 func (h *History) Judge(project string, s *Sample, now int64) Verdict {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -140,11 +145,12 @@ func (h *History) Judge(project string, s *Sample, now int64) Verdict {
 	}
 }
 
-// Store records a point that was written.
-func (h *History) Store(project string, s *Sample, now int64) {
+// Store records a point that was written. It reports whether that changed what is
+// known of its metric, and so may change the verdict on other series.
+func (h *History) Store(project string, s *Sample, now int64) (learned bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.store(project, s, h.descriptor(project, s.Metric, now), now)
+	return h.store(project, s, h.descriptor(project, s.Metric, now), now)
 }
 
 // StoreUnsure records a point that may have been written. It keeps later points
@@ -154,13 +160,17 @@ func (h *History) StoreUnsure(s *Sample, now int64) {
 	defer h.mu.Unlock()
 	old, _ := h.series.Get(s.Key)
 	if s.End > old.end {
-		h.put(s.Key, lastPoint{start: s.Start, end: s.End, digest: s.Digest, resource: old.resource, written: now, generation: old.generation, unsure: true})
+		h.put(s.Key, s.slot, lastPoint{start: s.Start, end: s.End, digest: s.Digest, resource: old.resource, written: now, generation: old.generation, unsure: true})
 	}
 }
 
 // admit runs the rules that need earlier points, and returns the series' last.
 func (h *History) admit(r *reporter, project string, s *Sample, d *descriptor, now int64) (lastPoint, bool) {
-	last, active := h.series.Get(s.Key)
+	// Exporters tend to write their series in the same order each time, which is then
+	// the order of their slots.
+	s.slot = cmp.Or(s.slot, h.lastSlot+1)
+	last, active := h.series.GetAt(s.Key, &s.slot)
+	h.lastSlot = s.slot
 	if active && (h.mode == Confirmed || d != nil && d.generation == last.generation || d == nil && last.generation == 0) {
 		r.checkSequence(s, &last)
 		return last, true
@@ -175,19 +185,21 @@ func (h *History) admit(r *reporter, project string, s *Sample, d *descriptor, n
 	return lastPoint{}, false
 }
 
-func (h *History) store(project string, s *Sample, d *descriptor, now int64) {
+func (h *History) store(project string, s *Sample, d *descriptor, now int64) (learned bool) {
 	last := lastPoint{start: s.Start, end: s.End, digest: s.Digest, resource: s.Resource, written: now}
-	if d = h.learn(project, s, d, now); d != nil {
-		last.generation = d.generation
+	known := h.learn(project, s, d, now)
+	if known != nil {
+		last.generation = known.generation
 	}
-	old, existed := h.put(s.Key, last)
+	old, existed := h.put(s.Key, s.slot, last)
 	if h.open {
 		h.journal = append(h.journal, replaced{s.Key, old, existed})
 	}
+	return known != d
 }
 
-func (h *History) put(key series.Key, last lastPoint) (old lastPoint, existed bool) {
-	old, existed = h.series.Put(key, last)
+func (h *History) put(key series.Key, slot lru.Hint, last lastPoint) (old lastPoint, existed bool) {
+	old, existed = h.series.PutAt(key, slot, last)
 	if old.resource != last.resource {
 		h.count(old.resource, -1)
 		h.count(last.resource, +1)

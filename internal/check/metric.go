@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,37 +14,62 @@ import (
 	"github.com/tsgate/tsgate/internal/series"
 )
 
+// maxPassedTypes is above the number of metrics that one process usually has.
+const maxPassedTypes = 4096
+
+// passedTypes holds the metric types that drew no finding. A process writes the same
+// ones again and again, so they outlive a request.
+type passedTypes struct {
+	checker *Checker
+	service bool
+	domains map[string]rule.Domain
+}
+
+// keepFor forgets the types unless they passed under the same rules.
+func (p *passedTypes) keepFor(c *Checker, service bool) {
+	if p.checker != c || p.service != service {
+		clear(p.domains)
+		p.checker, p.service = c, service
+	}
+}
+
+func (p *passedTypes) add(name string, domain rule.Domain) {
+	if p.domains == nil {
+		p.domains = map[string]rule.Domain{}
+	}
+	if len(p.domains) < maxPassedTypes {
+		p.domains[name] = domain
+	}
+}
+
 // checkMetric checks the metric's type and label keys.
 func (s *Scanner) checkMetric() {
-	id := &s.identity
-	if s.passed.metric && !id.Metric.Changed && id.MetricType == s.sample.Metric {
-		return
+	id, sample := &s.identity, &s.sample
+	domain, passed := s.types.domains[id.MetricType]
+	if !passed {
+		domain = rule.DomainOf(id.MetricType)
 	}
-	errors, warnings := s.errors, s.warnings
-	s.sample.Metric, s.sample.Labels, s.sample.Domain = id.MetricType, id.Metric.Keys, rule.DomainOf(id.MetricType)
-	s.checkMetricType()
-	s.checkLabelKeys()
-	s.passed.metric = s.errors == errors && (s.mute || s.warnings == warnings)
+	s.passed.keys = s.passed.keys && domain == sample.Domain
+	sample.Metric, sample.Domain = id.MetricType, domain
+	if before := s.tally; !passed {
+		if s.checkMetricType(); s.tally == before {
+			s.types.add(id.MetricType, domain)
+		}
+	}
+	if !s.passed.keys || id.Metric.Changed {
+		before := s.tally
+		sample.Labels = id.Metric.Keys
+		s.checkLabelKeys()
+		s.passed.keys = s.quietSince(before)
+	}
 }
 
 func (s *Scanner) checkMetricType() {
 	const field = "metric.type"
 	name := s.sample.Metric
-	if !utf8.ValidString(name) {
-		return
-	}
 	host, path, _ := strings.Cut(name, "/")
-	if fault := typeFault(name, host, path); fault != "" {
-		s.refuse(rule.MetricTypeFormat, field, fault,
-			invalidValue(field, name, "The metric type must be a URL-formatted string with a domain and non-empty path."))
+	if !s.checkTypeFormat(name, host, path) {
 		return
-	}
-	for element := range strings.SplitSeq(path, "/") {
-		if element == "" || !IsAlphanumeric(rune(element[0])) {
-			s.warn(rule.MetricTypeFormat, field, fmt.Sprintf(
-				"the type's path element %s does not start with a letter or digit, as Google's naming conventions ask", series.Quote(element)))
-			break
-		}
 	}
 
 	switch limit := s.limits.MetricTypeLength; {
@@ -67,16 +93,64 @@ func (s *Scanner) checkMetricType() {
 	}
 }
 
-func typeFault(name, host, path string) string {
-	if !strings.Contains(host, ".") || path == "" {
-		return fmt.Sprintf("the type %s is not a domain followed by a path", series.Quote(name))
-	}
-	for _, r := range name {
-		if !IsAlphanumeric(r) && r != '.' && r != '/' && r != '_' && r != '-' && r != ':' {
-			return fmt.Sprintf("the type holds %q; it may hold only letters, digits and ._:-/", r)
+// Classes of byte.
+const (
+	letter = 1 << iota
+	digit
+	underscore
+	punctuation
+	slash
+	illegal
+)
+
+var classes = func() (table [256]uint8) {
+	for c := range table {
+		switch {
+		case 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z':
+			table[c] = letter
+		case '0' <= c && c <= '9':
+			table[c] = digit
+		default:
+			table[c] = cmp.Or(map[int]uint8{'_': underscore, '.': punctuation, '-': punctuation, ':': punctuation, '/': slash}[c], illegal)
 		}
 	}
-	return ""
+	return table
+}()
+
+func classesIn(s string) (all uint8) {
+	for i := range len(s) {
+		all |= classes[s[i]]
+	}
+	return all
+}
+
+// checkTypeFormat reports whether the type is well enough formed to check further.
+func (s *Scanner) checkTypeFormat(name, host, path string) bool {
+	const field = "metric.type"
+	var fault string
+	switch {
+	case !strings.Contains(host, ".") || path == "":
+		fault = fmt.Sprintf("the type %s is not a domain followed by a path", series.Quote(name))
+	case classesIn(name)&illegal != 0:
+		r, _ := utf8.DecodeRuneInString(name[strings.IndexFunc(name, func(r rune) bool { return r >= utf8.RuneSelf || classes[r] == illegal }):])
+		fault = fmt.Sprintf("the type holds %q; it may hold only letters, digits and ._:-/", r)
+	}
+	if fault != "" {
+		if utf8.ValidString(name) {
+			s.refuse(rule.MetricTypeFormat, field, fault,
+				invalidValue(field, name, "The metric type must be a URL-formatted string with a domain and non-empty path."))
+		}
+		return false
+	}
+	for more := true; more; {
+		var element string
+		if element, path, more = strings.Cut(path, "/"); element == "" || !IsAlphanumeric(rune(element[0])) {
+			s.warn(rule.MetricTypeFormat, field, fmt.Sprintf(
+				"the type's path element %s does not start with a letter or digit, as Google's naming conventions ask", series.Quote(element)))
+			break
+		}
+	}
+	return true
 }
 
 var prometheusTarget = rule.FindResource("prometheus_target")
@@ -111,12 +185,7 @@ func (s *Scanner) checkLabelKeys() {
 
 // IsLabelKey reports whether key has the documented form.
 func IsLabelKey(key string) bool {
-	for i := range len(key) {
-		if c := rune(key[i]); !isLetter(c) && (i == 0 || c != '_' && !IsAlphanumeric(c)) {
-			return false
-		}
-	}
-	return key != ""
+	return key != "" && classes[key[0]] == letter && classesIn(key)&^(letter|digit|underscore) == 0
 }
 
 // isLooseLabelKey reports whether key is one that Google's own exporters send.
@@ -129,13 +198,11 @@ func isLooseLabelKey(key string) bool {
 	return key != ""
 }
 
-func isLetter(r rune) bool { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }
-
 // IsAlphanumeric reports whether r is an ASCII letter or digit.
-func IsAlphanumeric(r rune) bool { return isLetter(r) || '0' <= r && r <= '9' }
+func IsAlphanumeric(r rune) bool { return r < utf8.RuneSelf && classes[r]&(letter|digit) != 0 }
 
 func (s *Scanner) checkLabelValues() {
-	if s.identity.Size() <= s.limits.LabelValueLength {
+	if s.identity.Longest() <= s.limits.LabelValueLength {
 		return
 	}
 	s.checkValuesOf("metric", &s.identity.Metric)

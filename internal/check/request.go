@@ -11,9 +11,6 @@ import (
 	"github.com/tsgate/tsgate/internal/series"
 )
 
-// pooledSeries is the size of request above which its tables are not worth keeping.
-const pooledSeries = 4096
-
 // Request checks one request as the service would, a series at a time, so that a
 // request of any size can be streamed through it.
 type Request struct {
@@ -24,7 +21,7 @@ type Request struct {
 	size    int
 	refused bool
 	// seen finds duplicates. nearlySeen does so for series without their empty labels.
-	seen, nearlySeen map[series.Key]int
+	seen, nearlySeen series.Index
 }
 
 var requests = sync.Pool{New: func() any { return new(Request) }}
@@ -36,11 +33,8 @@ func (c *Checker) begin(target Target, history *History) *Request {
 }
 
 func (r *Request) reset(c *Checker, target Target, history *History) {
-	if r.seen == nil || len(r.seen) > pooledSeries {
-		r.seen, r.nearlySeen = map[series.Key]int{}, map[series.Key]int{}
-	}
-	clear(r.seen)
-	clear(r.nearlySeen)
+	r.seen.Reset()
+	r.nearlySeen.Reset()
 	r.scanner.Reset(c, target)
 	r.history, r.size, r.own = history, 0, r.scanner.Take()
 	r.refused = len(r.own) > 0
@@ -49,7 +43,7 @@ func (r *Request) reset(c *Checker, target Target, history *History) {
 // All checks a whole request and ends it. Findings about the request itself come first.
 func (r *Request) All(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
 	var findings []Finding
-	for _, ts := range req.GetTimeSeries() {
+	for _, ts := range series.Warmed(req.GetTimeSeries()) {
 		findings = append(findings, r.Add(ts)...)
 	}
 	findings = slices.Insert(findings, 0, r.End()...)
@@ -131,20 +125,19 @@ func (s *Scanner) narrowToSeries(d *descriptor) {
 func (r *Request) checkDuplicate() bool {
 	s := &r.scanner
 	key := s.sample.Key
-	if twin, found := r.seen[key]; found {
+	if twin := r.seen.Add(key, s.index); twin != s.index {
 		s.refuse(rule.SeriesDuplicate, "metric", fmt.Sprintf("the series has the same metric, resource and labels as series %d", twin), DuplicateReply)
 		return false
 	}
-	r.seen[key] = s.index
 
 	bare, hasEmpty := s.identity.KeyWithoutEmptyLabels()
 	if !hasEmpty {
 		bare = key
 	}
-	twin, found := r.nearlySeen[bare]
+	twin, found := r.nearlySeen.Find(bare)
 	if hasEmpty && !found {
-		twin, found = r.seen[bare]
-		r.nearlySeen[bare] = s.index
+		twin, found = r.seen.Find(bare)
+		r.nearlySeen.Add(bare, s.index)
 	}
 	if found {
 		s.warn(rule.SeriesDuplicate, "metric.labels",

@@ -18,15 +18,14 @@ func (s *Scanner) checkResource() {
 		known = s.checkResourceLabels()
 	}
 	s.checkResourceType(known)
-	for i, key := range id.Resource.Keys {
-		switch value := id.Resource.Values[i]; {
-		case rule.IsProjectLabel(key):
-			s.checkProject(key, value)
-		case rule.IsLocationLabel(key) && known != nil && (value != s.passed.location || value == ""):
-			if slices.Contains(known.Labels, key) {
-				s.checkLocation(key, value)
-			}
+	for _, i := range id.LocationLabels {
+		key, value := id.Resource.Keys[i], id.Resource.Values[i]
+		if (value == "" || !slices.Contains(s.passed.locations[:], value)) && known != nil && slices.Contains(known.Labels, key) {
+			s.checkLocation(key, value)
 		}
+	}
+	for _, i := range id.ProjectLabels {
+		s.checkProject(id.Resource.Keys[i], id.Resource.Values[i])
 	}
 }
 
@@ -42,7 +41,7 @@ func (s *Scanner) checkResourceLabels() *rule.Resource {
 	if known == nil {
 		return nil
 	}
-	before := s.errors + s.warnings
+	before := s.tally
 	var missing []string
 	for _, key := range known.Labels {
 		if !rule.IsProjectLabel(key) && !slices.Contains(keys, key) {
@@ -61,7 +60,7 @@ func (s *Scanner) checkResourceLabels() *rule.Resource {
 				"Unrecognized resource label: "+key)
 		}
 	}
-	if s.errors+s.warnings == before {
+	if s.quietSince(before) {
 		s.passed.resource = known
 	}
 	return known
@@ -117,7 +116,8 @@ func (s *Scanner) checkLocation(key, value string) {
 	}
 	switch rule.PlaceOf(value) {
 	case rule.KnownPlace:
-		s.passed.location = value
+		copy(s.passed.locations[1:], s.passed.locations[:])
+		s.passed.locations[0] = value
 	case rule.PlausiblePlace:
 		if !s.mute {
 			s.warn(rule.ResourceLocation, labelField("resource", key),

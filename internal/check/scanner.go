@@ -7,6 +7,7 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/genproto/googleapis/api/metric"
 
+	"github.com/tsgate/tsgate/internal/lru"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
 )
@@ -29,6 +30,9 @@ type Sample struct {
 	Domain    rule.Domain
 	// Anonymous is set if the resource does not tell one writer from another.
 	Anonymous bool
+
+	// slot is where a history last found the series.
+	slot lru.Hint
 }
 
 // Keep returns a copy that outlives the scanner's next call. Its label keys are
@@ -61,20 +65,25 @@ type Scanner struct {
 	point    int
 	scratch  []byte
 
-	// passed holds what the last series got right, which the next one need not
-	// prove again if it is unchanged.
-	passed struct {
-		metric   bool
-		resource *rule.Resource
-		location string
-	}
+	passed passed
+	types  passedTypes
+}
+
+// passed holds what the last series got right, which the next one need not prove
+// again if it is unchanged.
+type passed struct {
+	keys     bool
+	resource *rule.Resource
+	// locations holds a few, since a fleet spans zones.
+	locations [4]string
 }
 
 // Reset prepares the scanner for a request, and checks the request's name.
 func (s *Scanner) Reset(c *Checker, target Target) {
 	s.reporter = reporter{Checker: c, index: WholeRequest}
 	s.target, s.now = target, c.now().UnixMicro()
-	s.passed.metric, s.passed.resource = false, nil
+	s.passed = passed{}
+	s.types.keepFor(c, target.Service)
 
 	var ok bool
 	if s.project, ok = series.Project(target.Name); ok || target.Unnamed {
@@ -106,7 +115,7 @@ func (s *Scanner) Series(index int, ts *monitoringpb.TimeSeries) bool {
 	s.identity.Load(s.project, ts)
 	s.sample.Key = s.identity.Key()
 	if ts.GetMetric() == nil {
-		s.passed.metric, s.passed.resource = false, nil
+		s.passed = passed{}
 		s.missing("metric", "The TimeSeries must contain a metric.")
 		return false
 	}
@@ -142,7 +151,7 @@ func (s *Scanner) Sample() *Sample {
 	sample := &s.sample
 	sample.Digest = s.digest(s.ts.Points[s.point].Value)
 	sample.Anonymous = s.anonymous()
-	sample.Resource = 0
+	sample.Resource, sample.slot = 0, 0
 	if sample.Domain.UserDefined() {
 		// Each domain has its own allowance on a resource.
 		sample.Resource = s.identity.ResourceHash() + uint64(sample.Domain)

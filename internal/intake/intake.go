@@ -82,7 +82,7 @@ func (in *Intake) Read(target check.Target, all []*monitoringpb.TimeSeries, sink
 		r.mender.Reset(in.checker, target)
 		r.readRepairing(project, all)
 	default:
-		for i, ts := range all {
+		for i, ts := range series.Warmed(all) {
 			r.read(i, ts, ts, nil)
 		}
 	}

@@ -14,26 +14,20 @@ import (
 // Point is an accepted point, as the batcher or the writer holds it.
 type Point interface{ Sample() *check.Sample }
 
-// pooledKeys is the size above which a table costs more to clear than to make.
-const pooledKeys = 4096
-
-var firstSeen = sync.Pool{New: func() any { return map[series.Key]int{} }}
+var indexes = sync.Pool{New: func() any { return new(series.Index) }}
 
 // Order puts the points of each series together, oldest first, with the series in
 // the order that they first appear. Of points with the same end it keeps the last,
 // and drops the others. It reuses the slice.
 func Order[P Point](points []P, drop func(P, Decision)) []P {
-	first := firstSeen.Get().(map[series.Key]int)
-	defer func() {
-		if len(first) <= pooledKeys {
-			clear(first)
-			firstSeen.Put(first)
-		}
-	}()
-	for i, p := range slices.Backward(points) {
-		first[p.Sample().Key] = i
+	index := indexes.Get().(*series.Index)
+	defer indexes.Put(index)
+	defer index.Reset()
+	repeats := false
+	for i, p := range points {
+		repeats = index.Add(p.Sample().Key, i) != i || repeats
 	}
-	if len(first) == len(points) {
+	if !repeats {
 		return points
 	}
 
@@ -43,7 +37,7 @@ func Order[P Point](points []P, drop func(P, Decision)) []P {
 	}
 	entries := make([]entry, len(points))
 	for i, p := range points {
-		entries[i] = entry{first[p.Sample().Key], i, p.Sample().End}
+		entries[i] = entry{index.Add(p.Sample().Key, i), i, p.Sample().End}
 	}
 	slices.SortFunc(entries, func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.series, b.series), cmp.Compare(a.end, b.end), cmp.Compare(a.given, b.given))

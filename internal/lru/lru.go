@@ -19,22 +19,42 @@ type node[K comparable, V any] struct {
 	prev, next int32
 }
 
+// freed is the prev of a node that holds no entry.
+const freed = -1
+
 // Len returns the number of entries.
 func (m *Map[K, V]) Len() int { return len(m.index) }
 
+// A Hint remembers where a key was, which spares the next lookup. The zero value, or
+// one for another key or map, does no harm.
+type Hint int32
+
 // Get returns the value for key, and leaves the order as it is.
-func (m *Map[K, V]) Get(key K) (value V, ok bool) {
-	i, ok := m.index[key]
-	if !ok {
+func (m *Map[K, V]) Get(key K) (value V, ok bool) { return m.GetAt(key, new(Hint)) }
+
+// GetAt is Get with a hint, which it brings up to date.
+func (m *Map[K, V]) GetAt(key K, hint *Hint) (value V, ok bool) {
+	if *hint = Hint(m.find(key, *hint)); *hint == 0 {
 		return value, false
 	}
-	return m.nodes[i].value, true
+	return m.nodes[*hint].value, true
+}
+
+// find returns 0 if key is absent.
+func (m *Map[K, V]) find(key K, hint Hint) int32 {
+	if hint > 0 && int(hint) < len(m.nodes) && m.nodes[hint].key == key && m.nodes[hint].prev != freed {
+		return int32(hint)
+	}
+	return m.index[key]
 }
 
 // Put makes key the newest entry, and returns the value that it replaced.
-func (m *Map[K, V]) Put(key K, value V) (old V, replaced bool) {
-	i, replaced := m.index[key]
-	if replaced {
+func (m *Map[K, V]) Put(key K, value V) (old V, replaced bool) { return m.PutAt(key, 0, value) }
+
+// PutAt is Put with a hint.
+func (m *Map[K, V]) PutAt(key K, hint Hint, value V) (old V, replaced bool) {
+	i := m.find(key, hint)
+	if replaced = i != 0; replaced {
 		old = m.nodes[i].value
 		m.unlink(i)
 	} else {
@@ -65,7 +85,7 @@ func (m *Map[K, V]) Delete(key K) (old V, deleted bool) {
 	old = m.nodes[i].value
 	delete(m.index, key)
 	m.unlink(i)
-	m.nodes[i] = node[K, V]{next: m.free}
+	m.nodes[i] = node[K, V]{prev: freed, next: m.free}
 	m.free = i
 	return old, true
 }

@@ -16,7 +16,8 @@ func TestAgreesWithASlice(t *testing.T) {
 	for step := range 10_000 {
 		key := random.IntN(20)
 		want, held := values[key]
-		got, found := m.Get(key)
+		hint := Hint(random.IntN(15))
+		got, found := m.GetAt(key, &hint)
 		require.Equal(t, []any{want, held}, []any{got, found})
 
 		order = slices.DeleteFunc(order, func(k int) bool { return k == key })
@@ -24,7 +25,7 @@ func TestAgreesWithASlice(t *testing.T) {
 			got, found = m.Delete(key)
 			delete(values, key)
 		} else {
-			got, found = m.Put(key, step)
+			got, found = m.PutAt(key, Hint(random.IntN(15)), step)
 			order, values[key] = append(order, key), step
 		}
 		require.Equal(t, []any{want, held}, []any{got, found})

@@ -4,26 +4,15 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/genproto/googleapis/api/monitoredres"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 )
 
-// Field numbers in google.monitoring.v3 and google.api.
-const (
-	requestSeriesField  = 2
-	metricField         = 1
-	resourceField       = 2
-	metricTypeField     = 3
-	metricLabelsField   = 2
-	resourceTypeField   = 1
-	resourceLabelsField = 2
-	mapKeyField         = 1
-	mapValueField       = 2
+// These are set unless the program is linked with newer protos that have more fields.
+var (
+	plainHead  = fieldsBeyond(&metric.Metric{}, "type", "labels") == nil && fieldsBeyond(&monitoredres.MonitoredResource{}, "type", "labels") == nil
+	plainPoint = fieldsBeyond(&monitoringpb.Point{}, "interval", "value") == nil && fieldsBeyond(&monitoringpb.TimeInterval{}, "start_time", "end_time") == nil &&
+		fieldsBeyond(&monitoringpb.TypedValue{}, "bool_value", "int64_value", "double_value", "string_value", "distribution_value") == nil
 )
-
-// plainHead is set unless newer protos gave a metric or a resource more fields.
-var plainHead = len(fieldsBeyond(&metric.Metric{}, "type", "labels"))+
-	len(fieldsBeyond(&monitoredres.MonitoredResource{}, "type", "labels")) == 0
 
 // Encoded is a TimeSeries of one point in wire format, in two parts that protobuf
 // merges: the metric and resource, which a series' points share, and the rest.
@@ -50,17 +39,27 @@ func (e Encoded) Decode() (*monitoringpb.TimeSeries, error) {
 }
 
 // Encoder encodes points. The protobuf library spends nearly all of its time and
-// allocations on the two label maps, so those are written here, from an Identity
-// that has already sorted them. The rest is left to the library.
+// allocations on the two label maps, so those are copied from an Identity, which
+// has encoded them already. The rest is left to the library.
 type Encoder struct {
 	buffer []byte
-	rest   monitoringpb.TimeSeries
-	point  [1]*monitoringpb.Point
+	// rests holds what the library made of fields that repeat from series to series.
+	rests map[rest][]byte
 }
 
-// Encode returns one point of ts, whose identity is id, in one allocation. If head is
-// not nil, it is the Head of another of the series' points.
-func (e *Encoder) Encode(id *Identity, ts *monitoringpb.TimeSeries, point int, head []byte) (Encoded, error) {
+// maxRests is above the number of metrics that one process usually has.
+const maxRests = 4096
+
+// rest is all of a plain series but its metric, resource and points.
+type rest struct {
+	kind              metric.MetricDescriptor_MetricKind
+	valueType         metric.MetricDescriptor_ValueType
+	unit, description string
+}
+
+// Encode returns one point of ts, whose identity is id. If head is not nil, it is the
+// Head of another of the series' points. The result lies in spare if it fits there.
+func (e *Encoder) Encode(id *Identity, ts *monitoringpb.TimeSeries, point int, head, spare []byte) (Encoded, error) {
 	b := e.buffer[:0]
 	var err error
 	if head == nil {
@@ -69,62 +68,95 @@ func (e *Encoder) Encode(id *Identity, ts *monitoringpb.TimeSeries, point int, h
 		}
 	}
 	split := len(b)
-	shareRest(&e.rest, ts)
-	e.point[0] = ts.Points[point]
-	e.rest.Points = e.point[:]
-	if b, err = (proto.MarshalOptions{}).MarshalAppend(b, &e.rest); err != nil {
+	if b, err = e.appendRest(b, ts); err != nil {
+		return Encoded{}, err
+	}
+	if b, err = appendPoint(b, ts.Points[point]); err != nil {
 		return Encoded{}, err
 	}
 	e.buffer = b
-	own := make([]byte, len(b))
-	copy(own, b)
+	if cap(spare) < len(b) {
+		spare = nil // or append would double it
+	}
+	own := append(spare[:0], b...) //nolint:gocritic // spare is given up
 	if head == nil {
-		head = own[:split:split]
+		head = own[:split]
 	}
 	return Encoded{Head: head, Body: own[split:]}, nil
+}
+
+func (e *Encoder) appendRest(b []byte, ts *monitoringpb.TimeSeries) ([]byte, error) {
+	key := rest{ts.MetricKind, ts.ValueType, ts.Unit, ts.Description}
+	plain := ts.Metadata == nil && len(newerFields) == 0 && !hasUnknown(ts)
+	if encoded, found := e.rests[key]; found && plain {
+		return append(b, encoded...), nil
+	}
+	var others monitoringpb.TimeSeries
+	shareRest(&others, ts)
+	encoded, err := proto.Marshal(&others)
+	if e.rests == nil {
+		e.rests = map[rest][]byte{}
+	}
+	if plain && err == nil && len(e.rests) < maxRests {
+		e.rests[key] = encoded
+	}
+	return append(b, encoded...), err
+}
+
+// appendPoint has the library encode the times and the value one by one. Given the
+// whole point, it would measure each twice, and store the sizes in the caller's messages.
+func appendPoint(b []byte, p *monitoringpb.Point) (_ []byte, err error) {
+	if !plainPoint || hasUnknown(p) || p.Interval == nil || hasUnknown(p.Interval) {
+		return appendMessage(b, pointsField, p)
+	}
+	point := len(b)
+	b = append(b, tag(pointsField), 0, tag(intervalField), 0)
+	if b, err = appendMessage(b, endTimeField, p.Interval.EndTime); err != nil {
+		return nil, err
+	}
+	if b, err = appendMessage(b, startTimeField, p.Interval.StartTime); err != nil {
+		return nil, err
+	}
+	if b, err = appendValue(closeField(b, point+2), p.Value); err != nil {
+		return nil, err
+	}
+	return closeField(b, point), nil
+}
+
+func appendValue(b []byte, value *monitoringpb.TypedValue) ([]byte, error) {
+	wrapper, ok := value.GetValue().(*monitoringpb.TypedValue_DistributionValue)
+	if !ok || hasUnknown(value) {
+		return appendMessage(b, valueField, value)
+	}
+	framed, err := appendMessage(append(b, tag(valueField), 0), distributionField, wrapper.DistributionValue)
+	if err != nil {
+		return nil, err
+	}
+	return closeField(framed, len(b)), nil
 }
 
 func appendHead(b []byte, id *Identity, ts *monitoringpb.TimeSeries) ([]byte, error) {
 	if !plainHead || hasUnknown(ts.Metric) || ts.Resource != nil && hasUnknown(ts.Resource) {
 		return proto.MarshalOptions{}.MarshalAppend(b, &monitoringpb.TimeSeries{Metric: ts.Metric, Resource: ts.Resource})
 	}
-	b = appendLabelled(b, metricField, metricTypeField, id.MetricType, metricLabelsField, &id.Metric)
-	if ts.Resource != nil {
-		b = appendLabelled(b, resourceField, resourceTypeField, id.ResourceType, resourceLabelsField, &id.Resource)
+	b = append(appendHeader(b, metricField, len(id.text)-id.metricAt), id.text[id.metricAt:]...)
+	if ts.Resource == nil {
+		return b, nil
+	}
+	from := id.resourceAt
+	if id.ResourceType == "" {
+		from = id.resourceLabelsAt // the text says global
+	}
+	resource := id.text[from : id.metricAt-1]
+	size := len(resource)
+	for _, i := range id.implied {
+		size += fieldSize(labelSize(id.Resource.Keys[i], id.Resource.Values[i]))
+	}
+	b = append(appendHeader(b, resourceField, size), resource...)
+	for _, i := range id.implied {
+		b = appendLabel(b, id.Resource.Keys[i], id.Resource.Values[i])
 	}
 	return b, nil
 }
 
 func hasUnknown(m proto.Message) bool { return len(m.ProtoReflect().GetUnknown()) > 0 }
-
-// appendLabelled appends a message that is a type and a label map.
-func appendLabelled(b []byte, field, typeField protowire.Number, typeName string, labelsField protowire.Number, labels *Labels) []byte {
-	size := fieldSize(len(typeName))
-	for i, key := range labels.Keys {
-		size += fieldSize(entrySize(key, labels.Values[i]))
-	}
-	b = appendText(appendHeader(b, field, size), typeField, typeName)
-	for i, key := range labels.Keys {
-		value := labels.Values[i]
-		b = appendHeader(b, labelsField, entrySize(key, value))
-		b = appendText(appendText(b, mapKeyField, key), mapValueField, value)
-	}
-	return b
-}
-
-func entrySize(key, value string) int { return fieldSize(len(key)) + fieldSize(len(value)) }
-
-// fieldSize holds for the field numbers above, whose tags are one byte.
-func fieldSize(content int) int { return 1 + protowire.SizeBytes(content) }
-
-func appendHeader(b []byte, field protowire.Number, size int) []byte {
-	tag := byte(protowire.EncodeTag(field, protowire.BytesType))
-	if size < 0x80 {
-		return append(b, tag, byte(size))
-	}
-	return protowire.AppendVarint(append(b, tag), uint64(size))
-}
-
-func appendText(b []byte, field protowire.Number, s string) []byte {
-	return append(appendHeader(b, field, len(s)), s...)
-}

@@ -3,8 +3,8 @@
 package series
 
 import (
+	"cmp"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
@@ -61,38 +61,74 @@ func (l *Labels) lookUp(m map[string]string) (found bool) {
 type Identity struct {
 	MetricType, ResourceType string
 	Metric, Resource         Labels
+	// These index the resource labels that hold a project, and a region or zone.
+	ProjectLabels, LocationLabels []int
 
-	// text is the project and resource, then the metric type, then its labels.
-	text                 []byte
-	resourceEnd, typeEnd int
+	// text is what the key is a hash of, and also nearly all of the series' encoding:
+	//
+	//	project | resource type | resource labels | 0 | metric type | metric labels
+	//
+	// Each part is a protobuf field, with labels sorted. A project label that only
+	// repeats the request's project is left out, and noted in implied.
+	text                         []byte
+	resourceAt, resourceLabelsAt int
+	metricAt, metricLabelsAt     int
+	implied                      []int
+	longest                      int
 }
 
 // Load reads ts, which may be nil or lack any part. The project may be empty.
 func (id *Identity) Load(project string, ts *monitoringpb.TimeSeries) {
 	id.MetricType, id.ResourceType = ts.GetMetric().GetType(), ts.GetResource().GetType()
 	id.Metric.load(ts.GetMetric().GetLabels())
-	id.Resource.load(ts.GetResource().GetLabels())
-
-	text := appendString(id.text[:0], project)
-	if id.ResourceType == "" {
-		text = appendString(text, rule.GlobalResource)
-	} else {
-		text = appendString(text, id.ResourceType)
+	if id.Resource.load(ts.GetResource().GetLabels()); id.Resource.Changed {
+		id.findResourceLabels()
 	}
-	for i, key := range id.Resource.Keys {
-		value := id.Resource.Values[i]
-		if !rule.IsProjectLabel(key) || MatchProject(project, value) == OtherProject {
-			text = appendString(appendString(text, key), value)
+	id.implied, id.longest = id.implied[:0], max(len(project), len(id.MetricType), len(id.ResourceType))
+
+	text := appendText(id.text[:0], resourceTypeField, project)
+	id.resourceAt = len(text)
+	text = appendText(text, resourceTypeField, cmp.Or(id.ResourceType, rule.GlobalResource))
+	id.resourceLabelsAt = len(text)
+	from := 0
+	for _, i := range id.ProjectLabels {
+		if value := id.Resource.Values[i]; value == project || MatchProject(project, value) != OtherProject {
+			text = id.appendLabels(text, id.Resource.Keys[from:i], id.Resource.Values[from:i])
+			id.implied, id.longest, from = append(id.implied, i), max(id.longest, len(value)), i+1
 		}
 	}
-	text = append(text, endOfLabels)
-	id.resourceEnd = len(text)
-	text = appendString(text, id.MetricType)
-	id.typeEnd = len(text)
-	for i, key := range id.Metric.Keys {
-		text = appendString(appendString(text, key), id.Metric.Values[i])
+	text = id.appendLabels(text, id.Resource.Keys[from:], id.Resource.Values[from:])
+	text = append(text, 0)
+	id.metricAt = len(text)
+	text = appendText(text, metricTypeField, id.MetricType)
+	id.metricLabelsAt = len(text)
+	id.text = id.appendLabels(text, id.Metric.Keys, id.Metric.Values)
+}
+
+func (id *Identity) appendLabels(text []byte, keys, values []string) []byte {
+	for i, key := range keys {
+		value := values[i]
+		size := len(key) + len(value)
+		id.longest = max(id.longest, size)
+		if size > shortLabel {
+			text = appendLabel(text, key, value)
+			continue
+		}
+		text = append(append(text, tag(labelsField), byte(size+4), tag(mapKeyField), byte(len(key))), key...)
+		text = append(append(text, tag(mapValueField), byte(len(value))), value...)
 	}
-	id.text = text
+	return text
+}
+
+func (id *Identity) findResourceLabels() {
+	id.ProjectLabels, id.LocationLabels = id.ProjectLabels[:0], id.LocationLabels[:0]
+	for i, key := range id.Resource.Keys {
+		if rule.IsProjectLabel(key) {
+			id.ProjectLabels = append(id.ProjectLabels, i)
+		} else if rule.IsLocationLabel(key) {
+			id.LocationLabels = append(id.LocationLabels, i)
+		}
+	}
 }
 
 // Key returns the series' key.
@@ -105,10 +141,10 @@ func (id *Identity) KeyWithoutEmptyLabels() (Key, bool) {
 		return Key{}, false
 	}
 	size := len(id.text)
-	text := append(id.text, id.text[:id.typeEnd]...) //nolint:gocritic // the spare capacity is scratch space
+	text := append(id.text, id.text[:id.metricLabelsAt]...) //nolint:gocritic // the spare capacity is scratch space
 	for i, key := range id.Metric.Keys {
 		if value := id.Metric.Values[i]; value != "" {
-			text = appendString(appendString(text, key), value)
+			text = appendLabel(text, key, value)
 		}
 	}
 	id.text = text[:size]
@@ -119,9 +155,9 @@ func (id *Identity) KeyWithoutEmptyLabels() (Key, bool) {
 // resource, or on `global` its metric.
 func (id *Identity) ResourceHash() uint64 {
 	if id.Global() {
-		return xxh3.Hash(id.text[:id.typeEnd])
+		return xxh3.Hash(id.text[:id.metricLabelsAt])
 	}
-	return xxh3.Hash(id.text[:id.resourceEnd])
+	return xxh3.Hash(id.text[:id.metricAt])
 }
 
 // Global reports whether the series is on the `global` resource.
@@ -129,68 +165,10 @@ func (id *Identity) Global() bool {
 	return id.ResourceType == "" || id.ResourceType == rule.GlobalResource
 }
 
-// ValidUTF8 reports whether every string that the key covers is valid UTF-8.
-func (id *Identity) ValidUTF8() bool { return utf8.Valid(id.text) }
+// SurelyUTF8 reports, in one pass, that every string of the identity is valid UTF-8.
+// If it does not, they must be checked one by one: only while the lengths between
+// them are single ASCII bytes is the text valid exactly when each string is.
+func (id *Identity) SurelyUTF8() bool { return id.longest <= shortLabel && utf8.Valid(id.text) }
 
-// Size returns the identity's length in bytes, which no string in it exceeds.
-func (id *Identity) Size() int { return len(id.text) }
-
-// Lengths are written in ASCII bytes, so that the whole text is valid UTF-8
-// exactly when each string is.
-const (
-	longString  = 0x7e
-	endOfLabels = 0x7f
-)
-
-func appendString(text []byte, s string) []byte {
-	if n := len(s); n < longString {
-		text = append(text, byte(n))
-	} else {
-		text = append(text, longString, byte(n>>28&0x7f), byte(n>>21&0x7f), byte(n>>14&0x7f), byte(n>>7&0x7f), byte(n&0x7f))
-	}
-	return append(text, s...)
-}
-
-// ProjectMatch is how a resource's project label relates to the request's project.
-type ProjectMatch int
-
-// Project matches.
-const (
-	SameProject ProjectMatch = iota
-	// MaybeSameProject means that one is a number and the other an id.
-	MaybeSameProject
-	OtherProject
-)
-
-// MatchProject compares a project label's value with the request's project.
-func MatchProject(project, label string) ProjectMatch {
-	label = strings.TrimPrefix(label, "projects/")
-	switch {
-	case label == project || label == "":
-		return SameProject
-	case isNumber(label) != isNumber(project) && isProjectID(label) && isProjectID(project):
-		return MaybeSameProject
-	}
-	return OtherProject
-}
-
-// Project returns the ID of a request name of the form projects/ID.
-func Project(name string) (project string, ok bool) {
-	project, ok = strings.CutPrefix(name, "projects/")
-	if !ok || !isProjectID(project) {
-		return "", false
-	}
-	return project, true
-}
-
-func isNumber(s string) bool {
-	return !strings.ContainsFunc(s, func(r rune) bool { return r < '0' || r > '9' })
-}
-
-// isProjectID also takes domain-scoped ids, such as example.com:shop.
-func isProjectID(s string) bool {
-	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
-		alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
-		return !alphanumeric && r != '-' && r != '_' && r != '.' && r != ':'
-	})
-}
+// Longest returns a length in bytes that no string of the identity exceeds.
+func (id *Identity) Longest() int { return id.longest }

@@ -18,7 +18,7 @@ import (
 // embellish adds what an encoder that knows only the usual fields would lose.
 func embellish(random *rand.Rand, ts *monitoringpb.TimeSeries) {
 	unknown := protowire.AppendString(protowire.AppendTag(nil, 99, protowire.BytesType), "from the future")
-	for _, m := range []proto.Message{ts, ts.Metric, ts.Resource, ts.Points[0]} {
+	for _, m := range []proto.Message{ts, ts.Metric, ts.Resource, ts.Points[0], ts.Points[0].Interval, ts.Points[0].Interval.EndTime, ts.Points[0].Value} {
 		if random.IntN(6) == 0 {
 			m.ProtoReflect().SetUnknown(unknown)
 		}
@@ -46,7 +46,7 @@ func TestEncodedBytesDecodeToAnEqualMessage(t *testing.T) {
 			id.Load(fixture.Project, ts)
 			var head []byte
 			for i, p := range ts.Points {
-				encoded, err := encoder.Encode(&id, ts, i, head)
+				encoded, err := encoder.Encode(&id, ts, i, head, make([]byte, random.IntN(500)))
 				require.NoError(t, err)
 				alone := proto.CloneOf(ts)
 				alone.Points = []*monitoringpb.Point{p}
@@ -92,4 +92,23 @@ func TestDescribeIsShortAndSafe(t *testing.T) {
 	assert.Equal(t, `custom.googleapis.com/shop/level{a="\x1b[2J\xff", b="`+strings.Repeat("é", 16)+`…", c="", d\n="", …}`, Describe(ts))
 	assert.Equal(t, "series with no metric type", Describe(nil))
 	assert.Equal(t, "a", Truncate("a😀", 4))
+}
+
+func TestIndexAgreesWithAMap(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	var index Index
+	for _, size := range []int{10, 40_000, 3000, 10} {
+		index.Reset()
+		want := map[Key]int{}
+		for i := range size {
+			key := Key{Hi: random.Uint64N(3), Lo: random.Uint64N(uint64(size))}
+			first, found := index.Find(key)
+			wantFirst, wantFound := want[key]
+			require.True(t, first == wantFirst && found == wantFound)
+			if !found {
+				want[key] = i
+			}
+			require.Equal(t, want[key], index.Add(key, i))
+		}
+	}
 }

@@ -1,0 +1,77 @@
+package series
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/runtime/protoiface"
+)
+
+// Field numbers in google.monitoring.v3 and google.api. All have one-byte tags.
+const (
+	requestSeriesField = 2
+	metricField        = 1
+	resourceField      = 2
+	pointsField        = 5
+	intervalField      = 1
+	valueField         = 2
+	startTimeField     = 1
+	endTimeField       = 2
+	distributionField  = 5
+	metricTypeField    = 3
+	resourceTypeField  = 1
+	labelsField        = 2 // of both a metric and a resource
+	mapKeyField        = 1
+	mapValueField      = 2
+)
+
+// shortLabel is the most bytes of key and value whose entry's length is one byte.
+const shortLabel = 0x7f - 4
+
+func tag(field protowire.Number) byte { return byte(protowire.EncodeTag(field, protowire.BytesType)) }
+
+func fieldSize(content int) int { return 1 + protowire.SizeBytes(content) }
+
+func labelSize(key, value string) int { return fieldSize(len(key)) + fieldSize(len(value)) }
+
+func appendHeader(b []byte, field protowire.Number, size int) []byte {
+	if size < 0x80 {
+		return append(b, tag(field), byte(size))
+	}
+	return protowire.AppendVarint(append(b, tag(field)), uint64(size))
+}
+
+func appendText(b []byte, field protowire.Number, s string) []byte {
+	return append(appendHeader(b, field, len(s)), s...)
+}
+
+func appendLabel(b []byte, key, value string) []byte {
+	b = appendHeader(b, labelsField, labelSize(key, value))
+	return appendText(appendText(b, mapKeyField, key), mapValueField, value)
+}
+
+// appendMessage has the library encode a generated message, unless that is nil.
+func appendMessage(b []byte, field protowire.Number, m proto.Message) ([]byte, error) {
+	message := m.ProtoReflect()
+	if !message.IsValid() {
+		return b, nil
+	}
+	out, err := message.ProtoMethods().Marshal(protoiface.MarshalInput{Message: message, Buf: append(b, tag(field), 0)})
+	if err != nil {
+		return nil, err
+	}
+	return closeField(out.Buf, len(b)), nil
+}
+
+// closeField fills in the length of the field that began at an offset, with a tag and
+// one spare byte, and runs to the end of b.
+func closeField(b []byte, at int) []byte {
+	size := len(b) - at - 2
+	if size < 0x80 {
+		b[at+1] = byte(size)
+		return b
+	}
+	var length [10]byte
+	return slices.Replace(b, at+1, at+2, protowire.AppendVarint(length[:0], uint64(size))...)
+}

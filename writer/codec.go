@@ -1,0 +1,45 @@
+package writer
+
+import (
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/api/option"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	grpcproto "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	// maxReplyBytes is set because an error travels in headers and echoes the labels of
+	// each series that failed. gRPC has announced a default of 8 KiB, which is ten series.
+	maxReplyBytes = 16 << 20
+	// writeBufferBytes lets a full request go out in one system call.
+	writeBufferBytes = 256 << 10
+)
+
+// connectionDefaults go before the caller's options, which so override them. The
+// writer is correct without them, as it is on a connection that the caller dialed.
+func connectionDefaults() []option.ClientOption {
+	return []option.ClientOption{
+		option.WithGRPCDialOption(grpc.WithMaxHeaderListSize(maxReplyBytes)),
+		option.WithGRPCDialOption(grpc.WithWriteBufferSize(writeBufferBytes)),
+		option.WithGRPCDialOption(grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{encoding.GetCodecV2(grpcproto.Name)}))),
+	}
+}
+
+// codec hands gRPC a request's encoded series as they are. The standard one copies
+// them into a pooled buffer, which for a full request is 1 MiB that it clears first.
+type codec struct{ encoding.CodecV2 }
+
+// Name is empty so that the content type stays plain application/grpc.
+func (codec) Name() string { return "" }
+
+func (c codec) Marshal(message any) (mem.BufferSlice, error) {
+	req, ok := message.(*monitoringpb.CreateTimeSeriesRequest)
+	if !ok || len(req.TimeSeries) > 0 {
+		return c.CodecV2.Marshal(message)
+	}
+	name, err := proto.Marshal(&monitoringpb.CreateTimeSeriesRequest{Name: req.Name})
+	return mem.BufferSlice{mem.SliceBuffer(name), mem.SliceBuffer(req.ProtoReflect().GetUnknown())}, err
+}

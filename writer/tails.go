@@ -1,0 +1,87 @@
+package writer
+
+import (
+	"iter"
+
+	"github.com/tsgate/tsgate/internal/series"
+)
+
+const minBuckets = 1 << 10
+
+// tails finds the newest waiting point of each series.
+//
+// It is a hash table chained through the points. A map of the same keys is several
+// times the size and takes three dependent loads to search, and missing the cache
+// there was a tenth of all that a write costs.
+type tails struct {
+	buckets []*point
+	count   int
+}
+
+func newTails() tails { return tails{buckets: make([]*point, minBuckets)} }
+
+func (t *tails) bucket(key series.Key) **point { return &t.buckets[key.Bucket(len(t.buckets))] }
+
+// link returns the pointer to the series' tail, or the nil one at the end of its chain.
+func (t *tails) link(key series.Key) **point {
+	at := t.bucket(key)
+	for *at != nil && (*at).sample.Key != key {
+		at = &(*at).sibling
+	}
+	return at
+}
+
+// swap makes p its series' tail, and returns the one before, or nil.
+func (t *tails) swap(p *point) *point {
+	at := t.link(p.sample.Key)
+	old := *at
+	if *at = p; old != nil {
+		p.sibling, old.sibling = old.sibling, nil
+	} else if t.count++; t.count > len(t.buckets)/4 {
+		t.resize(2 * len(t.buckets))
+	}
+	return old
+}
+
+// remove takes out a tail whose series has no other point.
+func (t *tails) remove(p *point) {
+	*t.link(p.sample.Key), p.sibling = p.sibling, nil
+	t.count--
+}
+
+func (t *tails) resize(size int) {
+	old := t.buckets
+	t.buckets = make([]*point, size)
+	for _, p := range old {
+		for p != nil {
+			at, next := t.bucket(p.sample.Key), p.sibling
+			p.sibling, *at = *at, p
+			p = next
+		}
+	}
+}
+
+func (t *tails) all() iter.Seq[*point] {
+	return func(yield func(*point) bool) {
+		for _, p := range t.buckets {
+			for ; p != nil; p = p.sibling {
+				if !yield(p) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// warm reads the buckets of some points in one tight loop, so that the processor
+// fetches them at once. It returns a count only so that the compiler keeps the reads.
+//
+//go:noinline
+func (t *tails) warm(points []*point) (occupied int) {
+	for _, p := range points {
+		if *t.bucket(p.sample.Key) != nil {
+			occupied++
+		}
+	}
+	return occupied
+}
