@@ -12,7 +12,7 @@ DEMO     := --now 2026-05-11T12:00:00Z examples/messy.jsonl
 # A tool's folder is named for its version, so a new pin fetches it again.
 tool = $(TOOLS)/$(lastword $(subst @, ,$(1)))/$(notdir $(firstword $(subst @, ,$(1))))
 
-.PHONY: build demo test vet lint api api-baseline soak mutants fuzz interop interop-test bench dist clean
+.PHONY: build demo test vet lint api api-baseline soak mutants fuzz interop bench dist clean
 
 build:
 	go build -o bin/tsgate ./cmd/tsgate
@@ -56,11 +56,13 @@ mutants:
 fuzz:
 	sh scripts/fuzz.sh $(FUZZTIME)
 
-interop:
-	cd interop && go run ./cmd/interop
+# Real clients against the emulator, then what each loses with and without the guard.
+interop: interop/testdata/node/node_modules
+	cd interop && go test -timeout 30m ./... && go run ./cmd/interop
 
-interop-test:
-	cd interop && go test -timeout 30m ./...
+# Without npm, the test of Google's Node client skips.
+interop/testdata/node/node_modules: interop/testdata/node/package.json
+	if command -v npm >/dev/null; then cd $(@D) && npm install --ignore-scripts --no-package-lock --no-audit --no-fund; fi
 
 bench:
 	cd interop && go run ./cmd/bench

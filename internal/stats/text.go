@@ -20,26 +20,26 @@ func (r *Report) WriteText(w io.Writer) error {
 	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	r.writeSummary(out)
 	writeTable(out, "Series per metric", "SERIES\tPOINTS\tMETRIC", r.Metrics, func(m *Metric) string {
-		return fmt.Sprintf("%s\t%s\t%s", grouped(m.Series), grouped(m.Points), name(m.Type))
+		return fmt.Sprintf("%s\t%s\t%s", terminal.Number(m.Series), terminal.Number(m.Points), name(m.Type))
 	})
 	writeTable(out, "Series per resource", "SERIES\tOF LIMIT\tMETRICS\tRESOURCE", r.Resources, func(res *Resource) string {
-		return fmt.Sprintf("%s\t%s\t%s\t%s", grouped(res.Series), usage(res.Series, res.Limit), name(cmp.Or(res.Metric, res.Domain)), res.describe())
+		return fmt.Sprintf("%s\t%s\t%s\t%s", terminal.Number(res.Series), usage(res.Series, res.Limit), name(cmp.Or(res.Metric, res.Domain)), res.describe())
 	})
 	writeTable(out, "Labels with the most values", "VALUES\tLABEL\tLOOKS LIKE\tEXAMPLE\tOF", r.Labels, func(l *Label) string {
-		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s %s", grouped(l.Values), name(l.Key), cmp.Or(l.LooksLike, "-"), quoted(l.Example), l.Of, name(l.Type))
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s %s", terminal.Number(l.Values), name(l.Key), cmp.Or(l.LooksLike, "-"), quoted(l.Example), l.Of, name(l.Type))
 	})
 	if slices.ContainsFunc(r.Labels.Top, func(l *Label) bool { return l.LooksLike != "" }) {
 		fmt.Fprintln(out, "  Each new id, timestamp or address makes a new series. Drop such a label, or group its values.")
 	}
 	writeTable(out, "Descriptors", "USED\tOF QUOTA\tKIND\tPROJECT", r.Descriptors, func(q *Quota) string {
-		return fmt.Sprintf("%s\t%s\t%s\t%s", grouped(q.Used), usage(q.Used, q.Limit), q.Kind, name(q.Project))
+		return fmt.Sprintf("%s\t%s\t%s\t%s", terminal.Number(q.Used), usage(q.Used, q.Limit), q.Kind, name(q.Project))
 	})
 	r.Requests.write(out)
 	return out.Flush()
 }
 
 func (r *Report) writeSummary(w io.Writer) {
-	fmt.Fprintf(w, "%s series and %s in %s\n", grouped(r.Series), counted(r.Points, "point"), counted(r.Files, "file"))
+	fmt.Fprintf(w, "%s series and %s in %s\n", terminal.Number(r.Series), terminal.Count(r.Points, "point"), terminal.Count(r.Files, "file"))
 	if !r.To.IsZero() {
 		fmt.Fprintf(w, "Points end from %s to %s\n", r.From.Format(time.RFC3339), r.To.Format(time.RFC3339))
 	}
@@ -48,7 +48,7 @@ func (r *Report) writeSummary(w io.Writer) {
 	}
 	if r.Faults > 0 {
 		fmt.Fprintf(w, "Incomplete: the input has %s, and %s series could not be parsed; run tsgate lint\n",
-			counted(r.Faults, "syntax fault"), grouped(r.UnparsedSeries))
+			terminal.Count(r.Faults, "syntax fault"), terminal.Number(r.UnparsedSeries))
 	}
 }
 
@@ -57,7 +57,7 @@ func writeTable[T any](w io.Writer, title, header string, list List[T], row func
 		return
 	}
 	if len(list.Top) < list.Count {
-		title += fmt.Sprintf(" (%s of %s)", grouped(len(list.Top)), grouped(list.Count))
+		title += fmt.Sprintf(" (%s of %s)", terminal.Number(len(list.Top)), terminal.Number(list.Count))
 	}
 	fmt.Fprintf(w, "\n%s\n  %s\n", title, header)
 	for _, entry := range list.Top {
@@ -70,9 +70,9 @@ func (r *Requests) write(w io.Writer) {
 		return
 	}
 	fmt.Fprintf(w, "\nRequests\n  %s, %.1f%% full on average; the smallest has %s series and the largest %s, of %d allowed\n",
-		counted(r.Count, "request"), 100*r.Fill, grouped(r.Smallest), grouped(r.Largest), r.Limit)
+		terminal.Count(r.Count, "request"), 100*r.Fill, terminal.Number(r.Smallest), terminal.Number(r.Largest), r.Limit)
 	if r.OverLimit > 0 {
-		fmt.Fprintf(w, "  %s OVER the limit; tsgate batch splits them\n", grouped(r.OverLimit))
+		fmt.Fprintf(w, "  %s OVER the limit; tsgate batch splits them\n", terminal.Number(r.OverLimit))
 	}
 }
 
@@ -94,7 +94,7 @@ func usage(used, limit int) string {
 	if used*1000 < limit {
 		percent = "<0.1%"
 	}
-	text := percent + " of " + grouped(limit)
+	text := percent + " of " + terminal.Number(limit)
 	if used > limit {
 		text += " OVER"
 	}
@@ -111,18 +111,4 @@ func clip(text string, most int) string {
 		return text
 	}
 	return series.Truncate(text, most) + "..."
-}
-
-func grouped(n int) string {
-	if n < 1000 {
-		return fmt.Sprint(n)
-	}
-	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
-}
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return grouped(n) + " " + noun
 }
