@@ -120,7 +120,7 @@ func TestGuardKeepsEachCallsMetadata(t *testing.T) {
 			func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, next grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 				md, _ := metadata.FromOutgoingContext(ctx)
 				for _, ts := range decoded(in.(*request)).TimeSeries {
-					assert.Equal(t, md.Get("id"), []string{ts.Metric.Labels["id"]})
+					assert.Equal(t, []string{ts.Metric.Labels["id"]}, md.Get("id"))
 				}
 				return next(ctx, method, in, out, conn, opts...)
 			})))

@@ -2,6 +2,7 @@ package writer
 
 import (
 	"iter"
+	"runtime"
 
 	"github.com/tsgate/tsgate/internal/series"
 )
@@ -74,14 +75,9 @@ func (t *tails) all() iter.Seq[*point] {
 }
 
 // warm reads the buckets of some points in one tight loop, so that the processor
-// fetches them at once. It returns a count only so that the compiler keeps the reads.
-//
-//go:noinline
-func (t *tails) warm(points []*point) (occupied int) {
+// fetches them at once.
+func (t *tails) warm(points []*point) {
 	for _, p := range points {
-		if *t.bucket(p.sample.Key) != nil {
-			occupied++
-		}
+		runtime.KeepAlive(*t.bucket(p.sample.Key))
 	}
-	return occupied
 }
