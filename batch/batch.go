@@ -109,7 +109,7 @@ func New(cfg Config) (*Batcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("batch: %w", err)
 	}
-	checker := (*check.Checker)(validator)
+	checker := check.Of(validator)
 	return &Batcher{checker: checker, intake: intake.New(checker, repairs), history: checker.NewHistory(check.Planned)}, nil
 }
 
@@ -117,7 +117,8 @@ func New(cfg Config) (*Batcher, error) {
 func (b *Batcher) Split(req *monitoringpb.CreateTimeSeriesRequest) Plan {
 	p := planner{Batcher: b}
 	p.project = b.intake.Read(b.checker.TargetOf(req), req.GetTimeSeries(), &p)
-	chains := p.sift(intake.Order(p.points, p.lose))
+	points, _ := intake.Order(b.intake, p.points, p.lose)
+	chains := p.sift(points)
 	p.plan.Rounds = pack(req.GetName(), chains, b.checker.Limits().SeriesPerRequest)
 	p.sortReports()
 	return p.plan

@@ -182,3 +182,9 @@ func TestKeyNeverChanges(t *testing.T) {
 	assert.NotEqual(t, key, batch.KeyOf("projects/other", fixture.Gauge(7, now, 1)))
 	assert.Panics(t, func() { key.Partition(0) })
 }
+
+func TestFirstPointGivenDecidesANewMetricsType(t *testing.T) {
+	stray := gaugeAt(0, -10)
+	stray.Points[0].Value = fixture.Double(1)
+	assert.Equal(t, []string{"1.0 value-type-mismatch"}, lossesOf(split(t, fixture.Request(gaugeAt(0, 0, 10), stray))))
+}

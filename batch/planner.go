@@ -57,31 +57,33 @@ func (p *planner) sift(points []*point) (chains []chain) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := p.checker.Now().UnixMicro()
-	var kept chain
+	var index series.Index
 	for i, pt := range points {
 		final := i+1 == len(points) || points[i+1].sample.Key != pt.sample.Key
-		if p.admit(pt, final, now) {
-			kept = append(kept, pt.ts)
+		if !p.admit(pt, final, now) {
+			continue
 		}
-		if final && len(kept) > 0 {
-			chains, kept = append(chains, kept), nil
+		at := index.Add(pt.sample.Key, len(chains))
+		if at == len(chains) {
+			chains = append(chains, nil)
 		}
+		chains[at] = append(chains[at], pt.ts)
 	}
 	return chains
 }
 
 func (p *planner) admit(pt *point, final bool, now int64) bool {
 	var repairs []repair.Change
-	d := intake.Decide(p.history.Judge(p.project, &pt.sample, now))
+	d := p.intake.Decide(&pt.sample, p.history.Judge(p.project, &pt.sample, now))
 	for p.intake.CanRetime(d) && (final || d.Fate != intake.TooSoon) {
 		mended := proto.CloneOf(pt.ts.Points[0])
-		message := intake.Retime(d, &pt.sample, mended.Interval)
+		message := p.intake.Retime(d, &pt.sample, mended.Interval)
 		if message == "" {
 			break
 		}
 		pt.ts.Points[0] = mended
 		repairs = append(repairs, repair.Change{Point: pt.at.Point, Rule: d.Why.Rule, Message: message})
-		d = intake.Decide(p.history.Judge(p.project, &pt.sample, now))
+		d = p.intake.Decide(&pt.sample, p.history.Judge(p.project, &pt.sample, now))
 	}
 	if d.Fate != intake.Send {
 		p.lose(pt, d)

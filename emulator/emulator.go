@@ -126,7 +126,7 @@ func New(cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("emulator: %w", err)
 	}
-	s.checker = (*check.Checker)(v)
+	s.checker = check.Of(v)
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.Reset()
 	s.startGRPC()

@@ -8,6 +8,7 @@ package ratelimit
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -56,8 +57,8 @@ func NewQuota(cfg QuotaConfig) (*Quota, error) {
 	return &Quota{rate: rate.Limit(refill) / 60, burst: cfg.Burst}, nil
 }
 
-// Reserve takes one request from the quota of a project, given by its id, and
-// returns how long to wait before sending it.
+// Reserve takes one request from the quota of a project, given as ID or as
+// "projects/ID", and returns how long to wait before sending it.
 func (q *Quota) Reserve(project string) time.Duration { return q.limiter(project).Reserve().Delay() }
 
 // Wait blocks until a request may be sent to the project. If ctx would end first,
@@ -65,6 +66,7 @@ func (q *Quota) Reserve(project string) time.Duration { return q.limiter(project
 func (q *Quota) Wait(ctx context.Context, project string) error { return q.limiter(project).Wait(ctx) }
 
 func (q *Quota) limiter(project string) *rate.Limiter {
+	project = strings.TrimPrefix(project, "projects/")
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	limiter, found := q.projects.Get(project)

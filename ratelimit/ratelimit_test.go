@@ -44,7 +44,7 @@ func TestQuotaIsNeverExceededInAnyMinute(t *testing.T) {
 				}
 			}
 			assert.Less(t, time.Since(sent[0]), 5*time.Minute)
-			assert.Positive(t, q.Reserve("a"))
+			assert.Positive(t, q.Reserve("projects/a"))
 			assert.Zero(t, q.Reserve("b"), "each project has its own")
 
 			ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)

@@ -51,3 +51,16 @@ const (
 
 // String returns "warning" or "error".
 func (s Severity) String() string { return rule.Severity(s).String() }
+
+// MarshalText gives the severity's name, in JSON too.
+func (s Severity) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText takes a severity's name.
+func (s *Severity) UnmarshalText(name []byte) error {
+	for _, *s = range []Severity{Warning, Error} {
+		if s.String() == string(name) {
+			return nil
+		}
+	}
+	return fmt.Errorf("validate: %q is no severity", name)
+}

@@ -239,7 +239,7 @@ func TestFindingsDoNotDependOnTheSeriesBefore(t *testing.T) {
 }
 
 func TestEachRefusalReadsBackAsItsRule(t *testing.T) {
-	checker := (*check.Checker)(newValidator(t, validate.Config{}))
+	checker := check.Of(newValidator(t, validate.Config{}))
 	for _, c := range seriesCases {
 		if f := check.FirstError(checker.Request(fixture.Request(edited(c.edit)))); f != nil {
 			assert.Equal(t, f.Rule, reply.Parse(f.Reply.Code, f.Reply.Text, nil, 1).Parts[0].Rule, "%s: %s", c.name, f.Reply.Text)

@@ -19,7 +19,9 @@ import (
 )
 
 // Validator checks requests. Make one with [New]. It is safe for concurrent use.
-type Validator check.Checker
+type Validator struct{ handle }
+
+type handle = check.Handle
 
 // New returns a Validator, or says what is wrong with cfg.
 func New(cfg Config) (*Validator, error) {
@@ -39,18 +41,18 @@ func New(cfg Config) (*Validator, error) {
 	if err != nil {
 		return nil, fmt.Errorf("validate: %w", err)
 	}
-	return (*Validator)(checker), nil
+	return &Validator{checker.Handle()}, nil
 }
 
 // Request returns what is wrong with req taken alone, or nil. Findings about the
 // request itself come first, then those of each series in turn, in a stable order.
 func (v *Validator) Request(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
-	return export((*check.Checker)(v).Request(req))
+	return export(check.Of(v).Request(req))
 }
 
 // NewHistory returns an empty History that uses the validator's configuration.
 func (v *Validator) NewHistory() *History {
-	return &History{(*check.Checker)(v).NewHistory(check.Live)}
+	return &History{check.Of(v).NewHistory(check.Live)}
 }
 
 // History checks a sequence of requests. It remembers each metric's descriptor, and

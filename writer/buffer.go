@@ -106,6 +106,13 @@ func (b *buffer) add(project string, points, bytes int) {
 	}
 }
 
+// full reports whether a point is waiting for room, or was just turned away.
+func (b *buffer) full() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.freed != nil
+}
+
 func (b *buffer) held() (points, bytes int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

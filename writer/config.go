@@ -116,5 +116,6 @@ func WithService() WriteOption { return func(o *writeOptions) { o.service = true
 func WithMaxAttempts(n int) WriteOption { return func(o *writeOptions) { o.maxAttempts = n } }
 
 // WithMaxElapsed gives up on the points that are still waiting d after Write was
-// called. A call in flight is left to finish. It has no effect if d is not positive.
+// called. A call in flight is left to finish, and points that have spilled to the spool
+// end when they are read back. It has no effect if d is not positive.
 func WithMaxElapsed(d time.Duration) WriteOption { return func(o *writeOptions) { o.maxElapsed = d } }

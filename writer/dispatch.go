@@ -26,7 +26,7 @@ type call struct {
 	lane  *lane
 	epoch int
 	began time.Duration
-	// retry is set if a point has been sent before, and novel if this very request has not.
+	// retry is set if a point has been sent before, and novel if one has not.
 	retry, novel bool
 
 	took  time.Duration
@@ -63,7 +63,7 @@ func (s *scheduler) maySend(l *lane) bool {
 	if len(l.ready)+len(l.apart) == 0 || crowded {
 		return false
 	}
-	due := max(l.pausedUntil, s.lingerUntil(l))
+	due := max(s.pausedUntil(l), s.lingerUntil(l))
 	if due <= s.now && s.cfg.Quota != nil {
 		if !l.reserved {
 			l.reserved, l.sendAt = true, s.now+s.cfg.Quota.Reserve(l.project)
@@ -76,12 +76,23 @@ func (s *scheduler) maySend(l *lane) bool {
 	return due <= s.now
 }
 
+// pausedUntil ends a pause early for a caller who would otherwise run out of time
+// untried, though the service may be back. A wait that the server asked for stands.
+func (s *scheduler) pausedUntil(l *lane) time.Duration {
+	if len(l.ready) == 0 || !l.ready[0].ticket.caller.eager {
+		return l.pausedUntil
+	}
+	p := l.ready[0]
+	halfway := p.readyAt + (p.ticket.deadline.Sub(s.began)-p.readyAt)/2
+	return max(min(l.pausedUntil, halfway), l.askedUntil)
+}
+
 // lingerUntil returns when to stop waiting for a request to fill. While calls are in
 // flight their series' next points are worth waiting for; with none, a point that
 // has already waited its turn in its series waits no more.
 func (s *scheduler) lingerUntil(l *lane) time.Duration {
 	switch {
-	case len(l.apart) > 0 || len(l.ready) >= s.checker.Limits().SeriesPerRequest || l.ready[0].result.caller.eager:
+	case len(l.apart) > 0 || len(l.ready) >= s.checker.Limits().SeriesPerRequest || l.ready[0].ticket.caller.eager:
 		return 0
 	case l.calls > 0:
 		return l.ready[0].readyAt + s.cfg.Linger
@@ -103,7 +114,7 @@ func (s *scheduler) next(l *lane) group {
 	points, size := make([]*point, 0, min(limit, len(l.ready))), 0
 	for len(l.ready) > 0 && len(points) < limit {
 		p := l.ready[0]
-		if p.stage == waiting && len(points) > 0 && (p.result.caller != points[0].result.caller || size+p.encoded.Size() > maxRequestBytes) {
+		if p.stage == waiting && len(points) > 0 && (p.ticket.caller != points[0].ticket.caller || size+p.encoded.Size() > maxRequestBytes) {
 			break
 		}
 		if l.ready.pop(); p.stage == waiting && (s.stillVetted(p) || s.vet(p)) {
@@ -120,7 +131,7 @@ func (s *scheduler) stillVetted(p *point) bool {
 }
 
 func (s *scheduler) start(l *lane, g group) {
-	c := &call{group: g, lane: l, epoch: l.epoch, began: s.now, novel: g.search != nil && len(g.points) > 1}
+	c := &call{group: g, lane: l, epoch: l.epoch, began: s.now}
 	for _, p := range g.points {
 		c.retry, c.novel = c.retry || p.sent, c.novel || !p.sent
 		p.stage, p.sent, p.reusable = inFlight, true, p.reusable && !p.sent
@@ -147,7 +158,7 @@ func (c *call) make(timeout time.Duration) {
 	}
 	// Protobuf writes unknown fields out as they are, so the series reach the wire
 	// as time_series without being encoded again.
-	first := c.points[0].result
+	first := c.points[0].ticket
 	req := &monitoringpb.CreateTimeSeriesRequest{Name: first.name}
 	req.ProtoReflect().SetUnknown(series)
 

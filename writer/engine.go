@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"time"
+	"weak"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
@@ -46,7 +47,7 @@ func newEngine(cfg Config) (*engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &engine{cfg: cfg, checker: (*check.Checker)(validator), buffer: newBuffer(cfg.MaxPoints, cfg.MaxBytes)}
+	e := &engine{cfg: cfg, checker: check.Of(validator), buffer: newBuffer(cfg.MaxPoints, cfg.MaxBytes)}
 	e.intake = intake.New(e.checker, repairs)
 	e.ledger = newLedger(&e.cfg)
 	e.scheduler = newScheduler(e)
@@ -55,13 +56,17 @@ func newEngine(cfg Config) (*engine, error) {
 
 func (e *engine) write(ctx context.Context, req *monitoringpb.CreateTimeSeriesRequest, by *caller, options writeOptions) (*Result, error) {
 	target := check.Target{Name: req.GetName(), Service: options.service}
-	r := &Result{name: target.Name, caller: by, began: time.Now(), maxAttempts: max(0, options.maxAttempts)}
+	result := &Result{done: make(chan struct{})}
+	t := &ticket{name: target.Name, caller: by, began: time.Now(), maxAttempts: max(0, options.maxAttempts), done: result.done, result: weak.Make(result)}
 	if options.maxElapsed > 0 {
-		r.deadline = r.began.Add(options.maxElapsed)
+		t.deadline = t.began.Add(options.maxElapsed)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, t.deadline)
+		defer cancel()
 	}
-	taken := e.snapshot(target, req.GetTimeSeries(), r)
-	open := e.ledger.open(r, len(taken.points)+len(taken.lost), taken.repairs)
-	// The result cannot be done while points remain, so Close waits for all of this.
+	taken := e.snapshot(target, req.GetTimeSeries(), t)
+	open := e.ledger.open(t, len(taken.points)+len(taken.lost), taken.repairs)
+	// The ticket cannot be done while points remain, so Close waits for all of this.
 	e.ledger.record(taken.lost)
 
 	rest, err := taken.points, ErrClosed
@@ -69,21 +74,21 @@ func (e *engine) write(ctx context.Context, req *monitoringpb.CreateTimeSeriesRe
 	switch {
 	case !open:
 	case e.spooler != nil:
-		rest, err = e.spooler.store(door, r, rest)
+		rest, err = e.spooler.store(door, t, rest)
 	default:
-		rest, err = e.enqueue(door, r, rest)
+		rest, err = e.enqueue(door, t, rest)
 	}
 	if err != nil {
-		e.ledger.recordAll(r, rest, Dropped, turnedAway(err))
+		e.ledger.recordAll(t, rest, Dropped, turnedAway(err))
 	}
-	return r, err
+	return result, err
 }
 
 // enqueue hands points to the scheduler as memory allows, and returns those that
 // were not let in.
-func (e *engine) enqueue(door admission, r *Result, points []*point) ([]*point, error) {
+func (e *engine) enqueue(door admission, t *ticket, points []*point) ([]*point, error) {
 	for len(points) > 0 {
-		n, err := e.buffer.take(door, r.project, len(points), func(i int) int { return int(points[i].memory) })
+		n, err := e.buffer.take(door, t.project, len(points), func(i int) int { return int(points[i].memory) })
 		if err != nil {
 			return points, err
 		}
@@ -91,7 +96,7 @@ func (e *engine) enqueue(door admission, r *Result, points []*point) ([]*point, 
 		admitted := slices.Clone(points[:n])
 		clear(points[:n])
 		points = points[n:]
-		e.scheduler.post(func() { e.scheduler.enqueue(r, admitted) })
+		e.scheduler.post(func() { e.scheduler.enqueue(t, admitted) })
 		if n >= e.checker.Limits().SeriesPerRequest {
 			// Let these go out while they are in the processor's cache. Otherwise busy
 			// producers fill the buffer first, and each point is then fetched from memory twice more.
@@ -120,8 +125,8 @@ func (e *engine) flush(ctx context.Context) error {
 	}
 	e.scheduler.post(func() { e.scheduler.hurry(+1) })
 	defer e.scheduler.post(func() { e.scheduler.hurry(-1) })
-	for _, r := range pending {
-		if _, err := r.Wait(ctx); err != nil {
+	for _, t := range pending {
+		if err := await(ctx, t.done); err != nil {
 			return err
 		}
 	}
@@ -139,8 +144,8 @@ func (e *engine) close(ctx context.Context, cancel context.CancelFunc) error {
 		close(aborted)
 	})
 	<-aborted
-	for _, r := range e.ledger.pending() {
-		<-r.done
+	for _, t := range e.ledger.pending() {
+		<-t.done
 	}
 	if e.spooler != nil {
 		err = errors.Join(err, e.spooler.close())

@@ -8,22 +8,26 @@ import (
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
+// lonelyFailures is about five minutes of retries.
+const lonelyFailures = 14
+
 // expire gives up on a Write whose own deadline has come. Its points in flight
 // follow if their calls fail.
-func (s *scheduler) expire(r *Result) {
-	r.expired = true
-	s.abandon(r.waiting)
-	r.waiting = nil
+func (s *scheduler) expire(t *ticket) {
+	t.expired = true
+	s.abandon(t.waiting)
+	t.waiting = nil
 }
 
-func (s *scheduler) forgetIfDone(r *Result) {
-	if r.expiry == nil {
+func (s *scheduler) forgetIfDone(t *ticket) {
+	if t.expiry == nil {
 		return
 	}
 	select {
-	case <-r.done:
-		s.cancel(r.expiry)
-		r.waiting, r.expiry = nil, nil
+	case <-t.done:
+		s.cancel(t.expiry)
+		t.unwatch()
+		t.waiting, t.expiry = nil, nil
 	default:
 	}
 }
@@ -66,12 +70,12 @@ func (s *scheduler) abandon(points []*point) {
 
 // abandonOverdue abandons the points whose time ran out while they were in flight.
 func (s *scheduler) abandonOverdue(points []*point) {
-	s.abandon(slices.DeleteFunc(slices.Clone(points), func(p *point) bool { return !s.closed(p) && !p.result.expired }))
+	s.abandon(slices.DeleteFunc(slices.Clone(points), func(p *point) bool { return !s.closed(p) && !p.ticket.expired }))
 }
 
 // closed also covers the moment between Close cancelling the calls and its abort.
 func (s *scheduler) closed(p *point) bool {
-	return s.aborted || !p.result.caller.eager && p.result.caller.ctx.Err() != nil
+	return s.aborted || !p.ticket.caller.eager && p.ticket.caller.ctx.Err() != nil
 }
 
 // failure returns what has kept the point from being written, if anything has.
@@ -82,9 +86,19 @@ func (p *point) failure() *cause {
 	return p.lane.lastFailure
 }
 
+func (p *point) fail(now time.Duration) {
+	if !p.failing {
+		p.failing, p.failedAt = true, now
+	}
+	if p.lane.gotThroughAt > p.lastFailedAt {
+		p.lonely++
+	}
+	p.failures, p.lastFailedAt = p.failures+1, now
+}
+
 // failingSince returns when the point, or its whole lane, began to fail.
 func (p *point) failingSince() (since time.Duration, failing bool) {
-	since, failing = p.failedAt, p.failures > 0
+	since, failing = p.failedAt, p.failing
 	if l := p.lane; l.lastFailure != nil && (!failing || max(p.queuedAt, l.failedAt) < since) {
 		return max(p.queuedAt, l.failedAt), true
 	}
@@ -93,16 +107,26 @@ func (p *point) failingSince() (since time.Duration, failing bool) {
 
 // spent reports whether the point's budget was used up when a call that has failed began.
 func (s *scheduler) spent(p *point, callBegan time.Duration) bool {
-	for _, limit := range [...]int{s.cfg.Retry.MaxAttempts, p.result.maxAttempts} {
+	for _, limit := range [...]int{s.cfg.Retry.MaxAttempts, p.ticket.maxAttempts} {
 		if limit > 0 && int(p.failures) >= limit {
 			return true
 		}
+	}
+	// A spool's budget has no end, but it is for outages. One series that alone keeps
+	// failing must not fill the memory that the others need.
+	if p.lonely >= lonelyFailures && s.spooler != nil && s.buffer.full() {
+		return true
 	}
 	since, failing := p.failingSince()
 	return failing && callBegan-since >= s.cfg.Retry.MaxElapsed
 }
 
+// giveUp hands the series' time of failing on to its next point. With a budget each,
+// the points of a series that keeps failing would come faster than they go.
 func (s *scheduler) giveUp(p *point) {
+	if next := p.next; next != nil && p.failing {
+		next.failing, next.failedAt, next.lonely = true, max(next.queuedAt, p.failedAt), p.lonely
+	}
 	s.end(p.end(Dropped, ownCause(rule.RetriesSpent, fmt.Sprintf("the retry budget ran out after %d attempts", p.failures), p.failure())))
 }
 

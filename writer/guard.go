@@ -53,7 +53,8 @@ type GuardConfig struct {
 // the service's own error if that befell every series, or else with a partial
 // failure and a CreateTimeSeriesSummary, in the indexes of the caller's request.
 //
-// A Guard is safe for concurrent use. It runs nothing between calls, so it has no Close.
+// A Guard is safe for concurrent use. It runs nothing between calls, so it has no Close;
+// a MeterProvider keeps it in memory until that is shut down.
 type Guard struct {
 	engine *engine
 	// observed is the history of a guard that only reports, and otherwise nil.
@@ -110,12 +111,7 @@ func (g *Guard) intercept(ctx context.Context, method string, in, out any, conn 
 		options.maxElapsed = max(1, time.Until(deadline))
 	}
 	result, _ := g.engine.write(ctx, req, by, options) // what was not taken in is in the report
-	select {
-	case <-result.done:
-	case <-ctx.Done():
-		g.engine.scheduler.post(func() { g.engine.scheduler.expire(result) })
-		<-result.done
-	}
+	<-result.done
 	return serviceError(req, result.report.Losses)
 }
 

@@ -2,6 +2,7 @@ package writer_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -145,5 +146,22 @@ func TestGuardThatOnlyReports(t *testing.T) {
 		assert.Error(t, client.CreateTimeSeries(t.Context(), req))
 		assert.Equal(t, []validate.Rule{"sampling-period", "point-future"}, found)
 		assert.True(t, proto.Equal(req, r.sent()[1].request))
+	})
+}
+
+func TestGuardTriesEachCallOnceTheServiceIsBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, emulator.Fault{Rule: "request-quota", For: 70 * time.Second})
+		client, _ := r.guarded(writer.GuardConfig{})
+		var calls sync.WaitGroup
+		for i := range 60 {
+			calls.Go(func() {
+				if err := client.CreateTimeSeries(t.Context(), fixture.Request(r.gauge(i, 0))); i >= 35 {
+					assert.NoError(t, err, "call %d", i)
+				}
+			})
+			time.Sleep(2 * time.Second)
+		}
+		calls.Wait()
 	})
 }

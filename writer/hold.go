@@ -23,7 +23,7 @@ func (s *scheduler) mend(p *point, d intake.Decision) {
 		s.retime(p, d)
 	case p.followed || p.next != nil && p.next.sample.End >= p.sample.End:
 		s.end(p.endBy(d))
-	case p.next != nil || s.hurries > 0 || p.result.caller.eager:
+	case p.next != nil || s.hurries > 0 || p.ticket.caller.eager:
 		s.retime(p, d)
 	default:
 		p.stage = held
@@ -55,13 +55,13 @@ func (s *scheduler) retime(p *point, d intake.Decision) {
 		s.end(p.endBy(d))
 		return
 	}
-	message := intake.Retime(d, &p.sample, rest.Points[0].Interval)
+	message := s.intake.Retime(d, &p.sample, rest.Points[0].Interval)
 	body, err := proto.Marshal(&rest)
 	if message == "" || err != nil {
 		s.end(p.endBy(d))
 		return
 	}
 	p.encoded.Body = body
-	s.ledger.repaired(p.result, Repair{Series: p.at.Series, Point: p.at.Point, Rule: validate.Rule(d.Why.Rule), Message: message})
+	s.ledger.repaired(p.ticket, Repair{Series: p.at.Series, Point: p.at.Point, Rule: validate.Rule(d.Why.Rule), Message: message})
 	s.heads.push(p)
 }

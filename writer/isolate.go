@@ -7,10 +7,8 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/tsgate/tsgate/internal/lru"
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
-	"github.com/tsgate/tsgate/internal/series"
 )
 
 const (
@@ -22,12 +20,6 @@ const (
 	searchPatience   = time.Second
 	// suspectAfter is how often a request must fail as INTERNAL to be halved.
 	suspectAfter = 3
-
-	// A culprit is rejected unsent for refusedFor. A series is then sent alone until
-	// suspectedFor is over, so that it may recover but cannot cost another search.
-	refusedFor   = time.Minute
-	suspectedFor = 30 * time.Minute
-	maxCulprits  = 10_000
 )
 
 // search is the hunt for what made the service refuse one whole request.
@@ -130,58 +122,4 @@ func (s *scheduler) halve(l *lane, g group) bool {
 func (s *scheduler) sendApart(l *lane, g group) {
 	s.abandonOverdue(g.points)
 	s.setApart(l, g)
-}
-
-// culprits remembers what the service has refused whole requests for.
-type culprits struct{ lru.Map[culprit, refusal] }
-
-// culprit is a project's metric, or a series.
-type culprit struct {
-	project, metric string
-	series          series.Key
-}
-
-type refusal struct {
-	cause *cause
-	at    time.Duration
-}
-
-func (c *culprits) remember(p *point, blame rule.Culprit, why *cause, now time.Duration) {
-	switch blame {
-	case rule.TheMetric:
-		c.Put(culprit{project: p.lane.project, metric: p.sample.Metric}, refusal{why, now})
-	case rule.TheSeries:
-		c.Put(culprit{series: p.sample.Key}, refusal{why, now})
-	case rule.ThePoint, rule.TheCaller:
-	}
-	c.Trim(maxCulprits)
-}
-
-// clearOfCulprits reports whether p may share a request. If not, it has rejected p or
-// set it apart.
-func (s *scheduler) clearOfCulprits(p *point) bool {
-	for {
-		oldest, r, found := s.culprits.Oldest()
-		if !found {
-			return true
-		}
-		if s.now-r.at < suspectedFor {
-			break
-		}
-		s.culprits.Delete(oldest)
-	}
-	ofMetric, metricRefused := s.culprits.Get(culprit{project: p.lane.project, metric: p.sample.Metric})
-	ofSeries, seriesRefused := s.culprits.Get(culprit{series: p.sample.Key})
-	switch {
-	case metricRefused && s.now-ofMetric.at < refusedFor:
-		s.end(p.end(Rejected, ofMetric.cause))
-	case seriesRefused && s.now-ofSeries.at < refusedFor:
-		s.end(p.end(Rejected, ofSeries.cause))
-	case seriesRefused && !p.alone:
-		p.alone = true
-		s.setApart(p.lane, group{points: []*point{p}, search: &search{}})
-	default:
-		return true
-	}
-	return false
 }

@@ -17,6 +17,7 @@ type lane struct {
 	apart fifo[group]
 	calls int
 	throttle
+	gotThroughAt time.Duration
 
 	runnable bool
 	timer    *time.Timer
@@ -30,8 +31,9 @@ type lane struct {
 // success admits one more at a time, so the lane doubles its pace every round trip.
 type throttle struct {
 	// window is the most calls in flight, or 0 for no limit of the lane's own.
-	window      int
-	pausedUntil time.Duration
+	window int
+	// askedUntil is the part of a pause that the server asked for.
+	pausedUntil, askedUntil time.Duration
 	// pauses and strikes count pauses and failed calls since the last success.
 	pauses, strikes int
 	// epoch rises with each pause. Calls made before it say nothing of what came after.
@@ -67,10 +69,10 @@ func (t *throttle) failed(c *call, why *cause, overQuota bool, now time.Duration
 	return c.epoch == t.epoch && (overQuota || t.pauses > 0 || t.strikes >= outageAfter)
 }
 
-func (t *throttle) pause(until time.Duration, inFlight int) {
+func (t *throttle) pause(until, asked time.Duration, inFlight int) {
 	t.pauses++
 	t.epoch++
-	t.window, t.pausedUntil, t.stale = 1, until, inFlight
+	t.window, t.pausedUntil, t.askedUntil, t.stale = 1, max(until, asked), asked, inFlight
 }
 
 func (s *scheduler) laneTo(d destination) *lane {

@@ -36,7 +36,7 @@ type Stats struct {
 type ledger struct {
 	log    *foldingLog
 	meters meters
-	// closing is closed when the ledger refuses new results.
+	// closing is closed when the ledger refuses new tickets.
 	closing chan struct{}
 
 	notifying sync.Mutex
@@ -44,8 +44,8 @@ type ledger struct {
 
 	mu     sync.Mutex
 	totals Stats
-	// results holds those that are not done, oldest first.
-	results list.List
+	// tickets holds those that are not done, oldest first.
+	tickets list.List
 }
 
 func newLedger(cfg *Config) *ledger {
@@ -55,18 +55,17 @@ func newLedger(cfg *Config) *ledger {
 	}
 }
 
-// open counts a result's points in, and reports whether they may be sent.
-func (l *ledger) open(r *Result, points int, repairs []Repair) bool {
-	r.done = make(chan struct{})
-	l.repaired(r, repairs...)
+// open counts a ticket's points in, and reports whether they may be sent.
+func (l *ledger) open(t *ticket, points int, repairs []Repair) bool {
+	l.repaired(t, repairs...)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	r.report.Points = int64(points)
+	t.counts.Points = int64(points)
 	l.totals.Points += int64(points)
 	if points == 0 {
-		r.finish()
+		t.finish()
 	} else {
-		r.entry = l.results.PushBack(r)
+		t.entry = l.tickets.PushBack(t)
 	}
 	select {
 	case <-l.closing:
@@ -82,17 +81,17 @@ func (l *ledger) refuseMore() {
 	close(l.closing)
 }
 
-func (l *ledger) pending() []*Result {
+func (l *ledger) pending() []*ticket {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	all := make([]*Result, 0, l.results.Len())
-	for e := l.results.Front(); e != nil; e = e.Next() {
-		all = append(all, e.Value.(*Result))
+	all := make([]*ticket, 0, l.tickets.Len())
+	for e := l.tickets.Front(); e != nil; e = e.Next() {
+		all = append(all, e.Value.(*ticket))
 	}
 	return all
 }
 
-func (l *ledger) repaired(r *Result, repairs ...Repair) {
+func (l *ledger) repaired(t *ticket, repairs ...Repair) {
 	if len(repairs) == 0 {
 		return
 	}
@@ -102,38 +101,36 @@ func (l *ledger) repaired(r *Result, repairs ...Repair) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.totals.Repairs += int64(len(repairs))
-	if !r.inherited {
-		r.report.Repairs = append(r.report.Repairs, repairs...)
-	}
+	t.report(nil, repairs)
 }
 
 // record counts points out.
 func (l *ledger) record(endings []ending) {
 	for len(endings) > 0 {
 		first, n := endings[0], 1
-		for n < len(endings) && endings[n].result == first.result && endings[n].state == first.state && endings[n].cause == first.cause {
+		for n < len(endings) && endings[n].ticket == first.ticket && endings[n].state == first.state && endings[n].cause == first.cause {
 			n++
 		}
-		l.settle(first.result, n, first.state, first.cause, func(i int) *point { return endings[i].point })
+		l.settle(first.ticket, n, first.state, first.cause, func(i int) *point { return endings[i].point })
 		endings = endings[n:]
 	}
 }
 
 // recordAll ends points that the scheduler never got.
-func (l *ledger) recordAll(r *Result, points []*point, state State, why *cause) {
+func (l *ledger) recordAll(t *ticket, points []*point, state State, why *cause) {
 	if len(points) > 0 {
-		l.settle(r, len(points), state, why, func(i int) *point { return points[i] })
+		l.settle(t, len(points), state, why, func(i int) *point { return points[i] })
 	}
 }
 
-// settle ends n points of a result alike. It asks for them only if they are losses.
+// settle ends n points of a ticket alike. It asks for them only if they are losses.
 // Listeners hear first, so that all is told by the time the result is done.
-func (l *ledger) settle(r *Result, n int, state State, why *cause, pointAt func(int) *point) {
+func (l *ledger) settle(t *ticket, n int, state State, why *cause, pointAt func(int) *point) {
 	var losses []Loss
 	if why != nil {
 		losses = make([]Loss, n)
 		for i := range losses {
-			losses[i] = r.loss(pointAt(i), state, why)
+			losses[i] = t.loss(pointAt(i), state, why)
 		}
 		l.announce(losses, why)
 	}
@@ -145,21 +142,19 @@ func (l *ledger) settle(r *Result, n int, state State, why *cause, pointAt func(
 	if why != nil {
 		l.totals.Losses[validate.Rule(why.rule)] += int64(n)
 	}
-	if !r.inherited {
-		r.report.Losses = append(r.report.Losses, losses...)
-	}
-	if r.report.add(state, n); r.report.Pending() == 0 {
-		l.results.Remove(r.entry)
-		r.finish()
+	t.report(losses, nil)
+	if t.counts.add(state, n); t.counts.Pending() == 0 {
+		l.tickets.Remove(t.entry)
+		t.finish()
 	}
 }
 
-func (r *Result) loss(p *point, state State, why *cause) Loss {
+func (t *ticket) loss(p *point, state State, why *cause) Loss {
 	loss := Loss{
 		Series: p.at.Series, Point: p.at.Point, State: state, Rule: validate.Rule(why.rule), Message: why.message,
-		Redundant: why.redundant && state == Dropped, Service: r.service, name: r.name, encoded: p.encoded, cause: why,
+		Redundant: why.redundant && state == Dropped, Service: t.service, name: t.name, encoded: p.encoded, cause: why,
 	}
-	if r.inherited {
+	if t.inherited {
 		loss.Series, loss.Point = -1, -1
 	}
 	return loss
@@ -196,8 +191,8 @@ func (l *ledger) stats() Stats {
 	defer l.mu.Unlock()
 	stats := l.totals
 	stats.Losses = maps.Clone(stats.Losses)
-	if oldest := l.results.Front(); oldest != nil {
-		stats.OldestPending = time.Since(oldest.Value.(*Result).began)
+	if oldest := l.tickets.Front(); oldest != nil {
+		stats.OldestPending = time.Since(oldest.Value.(*ticket).began)
 	}
 	return stats
 }

@@ -69,3 +69,17 @@ func TestMemoryStaysUnderItsBoundInAnOutage(t *testing.T) {
 		})
 	}
 }
+
+func TestResultThatIsLetGoKeepsNoLosses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, down)
+		w := r.writer(writer.Config{})
+		before := liveHeap()
+		for id := range 50 {
+			tooLate := fixture.Gauges(199, r.began.Add(time.Hour))
+			r.start(w, fixture.Request(append(tooLate, r.gauge(-id, 0))...))
+		}
+		synctest.Wait()
+		assert.Less(t, liveHeap()-before, int64(2<<20), "the losses alone take over 10 MiB")
+	})
+}

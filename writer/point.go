@@ -54,7 +54,7 @@ type point struct {
 	sample  check.Sample
 	encoded series.Encoded
 	at      intake.Position
-	result  *Result
+	ticket  *ticket
 	// memory and disk are what the point was charged, and so what it gives back.
 	memory, disk int32
 	// record and ordinal are its place in the spool, if record is not 0.
@@ -62,6 +62,8 @@ type point struct {
 	ordinal int32
 	// followed is set if the same Write has a later point of the series.
 	followed bool
+	// dissents is set if an earlier point of the Write gave its metric another kind or type.
+	dissents bool
 	// reusable is set while nothing can refer to the point or its bytes once it is written.
 	reusable bool
 	// unsure is set once a call may have stored the point.
@@ -71,13 +73,17 @@ type point struct {
 	stage stage
 	// Each is set once the point has been: sent, warned about, set apart as a suspect.
 	sent, warned, alone bool
+	failing             bool
 	failures            int32
 	lane                *lane
 	// prev and next link its series, and sibling its bucket in tails.
 	prev, next, sibling *point
-	// Times are since the scheduler began.
-	queuedAt, readyAt, failedAt time.Duration
-	lastFailure                 *cause
+	// Times are since the scheduler began. failedAt counts only if failing is set,
+	// and may be from an earlier point of the series.
+	queuedAt, readyAt, failedAt, lastFailedAt time.Duration
+	lastFailure                               *cause
+	// lonely counts the series' failures between which its lane got others through.
+	lonely int32
 }
 
 func (p *point) Sample() *check.Sample { return &p.sample }

@@ -115,7 +115,7 @@ func TestOneCulpritCostsNoOtherAndIsRemembered(t *testing.T) {
 		for _, step := range []struct {
 			after time.Duration
 			calls int
-		}{{0, 17}, {10 * time.Second, 1}, {2 * time.Minute, 2}} {
+		}{{0, 17}, {10 * time.Second, 2}, {10 * time.Second, 2}, {10 * time.Second, 1}, {2 * time.Minute, 2}} {
 			time.Sleep(step.after)
 			calls, lost := export()
 			assert.Equal(t, []string{"77 rejected unclassified"}, lost)
@@ -154,6 +154,7 @@ func TestNamedMetricIsSetApart(t *testing.T) {
 		assert.Equal(t, []string{"3 rejected metric-domain-reserved", "150 rejected metric-domain-reserved"}, losses(r.write(w, all[:200]...)))
 		assert.Equal(t, []string{"0 rejected metric-domain-reserved"}, losses(r.write(w, all[200])), "any series of that metric")
 		assert.Equal(t, []int{200, 198}, r.sizes())
+		assert.EqualValues(t, 1, r.wait(r.start(w, fixture.Request(all[200]), writer.WithService())).Written, "the other method")
 	})
 }
 
@@ -189,5 +190,28 @@ func TestRequestTooLargeForTheServerIsHalved(t *testing.T) {
 		}
 		assert.EqualValues(t, 200, r.write(r.writer(writer.Config{}), r.gauges(200)...).Written)
 		assert.Equal(t, []int{200, 100, 100}, r.sizes())
+	})
+}
+
+func TestOneBadPointDoesNotCostItsSeries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.answer = func(call int, _ *request) error { return map[int]error{0: errUnheardOf}[call] }
+		assert.Equal(t, []string{"0 rejected unclassified"}, losses(r.write(r.writer(writer.Config{}), r.gauge(0, 0), r.gauge(0, 10), r.gauge(0, 20))))
+	})
+}
+
+func TestHalvingIsNeitherAnOutageNorAStorm(t *testing.T) {
+	broken := status.Error(codes.Internal, "http2 exception")
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.answer = refuses(broken, 0, 20, 40, 60, 80, 100, 120, 140, 160, 180)
+		assert.EqualValues(t, 190, r.write(r.writer(writer.Config{}), r.gauges(200)...).Written)
+	})
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.answer = func(int, *request) error { return broken }
+		r.write(r.writer(writer.Config{}), r.gauges(200)...)
+		assert.Less(t, len(r.sent()), 33*12, "at most 33 parts, each of which backs off for 5 minutes")
 	})
 }

@@ -1,15 +1,13 @@
 package writer
 
 import (
-	"cmp"
-	"container/list"
 	"context"
-	"slices"
-	"time"
+	"fmt"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/tsgate/tsgate/batch"
 	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/validate"
 )
@@ -37,6 +35,19 @@ func (s State) String() string {
 		return "invalid"
 	}
 	return [...]string{"written", "rejected", "dropped", "unknown", "spooled"}[s-Written]
+}
+
+// MarshalText gives the state's name, in JSON too.
+func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText takes a state's name.
+func (s *State) UnmarshalText(name []byte) error {
+	for *s = Written; *s <= Spooled; *s++ {
+		if s.String() == string(name) {
+			return nil
+		}
+	}
+	return fmt.Errorf("writer: %q is no state", name)
 }
 
 // Counts counts points by state. A series with no points counts as one rejected point.
@@ -98,40 +109,14 @@ func (l Loss) Request() *monitoringpb.CreateTimeSeriesRequest {
 }
 
 // Repair is a change made to a series before it was sent.
-type Repair struct {
-	// Series and Point are indexes into the request. Point is -1 for a change that is
-	// not to one point.
-	Series, Point int
-	Rule          validate.Rule
-	// Message says what was changed. It is for people, and its words may change.
-	Message string
-}
+type Repair = batch.Repair
 
 // Result is the outcome of one Write. It always gets done, on failure and on Close
-// too, and need not be waited for.
+// too. It need not be waited for, and one that is let go keeps no losses in memory.
 type Result struct {
 	done chan struct{}
-
-	// These are set before the result is shared.
-	destination
-	name   string
-	caller *caller
-	began  time.Time
-	// maxAttempts and deadline are the Write's own budget, or zero.
-	maxAttempts int
-	deadline    time.Time
-	// inherited is set for what an earlier writer left in the spool. Nobody can wait
-	// for it, so it keeps no losses.
-	inherited bool
-
-	// These belong to the ledger.
+	// report belongs to the ledger until done is closed.
 	report Report
-	entry  *list.Element
-
-	// These belong to the scheduler, and are kept only if there is a deadline.
-	waiting []*point
-	expiry  *time.Timer
-	expired bool
 }
 
 // Done returns a channel that is closed when every point has ended.
@@ -141,20 +126,22 @@ func (r *Result) Done() <-chan struct{} { return r.done }
 // are in the report, and are no error: it fails only if ctx ends first, and the
 // writer then goes on.
 func (r *Result) Wait(ctx context.Context) (Report, error) {
+	if err := await(ctx, r.done); err != nil {
+		return Report{}, err
+	}
+	return r.report, nil
+}
+
+// await prefers done if ctx has ended too.
+func await(ctx context.Context, done <-chan struct{}) error {
 	select {
-	case <-r.done:
+	case <-done:
 	case <-ctx.Done():
 	}
 	select {
-	case <-r.done:
-		return r.report, nil
+	case <-done:
+		return nil
 	default:
-		return Report{}, ctx.Err()
+		return ctx.Err()
 	}
-}
-
-func (r *Result) finish() {
-	slices.SortFunc(r.report.Losses, func(a, b Loss) int { return cmp.Or(a.Series-b.Series, a.Point-b.Point) })
-	slices.SortStableFunc(r.report.Repairs, func(a, b Repair) int { return cmp.Or(a.Series-b.Series, a.Point-b.Point) })
-	close(r.done)
 }

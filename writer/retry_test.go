@@ -1,6 +1,7 @@
 package writer_test
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -211,5 +212,35 @@ func TestOneWriteCanFailFast(t *testing.T) {
 		assert.Equal(t, 3*time.Second, time.Since(asked))
 		_, err := patient.Wait(ended())
 		assert.Error(t, err, "the other write goes on")
+	})
+}
+
+func TestFailingSeriesDoesNotFillTheBuffer(t *testing.T) {
+	for _, spool := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, emulator.Fault{Code: codes.Internal, MetricType: "custom.googleapis.com/shop/total"})
+			cfg := writer.Config{MaxPoints: 100, FailWhenFull: true}
+			if spool {
+				cfg.SpoolDir = t.TempDir()
+			}
+			w := r.writer(cfg)
+			for seconds := 0; seconds < 2000; seconds += 10 {
+				r.start(w, fixture.Request(fixture.Counter(0, r.began.Add(-time.Hour), time.Now(), 1), r.gauge(1, seconds)))
+				time.Sleep(10 * time.Second)
+			}
+			time.Sleep(time.Minute)
+			assert.Len(t, r.values(), 200, "spool: %t", spool)
+		})
+	}
+}
+
+func TestFastWriteDoesNotWaitForRoomPastItsTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, down)
+		w := r.writer(writer.Config{MaxPoints: 1})
+		r.start(w, fixture.Request(r.gauge(0, 0)))
+		_, err := w.Write(t.Context(), fixture.Request(r.gauge(1, 0)), writer.WithMaxElapsed(time.Second))
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, time.Second, time.Since(r.began))
 	})
 }

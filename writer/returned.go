@@ -37,7 +37,10 @@ func (s *scheduler) returned(c *call) {
 
 func (s *scheduler) gotThrough(c *call) {
 	c.lane.succeeded(c, s.cfg.Concurrency)
-	c.search.saved()
+	c.lane.gotThroughAt = s.now
+	if c.search.saved(); len(c.points) == 1 && c.points[0].alone && c.err == nil {
+		s.culprits.Delete(seriesOf(c.points[0]))
+	}
 }
 
 func (s *scheduler) partlyRefused(c *call) {
@@ -67,7 +70,7 @@ func (s *scheduler) partlyRefused(c *call) {
 func (s *scheduler) whollyRefused(c *call) {
 	v, part := s.cfg.Retry.verdictOnAll(&c.reply, c.err)
 	// A call that its own caller cut off says nothing about the service.
-	cutOff := v.unsure && c.points[0].result.caller.ctx.Err() != nil
+	cutOff := v.unsure && c.points[0].ticket.caller.ctx.Err() != nil
 	for _, p := range c.points {
 		if p.unsure = p.unsure || v.unsure; !cutOff || p.lastFailure == nil {
 			p.lastFailure = v.cause
@@ -92,7 +95,7 @@ func (s *scheduler) gotNothingThrough(c *call, why *cause, overQuota bool) {
 	l := c.lane
 	if l.failed(c, why, overQuota, s.now) {
 		asked := min(c.reply.RetryAfter, longestRetryInfo, s.cfg.Retry.MaxElapsed)
-		l.pause(s.now+max(s.cfg.Retry.delay(l.pauses+1), asked), l.calls)
+		l.pause(s.now+s.cfg.Retry.delay(l.pauses+1), s.now+asked, l.calls)
 		s.sweep(l, c.began)
 	}
 }
@@ -107,9 +110,7 @@ func (s *scheduler) retryLater(c *call, points []*point) {
 	// Points that have failed equally often wake together, and so fill a request again.
 	alike := map[int32][]*point{}
 	for _, p := range points {
-		if p.failures++; p.failures == 1 {
-			p.failedAt = s.now
-		}
+		p.fail(s.now)
 		switch {
 		case p.stage == ended:
 		case s.spent(p, c.began) || c.reply.RetryAfter > s.cfg.Retry.MaxElapsed:
@@ -134,7 +135,7 @@ func (s *scheduler) schedule(c *call, points []*point) {
 	wait := max(min(s.cfg.Retry.delay(failures), max(left, s.cfg.Retry.InitialDelay)), min(c.reply.RetryAfter, longestRetryInfo))
 
 	points = slices.DeleteFunc(points, func(p *point) bool {
-		late := !p.result.deadline.IsZero() && time.Until(p.result.deadline) <= wait
+		late := !p.ticket.deadline.IsZero() && time.Until(p.ticket.deadline) <= wait
 		if late {
 			s.giveUp(p)
 		}

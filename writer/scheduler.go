@@ -1,12 +1,17 @@
 package writer
 
 import (
+	"context"
 	"time"
 
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/intake"
 	"github.com/tsgate/tsgate/internal/rule"
 )
+
+// dissentDelay gives the first points of a metric that may be new time to create its
+// descriptor, before those that disagree with them are sent or found to be refused.
+const dissentDelay = time.Second
 
 // scheduler decides what is sent when. Its methods run only as events of its
 // mailbox, so its state needs no lock.
@@ -94,8 +99,8 @@ func (s *scheduler) cancel(timer *time.Timer) {
 }
 
 // enqueue puts each point of a Write at the end of its series.
-func (s *scheduler) enqueue(r *Result, points []*point) {
-	l := s.laneTo(r.destination)
+func (s *scheduler) enqueue(t *ticket, points []*point) {
+	l := s.laneTo(t.destination)
 	l.points += len(points)
 	s.tails.warm(points)
 	for _, p := range points {
@@ -110,12 +115,13 @@ func (s *scheduler) enqueue(r *Result, points []*point) {
 		}
 	}
 	switch {
-	case s.aborted || r.expired:
+	case s.aborted || t.expired:
 		s.abandon(points)
-	case !r.deadline.IsZero():
-		r.waiting = append(r.waiting, points...)
-		if r.expiry == nil {
-			r.expiry = s.at(r.deadline.Sub(s.began), func() { s.expire(r) })
+	case !t.deadline.IsZero():
+		t.waiting = append(t.waiting, points...)
+		if t.expiry == nil {
+			t.expiry = s.at(t.deadline.Sub(s.began), func() { s.expire(t) })
+			t.unwatch = context.AfterFunc(t.caller.ctx, func() { s.post(func() { s.expire(t) }) })
 		}
 	}
 }
@@ -130,9 +136,9 @@ func (s *scheduler) promote() {
 }
 
 // vet reports whether a series' head is to be sent with others. If not, it has ended
-// the point, held it, or set it apart.
+// the point, put it off, or set it apart.
 func (s *scheduler) vet(p *point) bool {
-	d := intake.Decide(s.history.Judge(p.lane.project, &p.sample, s.clock))
+	d := s.intake.Decide(&p.sample, s.history.Judge(p.lane.project, &p.sample, s.clock))
 	switch {
 	case d.Fate == intake.SendAgain:
 		p.unsure = true
@@ -148,6 +154,10 @@ func (s *scheduler) vet(p *point) bool {
 	}
 	if p.sent {
 		return true
+	}
+	if turn := p.queuedAt + dissentDelay; p.dissents && s.now < turn {
+		s.at(turn, func() { s.heads.push(p) })
+		return false
 	}
 	if d.Why != nil && !p.warned {
 		p.warned = true
@@ -197,16 +207,16 @@ func (s *scheduler) end(e ending) {
 // that a caller who sees a result done finds that room free.
 func (s *scheduler) publish() {
 	for rest := s.endings; len(rest) > 0; {
-		r, n, memory := rest[0].result, 0, 0
-		for ; n < len(rest) && rest[n].result == r; n++ {
+		t, n, memory := rest[0].ticket, 0, 0
+		for ; n < len(rest) && rest[n].ticket == t; n++ {
 			memory += int(rest[n].memory)
 		}
-		s.buffer.adjust(r.project, -n, -memory)
+		s.buffer.adjust(t.project, -n, -memory)
 		if s.spooler != nil {
-			s.spooler.settle(r, rest[:n])
+			s.spooler.settle(t, rest[:n])
 		}
 		s.ledger.record(rest[:n])
-		s.forgetIfDone(r)
+		s.forgetIfDone(t)
 		rest = rest[n:]
 	}
 	for _, e := range s.endings {

@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"sync"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
@@ -25,20 +26,27 @@ type snapshot struct {
 // snapshotter is the intake's sink.
 type snapshotter struct {
 	snapshot
-	result  *Result
+	ticket  *ticket
 	encoder series.Encoder
 	labels  []string
 	spares  spares
+	// refused is a copy of series refusedAt, without its points.
+	refused   *monitoringpb.TimeSeries
+	refusedAt int
 }
 
 var snapshotters = sync.Pool{New: func() any { return new(snapshotter) }}
 
-// snapshot also gives r its destination.
-func (e *engine) snapshot(target check.Target, all []*monitoringpb.TimeSeries, r *Result) snapshot {
+// snapshot also gives t its destination.
+func (e *engine) snapshot(target check.Target, all []*monitoringpb.TimeSeries, t *ticket) snapshot {
 	s := snapshotters.Get().(*snapshotter)
-	s.result, s.points = r, make([]*point, 0, len(all))
-	r.destination = destination{e.intake.Read(target, all, s), target.Service}
-	s.points = intake.Order(s.points, func(p *point, d intake.Decision) { s.lost = append(s.lost, p.endBy(d)) })
+	s.ticket, s.points = t, make([]*point, 0, len(all))
+	t.destination = destination{e.intake.Read(target, all, s), target.Service}
+	var dissenters int
+	s.points, dissenters = intake.Order(e.intake, s.points, func(p *point, d intake.Decision) { s.lost = append(s.lost, p.endBy(d)) })
+	for _, p := range s.points[len(s.points)-dissenters:] {
+		p.dissents = true
+	}
 	for i := 1; i < len(s.points); i++ {
 		s.points[i-1].followed = s.points[i-1].sample.Key == s.points[i].sample.Key
 	}
@@ -46,7 +54,7 @@ func (e *engine) snapshot(target check.Target, all []*monitoringpb.TimeSeries, r
 		s.points[n-1].memory += writeOverhead
 	}
 	taken := s.snapshot
-	s.snapshot, s.result = snapshot{}, nil
+	s.snapshot, s.ticket, s.refused = snapshot{}, nil, nil
 	snapshotters.Put(s)
 	return taken
 }
@@ -66,21 +74,21 @@ func (s *snapshotter) Accept(at intake.Position, ts *monitoringpb.TimeSeries, id
 		})
 		return
 	}
-	p.sample, p.encoded, p.at, p.result = sample.Keep(&s.labels), encoded, at, s.result
+	p.sample, p.encoded, p.at, p.ticket = sample.Keep(&s.labels), encoded, at, s.ticket
 	p.memory, p.reusable = int32(len(encoded.Head)+cap(encoded.Body)+pointOverhead), len(ts.Points) == 1
 	s.points = append(s.points, p)
 }
 
 func (s *snapshotter) Refuse(at intake.Position, ts *monitoringpb.TimeSeries, why *check.Finding) {
-	alone := &monitoringpb.TimeSeries{}
-	if at.Point != intake.NoPoint {
-		alone = series.WithPoints(ts, ts.Points[at.Point])
-	} else if ts != nil {
-		alone = ts
+	// A series' refused points share one copy of its labels.
+	if s.refused == nil || s.refusedAt != at.Series {
+		s.refused, s.refusedAt = proto.CloneOf(series.WithPoints(cmp.Or(ts, &monitoringpb.TimeSeries{}))), at.Series
 	}
 	reason := causeOf(why)
-	reason.refused = proto.CloneOf(alone)
-	s.lost = append(s.lost, ending{&point{at: at, result: s.result}, Rejected, reason})
+	if reason.refused = s.refused; at.Point != intake.NoPoint {
+		reason.refused = series.WithPoints(s.refused, proto.CloneOf(ts.Points[at.Point]))
+	}
+	s.lost = append(s.lost, ending{&point{at: at, ticket: s.ticket}, Rejected, reason})
 }
 
 func (s *snapshotter) Repaired(seriesIndex int, c repair.Change) {

@@ -42,11 +42,11 @@ func (s *spares) take() *point {
 // release lets go of an ended point's bytes, or keeps it for reuse in the common case:
 // a point written at the first attempt, which no queue or timer still holds.
 func (s *spares) release(e ending) {
-	if e.state != Written || !e.reusable || !e.result.deadline.IsZero() || cap(e.encoded.Head) > maxSpareBytes {
+	if e.state != Written || !e.reusable || !e.ticket.deadline.IsZero() || cap(e.encoded.Head) > maxSpareBytes {
 		e.encoded = series.Encoded{}
 		return
 	}
-	e.result, e.lane = nil, nil
+	e.ticket, e.lane = nil, nil
 	if s.n == 0 {
 		s.batch = new([spareBatch]*point)
 	}

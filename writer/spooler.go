@@ -44,7 +44,7 @@ type spooler struct {
 
 type record struct {
 	spool.Header
-	result *Result
+	ticket *ticket
 }
 
 func (e *engine) openSpool(by *caller) error {
@@ -55,34 +55,34 @@ func (e *engine) openSpool(by *caller) error {
 	s := &spooler{engine: e, spool: store, disk: newBuffer(math.MaxInt, e.cfg.MaxSpoolBytes), backlogs: map[string]*fifo[record]{}}
 	e.spooler = s
 	for _, h := range headers {
-		r := &Result{destination: destination{h.Project, h.Service}, name: "projects/" + h.Project, caller: by, began: time.Now(), inherited: true}
-		e.ledger.open(r, h.Points, nil)
+		t := &ticket{destination: destination{h.Project, h.Service}, name: "projects/" + h.Project, caller: by, began: time.Now(), inherited: true, done: make(chan struct{})}
+		e.ledger.open(t, h.Points, nil)
 		s.disk.adjust(h.Project, h.Points, h.Bytes)
-		s.queue(record{h, r})
+		s.queue(record{h, t})
 	}
 	return nil
 }
 
 // store appends points to the spool as its size allows, and returns those that it could not.
-func (s *spooler) store(door admission, r *Result, points []*point) ([]*point, error) {
+func (s *spooler) store(door admission, t *ticket, points []*point) ([]*point, error) {
 	for len(points) > 0 {
 		records, sizes := entriesOf(points[:min(len(points), commitPoints)])
-		n, err := s.disk.take(door, r.project, len(sizes), func(i int) int { return sizes[i] })
+		n, err := s.disk.take(door, t.project, len(sizes), func(i int) int { return sizes[i] })
 		if err != nil {
 			return points, err
 		}
 		if n < len(sizes) {
 			records, sizes = entriesOf(points[:n])
 		}
-		headers, err := s.spool.Append(r.project, r.service, records)
+		headers, err := s.spool.Append(t.project, t.service, records)
 		if err != nil {
 			for _, size := range sizes {
-				s.disk.adjust(r.project, -1, -size)
+				s.disk.adjust(t.project, -1, -size)
 			}
 			return points, fmt.Errorf("%w: %w", errSpool, err)
 		}
 		for _, h := range headers {
-			s.queue(record{h, r})
+			s.queue(record{h, t})
 		}
 		points = points[n:]
 	}
@@ -135,9 +135,9 @@ func (s *spooler) dequeue(project string) (record, bool) {
 // feed hands one record to the scheduler. Once the writer has given up, what is not
 // yet in memory simply stays on disk.
 func (s *spooler) feed(rec record) {
-	r := rec.result
-	if r.caller.ctx.Err() != nil {
-		s.ledger.settle(r, rec.Points, Spooled, nil, nil)
+	t := rec.ticket
+	if t.caller.ctx.Err() != nil {
+		s.ledger.settle(t, rec.Points, Spooled, nil, nil)
 		return
 	}
 	entries, err := s.spool.Read(rec.ID)
@@ -145,19 +145,19 @@ func (s *spooler) feed(rec record) {
 		s.spool.Discard(rec.ID)
 		s.disk.adjust(rec.Project, -rec.Points, -rec.Bytes)
 		why := ownCause(rule.SpoolLost, "a record in the spool is damaged", nil)
-		s.ledger.settle(r, rec.Points, Unknown, why, func(int) *point { return &point{at: intake.Position{Series: -1, Point: -1}} })
+		s.ledger.settle(t, rec.Points, Unknown, why, func(int) *point { return &point{at: intake.Position{Series: -1, Point: -1}} })
 		return
 	}
 	points := make([]*point, len(entries))
 	for i := range entries {
 		points[i] = pointOf(&entries[i], rec)
 	}
-	left, _ := s.enqueue(admission{ctx: r.caller.ctx}, r, points)
-	s.ledger.recordAll(r, left, Spooled, nil)
+	left, _ := s.enqueue(admission{ctx: t.caller.ctx}, t, points)
+	s.ledger.recordAll(t, left, Spooled, nil)
 }
 
 // settle removes ended points from the spool, but for those that are to stay.
-func (s *spooler) settle(r *Result, endings []ending) {
+func (s *spooler) settle(t *ticket, endings []ending) {
 	var freed load
 	for _, e := range endings {
 		if e.state != Spooled {
@@ -167,7 +167,7 @@ func (s *spooler) settle(r *Result, endings []ending) {
 			s.spool.MarkUnsure(e.record, int(e.ordinal))
 		}
 	}
-	s.disk.adjust(r.project, -freed.points, -freed.bytes)
+	s.disk.adjust(t.project, -freed.points, -freed.bytes)
 }
 
 func (s *spooler) close() error {
@@ -184,7 +184,7 @@ func (p *point) entry(ordinal int) spool.Entry {
 		Ordinal: ordinal, Series: p.at.Series, Point: p.at.Point, Head: p.encoded.Head, Body: p.encoded.Body,
 		KeyHi: s.Key.Hi, KeyLo: s.Key.Lo, Metric: s.Metric, Labels: s.Labels, Resource: s.Resource, Digest: s.Digest,
 		Start: s.Start, End: s.End, Kind: int32(s.Kind), ValueType: int32(s.ValueType), Anonymous: s.Anonymous,
-		Followed: p.followed,
+		Followed: p.followed, Dissents: p.dissents,
 	}
 }
 
@@ -197,7 +197,7 @@ func pointOf(e *spool.Entry, rec record) *point {
 		},
 		encoded: series.Encoded{Head: e.Head, Body: e.Body},
 		at:      intake.Position{Series: e.Series, Point: e.Point},
-		result:  rec.result, record: rec.ID, ordinal: int32(e.Ordinal), followed: e.Followed, unsure: e.Unsure,
+		ticket:  rec.ticket, record: rec.ID, ordinal: int32(e.Ordinal), followed: e.Followed, dissents: e.Dissents, unsure: e.Unsure,
 		// What was read back shares nothing, so its metric's type and keys count again.
 		memory: int32(2*len(e.Head) + len(e.Body) + pointOverhead), disk: int32(e.Size()),
 	}

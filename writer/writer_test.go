@@ -2,6 +2,7 @@ package writer_test
 
 import (
 	"context"
+	"encoding/json"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -292,4 +293,47 @@ func TestConfigIsChecked(t *testing.T) {
 		_, err := writer.New(t.Context(), cfg, r.options()...)
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestStrayTypeDoesNotCreateTheDescriptor(t *testing.T) {
+	for exists, want := range map[bool]writer.Counts{false: {Points: 302, Written: 300, Rejected: 2}, true: {Points: 302, Written: 2, Rejected: 300}} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, emulator.Fault{Latency: time.Second / 2, Count: 2})
+			double := func(id int) *timeSeries {
+				ts := r.gauge(id, -10)
+				ts.Points[0].Value = fixture.Double(1)
+				return ts
+			}
+			if exists {
+				r.write(r.writer(writer.Config{}), double(-2))
+			}
+			assert.Equal(t, want, r.write(r.writer(writer.Config{}), append(r.gauges(300), double(0), double(-1))...).Counts)
+		})
+	}
+}
+
+func TestFinalPointIsKeptAfterOneThatWasMoved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		w := r.writer(writer.Config{Repair: []validate.Rule{"sampling-period"}})
+		for _, seconds := range []int{0, 1, 2, 3} {
+			r.start(w, fixture.Request(r.gauge(0, seconds)))
+			require.NoError(t, w.Flush(t.Context()))
+		}
+		assert.Equal(t, []int64{0, 1, 2}, r.values(), "the fourth would move by 12s")
+	})
+}
+
+func TestStateReadsBackFromJSON(t *testing.T) {
+	type pair struct {
+		State    writer.State
+		Severity validate.Severity
+	}
+	text, err := json.Marshal(pair{writer.Unknown, validate.Warning})
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"State":"unknown","Severity":"warning"}`, string(text))
+	var got pair
+	require.NoError(t, json.Unmarshal(text, &got))
+	assert.Equal(t, pair{writer.Unknown, validate.Warning}, got)
+	assert.Error(t, json.Unmarshal([]byte(`{"State":"lost"}`), &got))
 }

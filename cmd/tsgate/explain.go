@@ -108,6 +108,8 @@ func logsOf(args []string, stdin io.Reader) ([]explain.Log, error) {
 		switch {
 		case arg == "-":
 			logs = append(logs, explain.Log{Reader: stdin})
+		case isLog(arg) && strings.HasSuffix(arg, ".gz"):
+			return nil, usageErrorf("%q is compressed; unpack it into standard input, as with gunzip -c", arg)
 		case isLog(arg):
 			logs = append(logs, explain.Log{Path: arg})
 		default:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"strings"
 	"time"
 
@@ -68,6 +69,10 @@ func (f *writeFlags) checkArgs(cmd *cobra.Command, paths []string) error {
 	case f.timeout < 0:
 		return usageErrorf("--timeout must not be negative")
 	case len(paths) == 0 && f.spool != "":
+		// With nothing to add, a folder that is not there is a typing mistake.
+		if _, err := os.Stat(f.spool); err != nil {
+			return fmt.Errorf("--spool: %w", err)
+		}
 		return nil
 	}
 	return needPaths(cmd, paths)

@@ -39,6 +39,18 @@ type Checker struct {
 	historySize int
 }
 
+// Handle lets a public type carry a Checker without showing it: embedded under an
+// unexported name, it is reached only through Of.
+type Handle struct{ held *Checker }
+
+func (h Handle) checker() *Checker { return h.held }
+
+// Handle returns a handle on c.
+func (c *Checker) Handle() Handle { return Handle{c} }
+
+// Of returns the Checker of a value that embeds a Handle, such as a validate.Validator.
+func Of(v interface{ checker() *Checker }) *Checker { return v.checker() }
+
 // New returns a Checker, or says what is wrong with cfg.
 func New(cfg Config) (*Checker, error) {
 	limits, err := cfg.Limits.WithDefaults()

@@ -35,8 +35,12 @@ type Decision struct {
 }
 
 // Decide says what to do with a series' next point, given the history's verdict.
-func Decide(v check.Verdict) Decision {
+func (in *Intake) Decide(s *check.Sample, v check.Verdict) Decision {
 	switch why := check.FirstError(v.Findings); {
+	case why != nil && why.Rule == rule.PointOrder && in.overtaken(s, v.NextEnd):
+		soon := *why
+		soon.Rule, soon.Message = rule.SamplingPeriod, "the point is too soon after the series' last, which repair has moved"
+		return Decision{Fate: TooSoon, Why: &soon, nextEnd: v.NextEnd}
 	case v.Unsure && (v.Repeat || why != nil && why.Rule == rule.PointOrder):
 		return Decision{Fate: SendAgain}
 	case v.Repeat:
@@ -52,6 +56,20 @@ func Decide(v check.Verdict) Decision {
 	}
 }
 
+// move is what repair did to a series' last too-soon point.
+type move struct{ from, to int64 }
+
+// overtaken reports whether a point is out of order only because repair moved the one
+// before it. It is then too soon, and may be moved in turn, but by at most two periods:
+// a series that is flushed every second must not drift ever further ahead.
+func (in *Intake) overtaken(s *check.Sample, nextEnd int64) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	m, found := in.moves.Get(s.Key)
+	period := in.checker.Limits().SamplingPeriod.Microseconds()
+	return found && m.to+period == nextEnd && s.End > m.from && nextEnd-s.End <= 2*period
+}
+
 // CanRetime reports whether the user asked for the decision's fault to be repaired,
 // and moving the point's times might. These are the faults that only a history
 // shows: a point too soon, or an interval under a kind that the series left unset.
@@ -65,9 +83,13 @@ func (in *Intake) CanRetime(d Decision) bool {
 
 // Retime makes the repair that CanRetime allowed, to the interval and the sample
 // alike, and says what it did. It returns "" if it cannot.
-func Retime(d Decision, s *check.Sample, interval *monitoringpb.TimeInterval) (message string) {
+func (in *Intake) Retime(d Decision, s *check.Sample, interval *monitoringpb.TimeInterval) (message string) {
 	if d.Fate == TooSoon {
 		message = repair.Postpone(interval, d.nextEnd)
+		in.mu.Lock()
+		in.moves.Put(s.Key, move{s.End, d.nextEnd})
+		in.moves.Trim(in.checker.HistorySize())
+		in.mu.Unlock()
 	} else {
 		message = repair.Interval(d.Why.Rule, s.Kind, interval)
 	}

@@ -37,10 +37,12 @@ type Intake struct {
 	checker *check.Checker
 	repairs repair.Rules
 
+	// These are kept only if something is repaired.
+	mu sync.Mutex
 	// origins maps each series' key to the key that it had before repair, so that
-	// repair never makes one series of two. It is kept only if something is repaired.
-	mu      sync.Mutex
+	// repair never makes one series of two.
 	origins lru.Map[series.Key, series.Key]
+	moves   lru.Map[series.Key, move]
 }
 
 // New returns an Intake that repairs the given rules.

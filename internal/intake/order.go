@@ -16,10 +16,50 @@ type Point interface{ Sample() *check.Sample }
 
 var indexes = sync.Pool{New: func() any { return new(series.Index) }}
 
-// Order puts the points of each series together, oldest first, with the series in
-// the order that they first appear. Of points with the same end it keeps the last,
-// and drops the others. It reuses the slice.
-func Order[P Point](points []P, drop func(P, Decision)) []P {
+// Order puts points in the order to send them, and drops all but the last of a series'
+// points with the same end. It reuses the slice.
+//
+// The points of a series come together and oldest first, but for the dissenters, which
+// come last. Those differ in kind or value type from the first point given for their
+// metric. Sorted by time, one stray could create the descriptor and cost all the others.
+func Order[P Point](in *Intake, points []P, drop func(P, Decision)) (ordered []P, dissenters int) {
+	var dissenting []P
+	if !in.checker.Disabled(rule.MetricKindMismatch) && !in.checker.Disabled(rule.ValueTypeMismatch) {
+		points, dissenting = splitDissenters(points)
+	}
+	dissenting = byTime(dissenting, drop)
+	return append(byTime(points, drop), dissenting...), len(dissenting)
+}
+
+// pooledMetrics is the size above which a table costs more to clear than to make.
+const pooledMetrics = 1024
+
+var firstSamples = sync.Pool{New: func() any { return map[string]*check.Sample{} }}
+
+func splitDissenters[P Point](points []P) (agreeing, dissenting []P) {
+	firsts := firstSamples.Get().(map[string]*check.Sample)
+	agreeing = slices.DeleteFunc(points, func(p P) bool {
+		s := p.Sample()
+		first := firsts[s.Metric]
+		if first == nil {
+			firsts[s.Metric] = s
+			return false
+		}
+		dissents := s.ValueType != first.ValueType || s.Kind != first.Kind && s.Kind != 0 && first.Kind != 0
+		if dissents {
+			dissenting = append(dissenting, p)
+		}
+		return dissents
+	})
+	if len(firsts) <= pooledMetrics {
+		clear(firsts)
+		firstSamples.Put(firsts)
+	}
+	return agreeing, dissenting
+}
+
+// byTime leaves the series in the order that they first appear.
+func byTime[P Point](points []P, drop func(P, Decision)) []P {
 	index := indexes.Get().(*series.Index)
 	defer indexes.Put(index)
 	defer index.Reset()

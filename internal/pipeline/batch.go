@@ -23,7 +23,7 @@ func Batch(ctx context.Context, in Input, cfg batch.Config, requests io.Writer, 
 	if _, err := b.batcher(false); err != nil {
 		return false, err
 	}
-	if err := in.stream(ctx, b.tally, b.deliver); err != nil {
+	if err = in.stream(ctx, b.tally, b.deliver); err != nil && b.requests == 0 {
 		return false, err
 	}
 	b.tally.summarize()
@@ -32,7 +32,7 @@ func Batch(ctx context.Context, in Input, cfg batch.Config, requests io.Writer, 
 		fmt.Fprintf(out.Details, "%s: %s in %s, %s left out.\n", terminal.Count(b.points+left, "point"),
 			terminal.Number(b.points), terminal.Count(b.requests, "request"), terminal.Number(left))
 	}
-	return b.tally.lostData, nil
+	return b.tally.lostData, err
 }
 
 type batching struct {

@@ -16,6 +16,8 @@ type rejects struct {
 	mu   sync.Mutex
 	file *os.File
 	err  error
+	// emptied is set once an earlier run's rejects are gone.
+	emptied bool
 }
 
 func newRejects(path string, sources []payload.Source) (*rejects, error) {
@@ -33,7 +35,7 @@ func newRejects(path string, sources []payload.Source) (*rejects, error) {
 			}
 		}
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("--rejects: %w", err)
 	}
@@ -49,7 +51,7 @@ func (r *rejects) save(loss writer.Loss) {
 	line, err := record.Reject(why, loss.Request())
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err == nil {
+	if r.empty(); err == nil {
 		_, err = r.file.Write(line)
 	}
 	if r.err == nil {
@@ -57,9 +59,23 @@ func (r *rejects) save(loss writer.Loss) {
 	}
 }
 
-func (r *rejects) close() error {
+func (r *rejects) empty() {
+	if r.emptied {
+		return
+	}
+	if info, err := r.file.Stat(); err == nil && info.Mode().IsRegular() {
+		r.err = r.file.Truncate(0)
+	}
+	r.emptied = true
+}
+
+// close leaves an earlier run's rejects alone if this one did not get going.
+func (r *rejects) close(ran bool) error {
 	if r == nil {
 		return nil
+	}
+	if ran {
+		r.empty()
 	}
 	if err := errors.Join(r.err, r.file.Close()); err != nil {
 		return fmt.Errorf("--rejects is incomplete: %w", err)

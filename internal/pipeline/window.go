@@ -6,6 +6,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -64,6 +65,8 @@ type window struct {
 	byAddress     map[address]*parcel
 	points, bytes int
 	opened        time.Time
+	// begun is set once an earlier window has been delivered.
+	begun bool
 }
 
 type fileChunk struct {
@@ -74,7 +77,8 @@ type fileChunk struct {
 
 // stream hands the input to deliver, a parcel at a time, and tallies what does not
 // parse. If ctx ends, it delivers what it has read and returns the context's error.
-// After any other error, the open window is not delivered.
+// After any other error it does so only if it has delivered before, so that a run
+// which fails at once sends nothing.
 func (in Input) stream(ctx context.Context, t *tally, deliver func(*parcel) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -92,7 +96,9 @@ func (in Input) stream(ctx context.Context, t *tally, deliver func(*parcel) erro
 			if !more {
 				return cmp.Or(w.deliver(deliver), ctx.Err())
 			}
-			if err := cmp.Or(c.err, w.add(c, in.Name, t)); err != nil {
+			if err := cmp.Or(c.err, w.add(c, in.Name, t)); err != nil && w.begun {
+				return errors.Join(fmt.Errorf("%w; the input from there on was not read", err), w.deliver(deliver))
+			} else if err != nil {
 				return err
 			}
 			piped := c.file == payload.StdinName
@@ -165,7 +171,7 @@ func (w *window) parcel(to address) *parcel {
 // deliver empties the window.
 func (w *window) deliver(to func(*parcel) error) error {
 	parcels := w.parcels
-	*w = window{}
+	*w = window{begun: w.begun || len(parcels) > 0}
 	for _, p := range parcels {
 		if err := to(p); err != nil {
 			return err

@@ -78,7 +78,7 @@ func Write(ctx context.Context, cfg WriteConfig) (*Summary, error) {
 		}
 	}
 	if run.writer, err = writer.New(ctx, cfg.Writer, cfg.Client...); err != nil {
-		return nil, errors.Join(err, run.rejects.close())
+		return nil, errors.Join(err, run.rejects.close(false))
 	}
 	progress.start(run.writer.Stats)
 
@@ -100,7 +100,7 @@ func Write(ctx context.Context, cfg WriteConfig) (*Summary, error) {
 	if errors.Is(closeErr, sending.Err()) {
 		closeErr = nil // the summary says what was left
 	}
-	if err = errors.Join(readErr, closeErr, run.rejects.close()); err != nil && summary.Points == 0 {
+	if err = errors.Join(readErr, closeErr, run.rejects.close(readErr == nil || summary.Points > 0)); err != nil && summary.Points == 0 {
 		return nil, err
 	}
 	return summary, err

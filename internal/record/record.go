@@ -6,6 +6,8 @@ package record
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
+	"regexp"
 	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
@@ -44,7 +46,17 @@ func Canonical(req *monitoringpb.CreateTimeSeriesRequest) ([]byte, error) {
 	// protojson's spacing varies from build to build.
 	var compact bytes.Buffer
 	err = json.Compact(&compact, loose)
-	return compact.Bytes(), err
+	return escapeC1(compact.Bytes()), err
+}
+
+var c1Control = regexp.MustCompile(`[\x{80}-\x{9f}]`)
+
+// escapeC1 escapes the control characters that JSON allows but a terminal obeys.
+func escapeC1(line []byte) []byte {
+	if bytes.IndexByte(line, 0xc2) < 0 {
+		return line
+	}
+	return c1Control.ReplaceAllFunc(line, func(c []byte) []byte { return fmt.Appendf(nil, `\u%04x`, c[1]) })
 }
 
 // annotate puts header into a JSON object as its first member, and ends the line.

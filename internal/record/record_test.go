@@ -24,3 +24,9 @@ func TestLineOfAnEmptyRequest(t *testing.T) {
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"tsgate":{"version":1,"client":"","received":"2026-05-11T12:00:00Z"}}`, string(line))
 }
+
+func TestControlCharactersAreEscaped(t *testing.T) {
+	line, err := record.Canonical(&monitoringpb.CreateTimeSeriesRequest{Name: "\x1b\u009b\u00b5"})
+	require.NoError(t, err)
+	assert.Contains(t, string(line), `"\u001b\u009bµ"`)
+}

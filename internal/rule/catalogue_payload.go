@@ -86,7 +86,7 @@ var payloadRules = []Rule{
 		ID:      MetricDomainUnsupported,
 		Summary: "The metric's domain takes no user-defined metrics",
 		Cause:   "Only `custom.`, `workload.`, `external.` and `prometheus.googleapis.com` do, and only through CreateTimeSeries.",
-		Fix:     "Put the metric under `custom.googleapis.com/` or `workload.googleapis.com/`.",
+		Fix:     "Put the metric under `custom.googleapis.com/` or `workload.googleapis.com/`, and do not send it through CreateServiceTimeSeries.",
 		Source:  guide, Code: codes.InvalidArgument, Culprit: TheMetric,
 	},
 	{

@@ -29,6 +29,8 @@ type Entry struct {
 
 	// Followed is set if the same request held a later point of the series.
 	Followed bool
+	// Dissents is set if an earlier point of the request gave its metric another kind or type.
+	Dissents bool
 	// Unsure is set if the point may have been stored already.
 	Unsure bool
 }

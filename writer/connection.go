@@ -1,11 +1,15 @@
 package writer
 
 import (
+	"time"
+
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/encoding"
 	grpcproto "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 )
@@ -21,8 +25,14 @@ const (
 // connectionDefaults go before the caller's options, which so override them. The
 // writer is correct without them, as it is on a connection that the caller dialed.
 func connectionDefaults() []option.ClientOption {
+	// By default gRPC waits up to two minutes to dial again, and fails calls meanwhile.
+	reconnect := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: 20 * time.Second}
+	reconnect.Backoff.MaxDelay = 10 * time.Second
 	return []option.ClientOption{
 		option.WithGRPCDialOption(grpc.WithMaxHeaderListSize(maxReplyBytes)),
+		// Without pings, a connection that went silent would time out every retry.
+		option.WithGRPCDialOption(grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: time.Minute, Timeout: 20 * time.Second})),
+		option.WithGRPCDialOption(grpc.WithConnectParams(reconnect)),
 		option.WithGRPCDialOption(grpc.WithWriteBufferSize(writeBufferBytes)),
 		option.WithGRPCDialOption(grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{encoding.GetCodecV2(grpcproto.Name)}))),
 	}
