@@ -38,7 +38,7 @@ func newBuffer(points, bytes int) *buffer {
 // take charges the project for as many of n points as fit, waiting until one does.
 func (b *buffer) take(door admission, project string, n int, size func(int) int) (int, error) {
 	for {
-		taken, freed := b.tryTake(project, n, size)
+		taken, freed := b.tryTake(project, 1, n, size)
 		if taken > 0 {
 			return taken, nil
 		}
@@ -55,7 +55,14 @@ func (b *buffer) take(door admission, project string, n int, size func(int) int)
 	}
 }
 
-func (b *buffer) tryTake(project string, n int, size func(int) int) (taken int, freed <-chan struct{}) {
+// takeAll charges the project for n points if they all fit now.
+func (b *buffer) takeAll(project string, n int, size func(int) int) bool {
+	taken, _ := b.tryTake(project, n, n, size)
+	return taken > 0
+}
+
+// tryTake takes at least least points, or none.
+func (b *buffer) tryTake(project string, least, n int, size func(int) int) (taken int, freed <-chan struct{}) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.first == "" {
@@ -76,12 +83,14 @@ func (b *buffer) tryTake(project string, n int, size func(int) int) (taken int, 
 		}
 		bytes = more
 	}
-	if taken > 0 {
+	if taken >= least {
 		b.add(project, taken, bytes)
-	} else if b.freed == nil {
+		return taken, nil
+	}
+	if b.freed == nil {
 		b.freed = make(chan struct{})
 	}
-	return taken, b.freed
+	return 0, b.freed
 }
 
 // adjust charges the project whether or not there is room, or if the amounts are

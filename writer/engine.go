@@ -92,11 +92,8 @@ func (e *engine) enqueue(door admission, t *ticket, points []*point) ([]*point, 
 		if err != nil {
 			return points, err
 		}
-		// The copy lets a large Write's early points go before its late ones are in.
-		admitted := slices.Clone(points[:n])
-		clear(points[:n])
+		e.handOver(t, points[:n])
 		points = points[n:]
-		e.scheduler.post(func() { e.scheduler.enqueue(t, admitted) })
 		if n >= e.checker.Limits().SeriesPerRequest {
 			// Let these go out while they are in the processor's cache. Otherwise busy
 			// producers fill the buffer first, and each point is then fetched from memory twice more.
@@ -104,6 +101,14 @@ func (e *engine) enqueue(door admission, t *ticket, points []*point) ([]*point, 
 		}
 	}
 	return nil, nil
+}
+
+// handOver gives the scheduler points that have their room. It leaves none in the slice,
+// so that a large Write's early points can go before its late ones are in.
+func (e *engine) handOver(t *ticket, points []*point) {
+	admitted := slices.Clone(points)
+	clear(points)
+	e.scheduler.post(func() { e.scheduler.enqueue(t, admitted) })
 }
 
 func turnedAway(err error) *cause {

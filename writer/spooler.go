@@ -28,8 +28,8 @@ var errSpool = errors.New("writer: the spool failed")
 
 // spooler puts points on disk, and feeds them to the scheduler as memory allows.
 //
-// Every point takes that way, even when there is room for it at once. So there is
-// one order, that of the records, and nothing can overtake what is spilled.
+// A project's points reach the scheduler in the order of their records: once one has
+// spilled, those after it wait on disk too, so that nothing can overtake it.
 type spooler struct {
 	*engine
 	spool *spool.Spool
@@ -58,7 +58,7 @@ func (e *engine) openSpool(by *caller) error {
 		t := &ticket{destination: destination{h.Project, h.Service}, name: "projects/" + h.Project, caller: by, began: time.Now(), inherited: true, done: make(chan struct{})}
 		e.ledger.open(t, h.Points, nil)
 		s.disk.adjust(h.Project, h.Points, h.Bytes)
-		s.queue(record{h, t})
+		s.queue(record{h, t}, nil)
 	}
 	return nil
 }
@@ -81,10 +81,13 @@ func (s *spooler) store(door admission, t *ticket, points []*point) ([]*point, e
 			}
 			return points, fmt.Errorf("%w: %w", errSpool, err)
 		}
-		for _, h := range headers {
-			s.queue(record{h, t})
+		for i, h := range headers {
+			for ordinal, p := range points[:h.Points] {
+				p.record, p.ordinal, p.disk = h.ID, int32(ordinal), int32(records[i][ordinal].Size())
+			}
+			s.queue(record{h, t}, points[:h.Points])
+			points = points[h.Points:]
 		}
-		points = points[n:]
 	}
 	return nil, nil
 }
@@ -106,10 +109,16 @@ func entriesOf(points []*point) (records [][]spool.Entry, sizes []int) {
 	return records, sizes
 }
 
-func (s *spooler) queue(rec record) {
+// queue puts a record in line. If its points are at hand, nothing is ahead of them and
+// they all fit in memory, they need not be read back.
+func (s *spooler) queue(rec record, points []*point) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	backlog := s.backlogs[rec.Project]
+	if backlog == nil && points != nil && s.buffer.takeAll(rec.Project, len(points), func(i int) int { return int(points[i].memory) }) {
+		s.handOver(rec.ticket, points)
+		return
+	}
 	if backlog == nil {
 		backlog = new(fifo[record])
 		s.backlogs[rec.Project] = backlog

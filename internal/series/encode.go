@@ -4,7 +4,9 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/genproto/googleapis/api/monitoredres"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
 // These are set unless the program is linked with newer protos that have more fields.
@@ -44,7 +46,26 @@ func (e Encoded) Decode() (*monitoringpb.TimeSeries, error) {
 type Encoder struct {
 	buffer []byte
 	// rests holds what the library made of fields that repeat from series to series.
-	rests map[rest][]byte
+	rests      map[rest][]byte
+	start, end lastTime
+}
+
+// lastTime holds what the library made of the last time, which an export's points share.
+type lastTime struct {
+	seconds int64
+	nanos   int32
+	encoded []byte
+}
+
+func (l *lastTime) append(b []byte, field protowire.Number, t *timestamppb.Timestamp) (_ []byte, err error) {
+	if t == nil || hasUnknown(t) {
+		return appendMessage(b, field, t)
+	}
+	if l.encoded == nil || t.Seconds != l.seconds || t.Nanos != l.nanos {
+		l.seconds, l.nanos = t.Seconds, t.Nanos
+		l.encoded, err = appendMessage(l.encoded[:0], field, t)
+	}
+	return append(b, l.encoded...), err
 }
 
 // maxRests is above the number of metrics that one process usually has.
@@ -71,7 +92,7 @@ func (e *Encoder) Encode(id *Identity, ts *monitoringpb.TimeSeries, point int, h
 	if b, err = e.appendRest(b, ts); err != nil {
 		return Encoded{}, err
 	}
-	if b, err = appendPoint(b, ts.Points[point]); err != nil {
+	if b, err = e.appendPoint(b, ts.Points[point]); err != nil {
 		return Encoded{}, err
 	}
 	e.buffer = b
@@ -105,16 +126,16 @@ func (e *Encoder) appendRest(b []byte, ts *monitoringpb.TimeSeries) ([]byte, err
 
 // appendPoint has the library encode the times and the value one by one. Given the
 // whole point, it would measure each twice, and store the sizes in the caller's messages.
-func appendPoint(b []byte, p *monitoringpb.Point) (_ []byte, err error) {
+func (e *Encoder) appendPoint(b []byte, p *monitoringpb.Point) (_ []byte, err error) {
 	if !plainPoint || hasUnknown(p) || p.Interval == nil || hasUnknown(p.Interval) {
 		return appendMessage(b, pointsField, p)
 	}
 	point := len(b)
 	b = append(b, tag(pointsField), 0, tag(intervalField), 0)
-	if b, err = appendMessage(b, endTimeField, p.Interval.EndTime); err != nil {
+	if b, err = e.end.append(b, endTimeField, p.Interval.EndTime); err != nil {
 		return nil, err
 	}
-	if b, err = appendMessage(b, startTimeField, p.Interval.StartTime); err != nil {
+	if b, err = e.start.append(b, startTimeField, p.Interval.StartTime); err != nil {
 		return nil, err
 	}
 	if b, err = appendValue(closeField(b, point+2), p.Value); err != nil {

@@ -64,7 +64,7 @@ func open(path string) (*Spool, []Header, error) {
 	if err := inspect(path); err != nil {
 		return nil, nil, err
 	}
-	s := &Spool{changes: map[uint64]*change{}}
+	s := &Spool{turn: make(chan struct{}, 1), changes: map[uint64]*change{}}
 	var headers []Header
 	err := guard(func() (err error) {
 		if s.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, FreelistType: bolt.FreelistMapType}); err != nil {

@@ -21,9 +21,9 @@ type Spool struct {
 	db         *bolt.DB
 	unsureUpTo uint64
 
-	// committing is held for a transaction. Whoever gets it commits all that is
+	// turn holds a token during a transaction. Whoever gets it commits all that is
 	// pending, so that concurrent appends share one sync.
-	committing sync.Mutex
+	turn chan struct{}
 
 	mu      sync.Mutex
 	appends []*appending
@@ -31,12 +31,12 @@ type Spool struct {
 	timer   *time.Timer
 }
 
-// appending is one call of Append. It is finished under Spool.committing.
+// appending is one call of Append. Its headers and err are set when done is closed.
 type appending struct {
-	headers  []Header
-	values   [][]byte
-	finished bool
-	err      error
+	headers []Header
+	values  [][]byte
+	err     error
+	done    chan struct{}
 }
 
 // change is what is to be done to a record's entries, by ordinal.
@@ -47,7 +47,7 @@ type change struct {
 
 // Append stores records, all or none, and returns once they are synced to disk.
 func (s *Spool) Append(project string, service bool, records [][]Entry) ([]Header, error) {
-	a := &appending{headers: make([]Header, len(records)), values: make([][]byte, len(records))}
+	a := &appending{headers: make([]Header, len(records)), values: make([][]byte, len(records)), done: make(chan struct{})}
 	for i, entries := range records {
 		a.headers[i] = Header{Project: project, Service: service}
 		a.headers[i].measure(entries)
@@ -59,10 +59,11 @@ func (s *Spool) Append(project string, service bool, records [][]Entry) ([]Heade
 	s.appends = append(s.appends, a)
 	s.mu.Unlock()
 
-	s.committing.Lock()
-	defer s.committing.Unlock()
-	if !a.finished {
+	select {
+	case <-a.done:
+	case s.turn <- struct{}{}:
 		_ = s.commit(nil) // a.err has the outcome
+		<-s.turn
 	}
 	return a.headers, a.err
 }
@@ -114,8 +115,8 @@ func (s *Spool) change(id uint64, edit func(*change)) {
 	edit(c)
 	if s.timer == nil {
 		s.timer = time.AfterFunc(settleDelay, func() {
-			s.committing.Lock()
-			defer s.committing.Unlock()
+			s.turn <- struct{}{}
+			defer func() { <-s.turn }()
 			_ = s.commit(nil) // what fails stays pending, and Close reports it
 		})
 	}
@@ -123,13 +124,13 @@ func (s *Spool) change(id uint64, edit func(*change)) {
 
 // Close commits what is pending, and closes the file.
 func (s *Spool) Close() error {
-	s.committing.Lock()
-	defer s.committing.Unlock()
+	s.turn <- struct{}{}
+	defer func() { <-s.turn }()
 	err := s.commit(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Delete(openKey) })
 	return errors.Join(err, s.db.Close())
 }
 
-// commit needs s.committing.
+// commit needs the turn.
 func (s *Spool) commit(last func(*bolt.Tx) error) error {
 	s.mu.Lock()
 	appends, changes := s.appends, s.changes
@@ -140,9 +141,13 @@ func (s *Spool) commit(last func(*bolt.Tx) error) error {
 	}
 	s.mu.Unlock()
 
+	if len(appends)+len(changes) == 0 && last == nil {
+		return nil
+	}
 	err := s.update(appends, changes, last)
 	for _, a := range appends {
-		a.finished, a.err = true, err
+		a.err = err
+		close(a.done)
 	}
 	// A full disk must not hold up the deletions that would free it.
 	if err != nil && (len(appends) == 0 || s.update(nil, changes, nil) != nil) {
