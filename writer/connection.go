@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"sync"
 	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
@@ -38,8 +39,8 @@ func connectionDefaults() []option.ClientOption {
 	}
 }
 
-// codec hands gRPC a request's encoded series as they are. The standard one copies
-// them into a pooled buffer, which for a full request is 1 MiB that it clears first.
+// codec is the standard one but for where it puts a request. That one takes a pooled
+// buffer, which for a full request is 1 MiB, and clears it first.
 type codec struct{ encoding.CodecV2 }
 
 // Name is empty so that the content type stays plain application/grpc.
@@ -47,9 +48,36 @@ func (codec) Name() string { return "" }
 
 func (c codec) Marshal(message any) (mem.BufferSlice, error) {
 	req, ok := message.(*monitoringpb.CreateTimeSeriesRequest)
-	if !ok || len(req.TimeSeries) > 0 {
+	if !ok {
 		return c.CodecV2.Marshal(message)
 	}
-	name, err := proto.Marshal(&monitoringpb.CreateTimeSeriesRequest{Name: req.Name})
-	return mem.BufferSlice{mem.SliceBuffer(name), mem.SliceBuffer(req.ProtoReflect().GetUnknown())}, err
+	buffer := requestBuffers.Get(proto.Size(req))
+	encoded, err := proto.MarshalOptions{}.MarshalAppend((*buffer)[:0], req)
+	if err != nil {
+		return nil, err
+	}
+	*buffer = encoded
+	return mem.BufferSlice{mem.NewBuffer(buffer, &requestBuffers)}, nil
+}
+
+// requestBuffers are reused because they would be most of the writer's garbage.
+var requestBuffers bufferPool
+
+// bufferPool is a mem.BufferPool that does not clear what it hands out.
+type bufferPool struct{ pool sync.Pool }
+
+func (p *bufferPool) Get(size int) *[]byte {
+	buffer, _ := p.pool.Get().(*[]byte)
+	if buffer == nil || cap(*buffer) < size {
+		// The slack lets the next request fit, though it is a little larger.
+		return new(make([]byte, size, size+size/8))
+	}
+	*buffer = (*buffer)[:size]
+	return buffer
+}
+
+func (p *bufferPool) Put(buffer *[]byte) {
+	if cap(*buffer) <= writeBufferBytes {
+		p.pool.Put(buffer)
+	}
 }

@@ -152,7 +152,9 @@ func (c *call) make(timeout time.Duration) {
 	for _, p := range c.points {
 		size += p.encoded.SizeInRequest()
 	}
-	series := make([]byte, 0, size)
+	buffer := requestBuffers.Get(size)
+	defer requestBuffers.Put(buffer)
+	series := (*buffer)[:0]
 	for _, p := range c.points {
 		series = p.encoded.AppendToRequest(series)
 	}

@@ -83,7 +83,7 @@ func NewGuard(cfg GuardConfig) (*Guard, error) {
 func (g *Guard) ClientOption() option.ClientOption { return option.WithGRPCDialOption(g.DialOption()) }
 
 // DialOption returns the option that adds the guard to a connection of your own.
-// Interceptors chained after it see each request's series as unknown fields.
+// Interceptors chained after it see requests as [New] describes.
 func (g *Guard) DialOption() grpc.DialOption { return grpc.WithChainUnaryInterceptor(g.intercept) }
 
 // Stats returns the guard's counts so far. One that only reports counts nothing.

@@ -34,7 +34,8 @@ type Writer struct {
 // Application Default Credentials. The context is for making the client, and does
 // not limit the writer's life.
 //
-// The client's interceptors run, but see each request's series as unknown fields.
+// The client's interceptors run, but see each request's series as unknown fields, in
+// memory that is reused once the call returns. One that keeps a request must clone it.
 func New(ctx context.Context, cfg Config, opts ...option.ClientOption) (*Writer, error) {
 	e, err := newEngine(cfg)
 	if err != nil {

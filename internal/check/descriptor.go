@@ -91,13 +91,14 @@ func (d *descriptor) origin() string {
 
 // conform checks a sample against its metric's descriptor, which is nil if there
 // is none, and fills in a kind that the series left unset. Unless complete is
-// set, a descriptor may exist that is not known here.
-func (r *reporter) conform(s *Sample, d *descriptor, complete bool) {
+// set, a descriptor may exist that is not known here. It reports whether the sample
+// has labels that the descriptor lacks.
+func (r *reporter) conform(s *Sample, d *descriptor, complete bool) (grows bool) {
 	if s.Kind == unsetKind {
 		r.inferKind(s, d, complete)
 	}
 	if d == nil {
-		return
+		return false
 	}
 	if d.kind != unsetKind && s.Kind != d.kind {
 		r.refuse(rule.MetricKindMismatch, "metric_kind", fmt.Sprintf("the metric kind is %s, but %s %s", s.Kind, d.origin(), d.kind),
@@ -107,9 +108,11 @@ func (r *reporter) conform(s *Sample, d *descriptor, complete bool) {
 		r.refuse(rule.ValueTypeMismatch, pointField(0, "value"), fmt.Sprintf("the value's type is %s, but %s %s", s.ValueType, d.origin(), d.valueType),
 			mismatchReply("value type", d.valueType, s.ValueType))
 	}
-	if added := d.lacks(s.Labels); len(added) > 0 {
+	added := d.lacks(s.Labels)
+	if len(added) > 0 {
 		r.checkAddedLabels(s, d, added)
 	}
+	return len(added) > 0
 }
 
 func (r *reporter) inferKind(s *Sample, d *descriptor, complete bool) {

@@ -129,9 +129,12 @@ func (h *History) Judge(project string, s *Sample, now int64) Verdict {
 	h.expire(now)
 	d := h.descriptor(project, s.Metric, now)
 	r.checkAge(s.End, now, 0)
-	r.conform(s, d, h.complete())
+	grows := r.conform(s, d, h.complete())
 	if r.errors > 0 {
 		return Verdict{Findings: r.findings}
+	}
+	if s.fits = nil; d != nil && d.kind != unsetKind && !grows {
+		s.fits = d
 	}
 	last, found := h.admit(&r, project, s, d, now)
 	if !found {
@@ -150,6 +153,11 @@ func (h *History) Judge(project string, s *Sample, now int64) Verdict {
 func (h *History) Store(project string, s *Sample, now int64) (learned bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if d := s.fits; d != nil {
+		// The point has nothing to teach, so its metric need not be looked up again.
+		h.remember(s, d.generation, now)
+		return false
+	}
 	return h.store(project, s, h.descriptor(project, s.Metric, now), now)
 }
 
@@ -186,16 +194,19 @@ func (h *History) admit(r *reporter, project string, s *Sample, d *descriptor, n
 }
 
 func (h *History) store(project string, s *Sample, d *descriptor, now int64) (learned bool) {
-	last := lastPoint{start: s.Start, end: s.End, digest: s.Digest, resource: s.Resource, written: now}
-	known := h.learn(project, s, d, now)
+	known, generation := h.learn(project, s, d, now), uint32(0)
 	if known != nil {
-		last.generation = known.generation
+		generation = known.generation
 	}
-	old, existed := h.put(s.Key, s.slot, last)
+	h.remember(s, generation, now)
+	return known != d
+}
+
+func (h *History) remember(s *Sample, generation uint32, now int64) {
+	old, existed := h.put(s.Key, s.slot, lastPoint{start: s.Start, end: s.End, digest: s.Digest, resource: s.Resource, written: now, generation: generation})
 	if h.open {
 		h.journal = append(h.journal, replaced{s.Key, old, existed})
 	}
-	return known != d
 }
 
 func (h *History) put(key series.Key, slot lru.Hint, last lastPoint) (old lastPoint, existed bool) {

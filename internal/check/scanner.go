@@ -33,6 +33,8 @@ type Sample struct {
 
 	// slot is where a history last found the series.
 	slot lru.Hint
+	// fits is the descriptor that Judge found to hold all of the point's kind and labels.
+	fits *descriptor
 }
 
 // Keep returns a copy that outlives the scanner's next call. Its label keys are
