@@ -27,7 +27,8 @@ type decoder struct {
 	dialect       string
 	dialectOffset int
 
-	strings interner
+	strings   interner
+	resources resourceCache
 }
 
 // start makes ready for the value that lies from bytes past the cursor.

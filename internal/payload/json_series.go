@@ -22,8 +22,7 @@ func (d *decoder) series() *monitoringpb.TimeSeries {
 			s.Metric = &metric.Metric{}
 			s.Metric.Type, s.Metric.Labels = d.typeAndLabels(metricShape)
 		case "resource":
-			s.Resource = &monitoredres.MonitoredResource{}
-			s.Resource.Type, s.Resource.Labels = d.typeAndLabels(resourceShape)
+			s.Resource = d.resource()
 		case "metadata":
 			s.Metadata = d.metadata()
 		case "metric_kind":

@@ -1,0 +1,43 @@
+package payload
+
+import (
+	"strings"
+	"testing"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/encoding/protojson"
+)
+
+func on(resource string) string { return `{"resource":` + resource + `,"unit":"s"}` }
+
+func TestARepeatedResourceIsDecodedOnce(t *testing.T) {
+	pod := on(`{"type":"t","labels":{"pod":"a"}}`)
+	got := values(read(t, JSON, request(pod, on(`{"type":"u"}`))+"\n"+request(pod)))
+	require.Len(t, got, 3)
+	require.Same(t, got[0].Resource, got[2].Resource)
+	require.Equal(t, "s", got[2].Unit)
+}
+
+func TestResourcesThatStartAlikeStayApart(t *testing.T) {
+	long := strings.Repeat("x", longestSharedResource)
+	input := request(
+		on(`{"labels":{"pod":"a"}}`),
+		on(`{"labels":{"pod":"a"},"type":"t"}`),
+		on(`{"labels":{"pod":"a"},"type":"u"}`),
+		on(`{"labels":{"pod":"a"}}`),
+		on(`{"labels":{"pod":"{a}1"}}`),
+		on(`{"labels":{"pod":"{a}2"}}`),
+		on(`{"labels":{"pod":"`+long+`1"}}`),
+		on(`{"labels":{"pod":"`+long+`2"}}`),
+	)
+	var want monitoringpb.CreateTimeSeriesRequest
+	require.NoError(t, protojson.Unmarshal([]byte(input), &want))
+	requireSeries(t, want.TimeSeries, read(t, JSON, input))
+}
+
+func TestAFaultyResourceIsFaultyEveryTime(t *testing.T) {
+	const pod = `{"labels":{"pod":"a"}}`
+	twice, noColon := on(`{"labels":{"pod":"a","pod":"b"}}`), `{"resource" `+pod+`}`
+	require.Equal(t, "[xx.x.]", sketch(read(t, JSON, request(twice, twice, on(pod), noColon, on(pod)))))
+}
