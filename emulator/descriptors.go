@@ -79,7 +79,11 @@ func (s service) CreateMetricDescriptor(ctx context.Context, req *monitoringpb.C
 		if f := check.FirstError(findings); f != nil {
 			return nil, status.Error(f.Reply.Code, f.Reply.Text)
 		}
-		return s.descriptor(c.project, req.GetMetricDescriptor().GetType())
+		md, err := s.descriptor(c.project, req.GetMetricDescriptor().GetType())
+		if err == nil {
+			s.recordDescriptor(store.MetricID{Project: c.project, Type: md.GetType()}, md)
+		}
+		return md, err
 	})
 }
 
@@ -104,8 +108,10 @@ func (s service) DeleteMetricDescriptor(ctx context.Context, req *monitoringpb.D
 		if _, err := s.descriptor(c.project, metricType); err != nil {
 			return nil, err
 		}
+		id := store.MetricID{Project: c.project, Type: metricType}
 		s.history.Delete(c.project, metricType)
-		s.store.Delete(store.MetricID{Project: c.project, Type: metricType})
+		s.store.Delete(id)
+		s.recordDescriptor(id, nil)
 		return &emptypb.Empty{}, nil
 	})
 }
@@ -161,6 +167,9 @@ type listRequest interface {
 	GetPageToken() string
 }
 
+// pageMark tells a token of listPage from other base64, which would skip results.
+const pageMark = "from "
+
 // listPage filters descriptors, whose type is what selector reads, and returns one
 // page of them in order of type.
 func listPage[D interface{ GetType() string }](
@@ -175,18 +184,19 @@ func listPage[D interface{ GetType() string }](
 			return nil, "", rest.Unimplemented("a filter of these descriptors by " + string(used)).Err()
 		}
 	}
-	first, err := base64.RawURLEncoding.DecodeString(req.GetPageToken())
-	if err != nil {
+	token, err := base64.RawURLEncoding.DecodeString(req.GetPageToken())
+	first, ours := strings.CutPrefix(string(token), pageMark)
+	if err != nil || len(token) > 0 && !ours {
 		return nil, "", errPageToken
 	}
 
 	all = slices.DeleteFunc(all, func(d D) bool {
 		t := d.GetType()
-		return t < string(first) || !f.Match(&filter.Subject{Project: project, MetricType: t, ResourceType: t})
+		return t < first || !f.Match(&filter.Subject{Project: project, MetricType: t, ResourceType: t})
 	})
 	slices.SortFunc(all, func(a, b D) int { return strings.Compare(a.GetType(), b.GetType()) })
 	if size := pageSize(req.GetPageSize(), maxListedDescriptors); len(all) > size {
-		return all[:size], base64.RawURLEncoding.EncodeToString([]byte(all[size].GetType())), nil
+		return all[:size], base64.RawURLEncoding.EncodeToString([]byte(pageMark + all[size].GetType())), nil
 	}
 	return all, "", nil
 }

@@ -87,16 +87,19 @@ type Server struct {
 	mu sync.Mutex
 	state
 	// stored, if not nil, is closed when a point is next stored.
-	stored    chan struct{}
+	stored chan struct{}
+	// recorded is set once the recording has a line.
+	recorded  bool
 	recordErr error
 }
 
 // state is what Reset replaces.
 type state struct {
-	history *check.History
-	store   *store.Store
-	faults  []*armed
-	quota   quota
+	history    *check.History
+	store      *store.Store
+	faults     []*armed
+	quota      quota
+	unrecorded unrecorded
 	ledger
 	// writes is scratch space for one request.
 	writes []store.Write
@@ -136,7 +139,8 @@ func New(cfg Config) (*Server, error) {
 func faultError(f Fault, err error) error { return fmt.Errorf("emulator: fault %q: %w", f, err) }
 
 // Reset returns the server to how it began: no points, descriptors, findings or
-// counts, and the clock and faults of its [Config]. Connections stay open.
+// counts, and the clock and faults of its [Config]. Connections stay open, and
+// a call that a fault is delaying is judged afterwards.
 func (s *Server) Reset() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -61,7 +61,7 @@ func TestRateIsSeeded(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			r := start(t, emulator.Config{Seed: seed, Faults: []emulator.Fault{{Code: codes.Unavailable, Rate: 0.25}}})
 			outcomes = r.play(200)
-			assert.InDelta(t, 50, r.Stats().Faults, 20)
+			assert.InDelta(t, 50, r.Stats().FaultsApplied, 20)
 		})
 		return outcomes
 	}
@@ -120,7 +120,7 @@ func TestEachServerErrorReadsBackAsItsRule(t *testing.T) {
 		assert.Equal(t, test.code, got.Code, test.spec)
 		assert.Equal(t, test.partial, got.Partial, test.spec)
 		assert.Contains(t, named(got), test.rule, got.Message)
-		assert.Equal(t, emulator.Stats{Requests: 1, Points: 2, Faulted: 2, Faults: 1}, r.Stats(), test.spec)
+		assert.Equal(t, emulator.Stats{Requests: 1, Points: 2, Faulted: 2, FaultsApplied: 1}, r.Stats(), test.spec)
 		covered = append(covered, test.rule)
 	}
 	for _, r := range rule.All() {

@@ -76,8 +76,8 @@ type Stats struct {
 	// Errors and Warnings count all findings, kept or not.
 	Errors   int `json:"errors"`
 	Warnings int `json:"warnings"`
-	// Faults counts the times that a fault was applied.
-	Faults int `json:"faults"`
+	// FaultsApplied counts the times that a fault met a call.
+	FaultsApplied int `json:"faultsApplied"`
 }
 
 // Stats returns the server's counts.

@@ -55,17 +55,25 @@ func (s *Server) ServeREST(l net.Listener) error {
 }
 
 func (s *Server) routes() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("/", rest.Handler(rest.Config{
+	api := rest.Handler(rest.Config{
 		Service:  service{Server: s},
 		MaxBytes: s.cfg.MaxRequestBytes,
 		Refused: func(ctx context.Context, project string, id rule.ID, message string) {
 			s.turnAway(newCall(ctx, "", "projects/"+project), id, message)
 		},
-	}))
-	mux.Handle("/tsgate/", s.controlRoutes())
-	mux.HandleFunc("GET /{$}", s.serveReport)
-	return mux
+	})
+	control := s.controlRoutes()
+	// No ServeMux, which would redirect a path such as /v3/projects//timeSeries.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case strings.HasPrefix(r.URL.Path, "/tsgate/"):
+			control.ServeHTTP(w, r)
+		case r.URL.Path == "/" && (r.Method == http.MethodGet || r.Method == http.MethodHead):
+			s.serveReport(w, r)
+		default:
+			api.ServeHTTP(w, r)
+		}
+	})
 }
 
 // guard turns away what a browser sends for another site, and gives a handler the

@@ -183,8 +183,16 @@ func TestPathsAndParameters(t *testing.T) {
 	assert.Equal(t, "gzip", s.do("GET", query+"2026-05-11T11:59:50Z", "", "Accept-Encoding", "gzip").header.Get("Content-Encoding"))
 	assert.Empty(t, r.Findings())
 
-	assert.Equal(t, http.StatusNotFound, s.do("POST", "/v3/project/p/timeSeries", "{}").code)
-	assert.Equal(t, []validate.Rule{"url-not-found"}, r.rules())
+	for _, path := range []string{
+		"/v3/project/p/timeSeries", "/v3/projects//timeSeries", "//v3/projects/p/timeSeries", "/v3/projects/p/timeSeries/",
+		"/v1/projects/p/timeSeries", "/v3/folders/1/timeSeries", "/",
+	} {
+		r.Reset()
+		a := s.do("POST", path, "{}")
+		assert.Equal(t, http.StatusNotFound, a.code, path)
+		assert.Contains(t, a.body, "POST "+path, "it was not redirected")
+		assert.Equal(t, []validate.Rule{"url-not-found"}, r.rules(), path)
+	}
 }
 
 func TestControlRoutes(t *testing.T) {
@@ -203,7 +211,7 @@ func TestControlRoutes(t *testing.T) {
 	assert.JSONEq(t, `{"faults":[{"spec":"UNAVAILABLE,every=2","matched":2,"applied":1}]}`, s.do("GET", "/tsgate/faults", "").body)
 	assert.JSONEq(t, `{"faults":[]}`, s.do("DELETE", "/tsgate/faults", "").body)
 	assert.JSONEq(t, `{"requests":2,"points":1,"accepted":0,"refused":0,"faulted":1,"stored":0,"resent":0,"erased":0,"evicted":0,
-		"series":0,"errors":1,"warnings":0,"faults":1}`, s.do("GET", "/tsgate/stats", "").body)
+		"series":0,"errors":1,"warnings":0,"faultsApplied":1}`, s.do("GET", "/tsgate/stats", "").body)
 
 	f := r.Findings()[0]
 	assert.Regexp(t, `^127\.0\.0\.1:\d+ \(till/1\)$`, f.Client)

@@ -52,7 +52,7 @@ func (s *Server) plan(c *call, series []*monitoringpb.TimeSeries) *plan {
 		}
 		if f.due(now) && p.add(f, series) {
 			f.applied++
-			s.stats.Faults++
+			s.stats.FaultsApplied++
 		}
 	}
 	return p

@@ -79,7 +79,8 @@ func parseQuery(req *monitoringpb.ListTimeSeriesRequest) (*query, error) {
 		q.from++ // an interval that is read leaves out its start
 	}
 	if token := req.GetPageToken(); token != "" {
-		if _, err := fmt.Sscanf(token, cursorFormat, &q.cursor.slot, &q.cursor.end); err != nil || q.cursor.slot < 0 {
+		_, err := fmt.Sscanf(token, cursorFormat, &q.cursor.slot, &q.cursor.end)
+		if err != nil || q.cursor.slot < 0 || token != fmt.Sprintf(cursorFormat, q.cursor.slot, q.cursor.end) {
 			return nil, errPageToken
 		}
 	}

@@ -113,6 +113,7 @@ func TestListTimeSeriesErrors(t *testing.T) {
 			"Field interval.endTime had an invalid value":         func(q *listRequest) { q.Interval.EndTime.Nanos = -1 },
 			"must not be later than the end":                      func(q *listRequest) { q.Interval = levels(now, ago(1)).Interval },
 			"Field pageToken":                                     func(q *listRequest) { q.PageToken = "-1_0" },
+			"not returned by this method":                         func(q *listRequest) { q.PageToken = "0_0junk" },
 			"Field name":                                          func(q *listRequest) { q.Name = "demo-project" },
 		},
 		codes.Unimplemented: {

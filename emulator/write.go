@@ -14,7 +14,6 @@ import (
 
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/page"
-	"github.com/tsgate/tsgate/internal/record"
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/store"
@@ -93,6 +92,9 @@ func (s *Server) commit(c *call, p *plan, req *monitoringpb.CreateTimeSeriesRequ
 	if !v.refused {
 		for i := range s.writes {
 			s.store.Add(&s.writes[i])
+			if ts := s.writes[i].Series; ts.GetUnit() != "" || ts.GetDescription() != "" {
+				s.history.Describe(c.project, ts.GetMetric().GetType(), ts.GetUnit(), ts.GetDescription())
+			}
 		}
 		points.Accepted = len(s.writes)
 	}
@@ -198,31 +200,6 @@ func (s *Server) rehearse(c *call, req *monitoringpb.CreateTimeSeriesRequest) *v
 	v.own = r.Undo()
 	v.refused = r.Refused()
 	return v
-}
-
-// record needs s.mu, so that lines come in the order in which they were judged.
-func (s *Server) record(c *call, p *plan, v *verdict, req *monitoringpb.CreateTimeSeriesRequest) {
-	if slices.ContainsFunc(v.own, func(f check.Finding) bool { return f.Rule == rule.RequestQuota }) {
-		return // not judged, and likely to be sent again
-	}
-	if p.failed != nil && !v.refused {
-		judged := &monitoringpb.CreateTimeSeriesRequest{Name: req.GetName()}
-		for i, ts := range req.GetTimeSeries() {
-			if !p.withholds(i) || v.refusal(i) != nil {
-				judged.TimeSeries = append(judged.TimeSeries, ts)
-			}
-		}
-		if req = judged; req.TimeSeries == nil {
-			return
-		}
-	}
-	line, err := record.Line(record.Origin{Service: c.method == createServiceTimeSeries, Client: c.client, Received: s.clock.now()}, req)
-	if err == nil {
-		_, err = s.cfg.Record.Write(line)
-	}
-	if err != nil && s.recordErr == nil {
-		s.recordErr = fmt.Errorf("emulator: request %d is missing from the recording: %w", c.number, err)
-	}
 }
 
 // wholeRefusal returns the reply to a request that is refused whole.

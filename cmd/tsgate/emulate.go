@@ -8,7 +8,10 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
+	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -53,6 +56,9 @@ Exit status: 1 if the COMMAND fails, anything was refused or nothing was written
 			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
 				return usageErrorf("put -- before the command: tsgate emulate -- %s", strings.Join(args, " "))
 			}
+			if len(args) == 0 && cmd.ArgsLenAtDash() == 0 {
+				return usageErrorf("no command follows --") // an empty variable must not hang a job
+			}
 			return nil
 		},
 		RunE: f.run,
@@ -88,10 +94,25 @@ func (f *emulateFlags) config() (cfg emulator.Config, err error) {
 		}
 		cfg.Faults = append(cfg.Faults, fault)
 	}
-	if f.record != "" && f.record == f.report {
+	if f.record != "" && f.report != "" && sameFile(f.record, f.report) {
 		return cfg, usageErrorf("--record and --report name the same file")
 	}
-	return cfg, nil
+	// A trial, so that a run that cannot start does not empty the last one's files.
+	srv, err := emulator.New(cfg)
+	if err != nil {
+		return cfg, err
+	}
+	return cfg, srv.Close()
+}
+
+// sameFile reports whether two paths, which need not exist, lead to one file.
+func sameFile(a, b string) bool {
+	same := func(a, b string) bool {
+		infoA, errA := os.Stat(a)
+		infoB, errB := os.Stat(b)
+		return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+	}
+	return same(a, b) || filepath.Base(a) == filepath.Base(b) && same(filepath.Dir(a), filepath.Dir(b))
 }
 
 func (f *emulateFlags) run(cmd *cobra.Command, command []string) (err error) {
@@ -199,6 +220,11 @@ func createOwnerOnly(path string) (*os.File, error) {
 // occupy prints the addresses, and then runs the command or else waits for ctx.
 func occupy(ctx context.Context, cmd *cobra.Command, command, addresses []string) (*exec.ExitError, error) {
 	if len(command) == 0 {
+		if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+			var stop context.CancelFunc
+			ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+			defer stop()
+		}
 		if _, err := fmt.Fprintln(cmd.OutOrStdout(), strings.Join(addresses, "\n")); err != nil {
 			return nil, err
 		}

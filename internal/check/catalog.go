@@ -13,6 +13,8 @@ import (
 const (
 	// maxDescriptors bounds a history across projects. It is several projects' quota.
 	maxDescriptors = 250_000
+	// maxDeclaredBytes bounds their text, on which the service states no limit.
+	maxDeclaredBytes = 256 << 20
 	// maxGatheredLabels bounds a descriptor when label-count is disabled.
 	maxGatheredLabels = 2000
 	// learnedFor is how long a client trusts what its writes taught it, since
@@ -28,6 +30,8 @@ type catalog struct {
 	descriptors map[metricName]*descriptor
 	projects    map[string]usage
 	generation  uint32
+	// declaredBytes adds up the descriptors' sizes.
+	declaredBytes int
 }
 
 // usage is what a project has used of its descriptor quotas.

@@ -106,6 +106,8 @@ type Target struct {
 	Unnamed bool
 	// Service is set for CreateServiceTimeSeries.
 	Service bool
+	// Received, if set, stands in for the checker's clock.
+	Received time.Time
 }
 
 // TargetOf returns where req goes under the checker's configuration.

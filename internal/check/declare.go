@@ -40,17 +40,51 @@ func (h *History) Declare(project string, md *metric.MetricDescriptor) []Finding
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	next := descriptor{kind: md.MetricKind, valueType: md.ValueType, labels: s.sample.Labels, declared: proto.CloneOf(md), learned: s.now}
-	if old := h.descriptor(project, md.Type, s.now); old == nil {
+	next := descriptor{kind: md.MetricKind, valueType: md.ValueType, labels: s.sample.Labels, learned: s.now}
+	old := h.descriptor(project, md.Type, s.now)
+	if old == nil {
 		h.checkCreation(&s.reporter, project, &s.sample, s.now)
 	} else {
 		s.checkRedeclaration(old)
 		next.labels, next.generation = union(old.labels, next.labels), old.generation
+		next.size = old.size
 	}
-	if s.errors == 0 {
-		h.replace(metricName{project, md.Type}, next, s.now)
+	if s.errors == 0 && !h.keep(metricName{project, md.Type}, next, proto.CloneOf(md), s.now) {
+		full := fmt.Sprintf("tsgate holds at most %d descriptors and %d MiB of them", maxDescriptors, maxDeclaredBytes>>20)
+		s.refuse(rule.DescriptorQuota, "metric_descriptor", full, "Your metric descriptor quota has been exhausted: "+full+".")
 	}
 	return s.Take()
+}
+
+// keep stores d with md as its text, and reports whether there was room.
+func (h *History) keep(name metricName, d descriptor, md *metric.MetricDescriptor, now int64) bool {
+	growth := proto.Size(md) - d.size
+	if _, found := h.descriptors[name]; !found && len(h.descriptors) >= maxDescriptors || h.declaredBytes+growth > maxDeclaredBytes {
+		return false
+	}
+	d.declared, d.size = md, d.size+growth
+	h.declaredBytes += growth
+	h.replace(name, d, now)
+	return true
+}
+
+// Describe fills in a descriptor's unit and description where they are empty, as a
+// written series does, if there is room.
+func (h *History) Describe(project, metricType, unit, description string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	d := h.descriptor(project, metricType, 0)
+	if d == nil {
+		return
+	}
+	unit, description = cmp.Or(d.declared.GetUnit(), unit), cmp.Or(d.declared.GetDescription(), description)
+	if unit == d.declared.GetUnit() && description == d.declared.GetDescription() {
+		return
+	}
+	md := &metric.MetricDescriptor{}
+	proto.Merge(md, d.declared)
+	md.Unit, md.Description = unit, description
+	h.keep(metricName{project, metricType}, *d, md, d.learned)
 }
 
 func (s *Scanner) checkRedeclaration(old *descriptor) {
@@ -118,6 +152,7 @@ func (h *History) Delete(project, metricType string) bool {
 	if !h.exists(name) {
 		return false
 	}
+	h.declaredBytes -= h.descriptor(project, metricType, 0).size
 	restore(h.descriptors, name, nil, h.checker.declared[metricType] != nil)
 	if domain := rule.DomainOf(metricType); domain.UserDefined() {
 		u := h.usageOf(project)

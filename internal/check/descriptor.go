@@ -26,8 +26,10 @@ type descriptor struct {
 	kind      metric.MetricDescriptor_MetricKind
 	valueType metric.MetricDescriptor_ValueType
 	labels    []string // sorted
-	// declared is nil for a descriptor that a write made.
+	// declared has what the rules do not read. It may be nil, and is never changed.
 	declared *metric.MetricDescriptor
+	// size is what declared counts against maxDeclaredBytes.
+	size int
 	// generation tells a metric from a deleted one of the same type.
 	generation uint32
 	learned    int64

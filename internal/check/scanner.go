@@ -83,7 +83,11 @@ type passed struct {
 // Reset prepares the scanner for a request, and checks the request's name.
 func (s *Scanner) Reset(c *Checker, target Target) {
 	s.reporter = reporter{Checker: c, index: WholeRequest}
-	s.target, s.now = target, c.now().UnixMicro()
+	now := target.Received
+	if now.IsZero() {
+		now = c.now()
+	}
+	s.target, s.now = target, now.UnixMicro()
 	s.passed = passed{}
 	s.types.keepFor(c, target.Service)
 

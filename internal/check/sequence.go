@@ -19,7 +19,7 @@ func (r *reporter) checkSequence(s *Sample, last *lastPoint) {
 	switch gap := s.End - last.end; {
 	case last.repeatedBy(s):
 		r.refuseUnlessLenient(true, rule.PointOrder, pointField(0, endField),
-			fmt.Sprintf("the point at %s is the series' last point, sent again unchanged", formatTime(s.End)), fmt.Sprintf(outOfOrder, "end"))
+			fmt.Sprintf("the point at %s is the series' last point, sent again unchanged, which only the lenient profile takes as a retry", formatTime(s.End)), fmt.Sprintf(outOfOrder, "end"))
 	case gap <= 0:
 		reply := r.refuse(rule.PointOrder, pointField(0, endField),
 			fmt.Sprintf("the end time %s is not after the series' last, %s%s", formatTime(s.End), formatTime(last.end), sharingHint(s)),

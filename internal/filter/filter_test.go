@@ -42,6 +42,7 @@ var matches = map[string]bool{
 	`metric.labels.id = one_of("6", "7")`:                             true,
 	`resource.labels.location = monitoring.regex.full_match("us")`:    false,
 	`resource.labels.location = monitoring.regex.full_match("u|u.*")`: true,
+	`metric.labels.id = monitoring.regex.full_match("\d")`:            true,
 	`metric.labels.id = monitoring.regex.full_match("\\d")`:           true,
 	`NOT metric.labels.id = "7"`:                                      false,
 	// OR binds tighter than AND.
@@ -97,7 +98,8 @@ func TestMalformed(t *testing.T) {
 }
 
 func TestUnsupported(t *testing.T) {
-	for _, text := range []string{`group.id = "1"`, `metadata.user_labels.a = "b"`, `metric.labels.id > 3`, `select_slo_health("a")`} {
+	for _, text := range []string{`group.id = "1"`, `metadata.user_labels.a = "b"`, `metric.labels.id > 3`, `select_slo_health("a")`,
+		`metric.labels.id = "\u00e9"`, `metric.labels.id = starts_with("\\\x78")`} {
 		_, err := filter.Parse(text)
 		var unsupported *filter.UnsupportedError
 		assert.ErrorAs(t, err, &unsupported, text)

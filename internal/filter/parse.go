@@ -196,7 +196,20 @@ func (p *parser) field() (field, error) {
 
 var unescape = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\n`, "\n", `\t`, "\t")
 
+// knownEscapes matches a text up to its first escape that unescape lacks.
+var knownEscapes = regexp.MustCompile(`^(?:[^\\]|\\[\\"nt])*`)
+
+// string refuses to guess at an escape, which would match nothing and look like no data.
 func (p *parser) string() (string, error) {
+	t := p.peek()
+	if rest := t[len(knownEscapes.FindString(t)):]; strings.HasPrefix(t, `"`) && rest != "" {
+		return "", &UnsupportedError{fmt.Sprintf("the escape %.2s in a filter", rest)}
+	}
+	return p.pattern()
+}
+
+// pattern reads a string, and leaves the escapes of a regular expression as they are.
+func (p *parser) pattern() (string, error) {
 	t := p.peek()
 	if !strings.HasPrefix(t, `"`) {
 		return "", p.expected("a string in double quotes")
@@ -220,17 +233,22 @@ func (p *parser) value() (func(string) bool, error) {
 	return func(value string) bool { return value == want }, err
 }
 
+const fullMatch = "monitoring.regex.full_match"
+
 // call reads a function's arguments and closing parenthesis.
 func (p *parser) call(name string) (func(string) bool, error) {
 	var args []string
-	ignoreCase := false
+	ignoreCase, read := false, p.string
+	if name == fullMatch {
+		read = p.pattern
+	}
 	for more := true; more; more = p.take(",") {
 		if name == "has_substring" && len(args) == 1 {
 			if ignoreCase = p.take("true"); ignoreCase || p.take("false") {
 				break
 			}
 		}
-		arg, err := p.string()
+		arg, err := read()
 		if err != nil {
 			return nil, err
 		}
@@ -259,7 +277,7 @@ func function(name, arg string, ignoreCase bool) (func(string) bool, error) {
 			return func(value string) bool { return strings.Contains(strings.ToLower(value), strings.ToLower(arg)) }, nil
 		}
 		return func(value string) bool { return strings.Contains(value, arg) }, nil
-	case "monitoring.regex.full_match":
+	case fullMatch:
 		re, err := regexp.Compile(arg)
 		if err != nil {
 			return nil, err

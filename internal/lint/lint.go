@@ -28,7 +28,9 @@ type Config struct {
 	Name string
 	// Service sends every request to CreateServiceTimeSeries.
 	Service bool
-	Format  payload.Format
+	// FixedNow judges a recording by the Checker's clock, not by when it was received.
+	FixedNow bool
+	Format   payload.Format
 	// Stdin is what the path "-" reads.
 	Stdin io.Reader
 	// Examples is how many findings of a rule are reported before the rest are only

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/record"
 	"github.com/tsgate/tsgate/internal/report"
 	"github.com/tsgate/tsgate/internal/rule"
 )
@@ -25,7 +26,9 @@ type linter struct {
 	request *check.Request
 	// malformed is set if the current request has a syntax fault outside its series.
 	malformed bool
-	pending   []report.Finding
+	// dated is set if it is judged as of its arrival, so that its age needs no hint.
+	dated   bool
+	pending []report.Finding
 }
 
 func newLinter(cfg Config, out Reporter) *linter {
@@ -62,7 +65,9 @@ func (l *linter) check(in input) {
 			l.addFault(in, s.Index, s.Fault)
 			continue
 		}
-		l.ends.add(s.Value)
+		if !l.dated {
+			l.ends.add(s.Value)
+		}
 		l.addFindings(in, l.request.Add(s.Value))
 	}
 	if chunk.Last {
@@ -76,13 +81,32 @@ func (l *linter) check(in input) {
 }
 
 func (l *linter) begin(chunk *payload.Chunk) {
-	if l.history == nil {
+	name := cmp.Or(chunk.Name, l.Name)
+	target := check.Target{Name: name, Unnamed: name == "", Service: chunk.Service || l.Service}
+	if l.history == nil || chunk.Origin != nil && chunk.Origin.Reset {
 		l.history = l.Checker.NewHistory(check.Replay)
 	}
-	name := cmp.Or(chunk.Name, l.Name)
-	l.request = l.history.Begin(check.Target{Name: name, Unnamed: name == "", Service: chunk.Service || l.Service})
-	l.malformed = false
+	if origin := chunk.Origin; origin != nil {
+		l.replay(origin.Descriptors)
+		if !l.FixedNow {
+			target.Received = origin.Received
+		}
+	}
+	l.request = l.history.Begin(target)
+	l.malformed, l.dated = false, !target.Received.IsZero()
 	l.summary.Requests++
+}
+
+// replay repeats descriptor calls. The emulator took them, so there is nothing to report.
+func (l *linter) replay(changes []record.Change) {
+	for _, c := range changes {
+		if c.Deleted {
+			l.history.Delete(c.Project, c.Type)
+		}
+		if md := c.Declared(); md != nil {
+			l.history.Declare(c.Project, md)
+		}
+	}
 }
 
 func (l *linter) endFile(in input) error {

@@ -1,7 +1,5 @@
 package payload
 
-import "fmt"
-
 // A jsonReader walks what surrounds the series: streams, arrays, requests and
 // the fixture wrapper. It does so by hand, because these may be of any size and
 // must be picked up again after damage; each value inside goes to the decoder.
@@ -193,34 +191,6 @@ func (r *jsonReader) series() bool {
 	r.out.add(value, at)
 	r.in.advance(d.offset())
 	return true
-}
-
-// record reads the member that tsgate adds to the requests that it saves.
-func (r *jsonReader) record(key place) bool {
-	d := &r.dec
-	r.startField("tsgate")
-	service, version := false, int64(0)
-	for d.open('{', "an object"); d.more(); {
-		switch string(bare(d.raw())) {
-		case "service":
-			service = d.bool()
-		case "version":
-			version = d.int64()
-		default:
-			d.skip()
-		}
-	}
-	switch {
-	case d.flaw != nil:
-	case version > recordVersion:
-		r.out.fault(key, "tsgate.version", fmt.Sprintf(
-			"this record has version %d, and this release reads up to version %d; upgrade tsgate", version, recordVersion))
-	case service && !r.out.chunk.First:
-		r.out.fault(key, "tsgate.service", `"tsgate" must come before the series`)
-	case service:
-		r.out.chunk.Service = true
-	}
-	return r.finishValue("tsgate")
 }
 
 // wrapper reads a test fixture of Google's OpenTelemetry exporter.

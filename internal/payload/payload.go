@@ -10,6 +10,7 @@ import (
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
+	"github.com/tsgate/tsgate/internal/record"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
@@ -30,6 +31,8 @@ type Chunk struct {
 	Named bool
 	// Service is set when the file says that the request is for CreateServiceTimeSeries.
 	Service bool
+	// Origin is set in the first chunk of a request that the emulator recorded.
+	Origin *record.Origin
 	// First and Last mark the ends of the request. Every request has both, even a truncated one.
 	First, Last bool
 	// Position is where the request starts.

@@ -22,12 +22,17 @@ type Origin struct {
 	Service  bool      `json:"service,omitempty"`
 	Client   string    `json:"client"`
 	Received time.Time `json:"received"`
+
+	// Reset and Descriptors are what other calls did since the line before, in that
+	// order. They ride on a request, so that every line is one.
+	Reset       bool     `json:"reset,omitempty"`
+	Descriptors []Change `json:"descriptors,omitempty"`
 }
 
 // Line returns a request's line, with its newline.
 func Line(origin Origin, req *monitoringpb.CreateTimeSeriesRequest) ([]byte, error) {
 	origin.Received = origin.Received.UTC()
-	body, err := Canonical(req)
+	body, err := encode(req)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,8 @@ package rest
 import (
 	"context"
 	"net/http"
+	"path"
+	"strings"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/genproto/googleapis/api/metric"
@@ -34,7 +36,7 @@ var otherCollections = []string{
 // Handler returns the API's routes. It answers any other path as the service does.
 func Handler(cfg Config) http.Handler {
 	s, mux := cfg.Service, http.NewServeMux()
-	handle := func(method, path string, h http.Handler) { mux.Handle(method+" /v3/projects/{project}/"+path, h) }
+	handle := func(method, rest string, h http.Handler) { mux.Handle(method+" /v3/projects/{project}/"+rest, h) }
 
 	handle("POST", "timeSeries", route(&cfg, s.CreateTimeSeries, wholeBody))
 	handle("POST", "timeSeries:createService", route(&cfg, s.CreateServiceTimeSeries, wholeBody))
@@ -53,8 +55,18 @@ func Handler(cfg Config) http.Handler {
 	mux.Handle("/v3/folders/", unimplemented("a query of a folder"))
 	mux.Handle("/v3/organizations/", unimplemented("a query of an organization"))
 	mux.Handle("/v1/", unimplemented("version 1 of the API (dashboards, metrics scopes and PromQL)"))
+	for _, parent := range []string{"/v1/projects/{project}", "/v3/folders/{id}", "/v3/organizations/{id}"} {
+		mux.HandleFunc("POST "+parent+"/timeSeries", cfg.notFound) // which the service lacks too
+	}
 	mux.HandleFunc("/", cfg.notFound)
-	return mux
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// The mux would answer an empty segment, as from an unset variable, with a redirect.
+		if given := r.URL.EscapedPath(); path.Clean(given) != strings.TrimSuffix(given, "/") {
+			cfg.notFound(w, r)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
 }
 
 func wholeBody(req *monitoringpb.CreateTimeSeriesRequest) proto.Message { return req }

@@ -83,7 +83,7 @@ func (c Case) Measure(ctx context.Context, p peer.Peer, series int, guarded bool
 	if err := client.Close(ctx); err != nil {
 		return Outcome{}, err
 	}
-	if c.fault != "" && srv.Stats().Faults == 0 {
+	if c.fault != "" && srv.Stats().FaultsApplied == 0 {
 		return Outcome{}, fmt.Errorf("the fault %q never applied; the client said: %v", c.fault, told) //nolint:errorlint // it may be nil
 	}
 	return Outcome{Lost: len(work.Missing(valid, srv.Series(work.Project))), Err: told}, nil
