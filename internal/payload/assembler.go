@@ -37,6 +37,7 @@ func (a *assembler) beginAt(start place, service bool) {
 	a.chunk = &Chunk{
 		IsRequest: true, Request: a.requests, Service: service, First: true,
 		Position: start.Position, format: a.format, head: requestPlaces{start: start},
+		Series: make([]Series, 0, min(a.series, ChunkSize)), // a request tends to be as long as the last
 	}
 	a.requests++
 	a.series = 0

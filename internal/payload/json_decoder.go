@@ -8,6 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/genproto/googleapis/api/distribution"
+	"google.golang.org/genproto/googleapis/api/monitoredres"
 )
 
 // The decoder finds repeated names itself, far more cheaply, and passes invalid UTF-8 on.
@@ -28,7 +30,8 @@ type decoder struct {
 	dialectOffset int
 
 	strings   interner
-	resources resourceCache
+	resources repeats[monitoredres.MonitoredResource]
+	buckets   repeats[distribution.Distribution_BucketOptions]
 }
 
 // start makes ready for the value that lies from bytes past the cursor.

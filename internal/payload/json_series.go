@@ -22,7 +22,7 @@ func (d *decoder) series() *monitoringpb.TimeSeries {
 			s.Metric = &metric.Metric{}
 			s.Metric.Type, s.Metric.Labels = d.typeAndLabels(metricShape)
 		case "resource":
-			s.Resource = d.resource()
+			s.Resource = d.resources.read(d, (*decoder).resource)
 		case "metadata":
 			s.Metadata = d.metadata()
 		case "metric_kind":
@@ -40,6 +40,12 @@ func (d *decoder) series() *monitoringpb.TimeSeries {
 		}
 	}
 	return s
+}
+
+func (d *decoder) resource() *monitoredres.MonitoredResource {
+	r := &monitoredres.MonitoredResource{}
+	r.Type, r.Labels = d.typeAndLabels(resourceShape)
+	return r
 }
 
 func (d *decoder) typeAndLabels(s *shape) (typ string, labels map[string]string) {
@@ -154,7 +160,7 @@ func (d *decoder) distribution() *distribution.Distribution {
 		case "range":
 			dist.Range = d.valueRange()
 		case "bucket_options":
-			dist.BucketOptions = d.bucketOptions()
+			dist.BucketOptions = d.buckets.read(d, (*decoder).bucketOptions)
 		case "bucket_counts":
 			dist.BucketCounts = decodeNumbers(d, (*decoder).int64)
 		case "exemplars":

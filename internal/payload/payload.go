@@ -54,7 +54,7 @@ type Chunk struct {
 type Series struct {
 	// Index counts from the start of the request, not of the chunk.
 	Index int
-	// Value may share its Resource with other series, so clone it to change it.
+	// Value may share its resource and bucket options with other series, so clone it to change it.
 	Value *monitoringpb.TimeSeries
 	// Points is the number of points. For a faulty series it is a best count, and at least 1.
 	Points   int

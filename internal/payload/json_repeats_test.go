@@ -20,7 +20,7 @@ func TestARepeatedResourceIsDecodedOnce(t *testing.T) {
 }
 
 func TestResourcesThatStartAlikeStayApart(t *testing.T) {
-	long := strings.Repeat("x", longestSharedResource)
+	long := strings.Repeat("x", longestRepeat)
 	input := request(
 		on(`{"labels":{"pod":"a"}}`),
 		on(`{"labels":{"pod":"a"},"type":"t"}`),
@@ -40,4 +40,18 @@ func TestAFaultyResourceIsFaultyEveryTime(t *testing.T) {
 	const pod = `{"labels":{"pod":"a"}}`
 	twice, noColon := on(`{"labels":{"pod":"a","pod":"b"}}`), `{"resource" `+pod+`}`
 	require.Equal(t, "[xx.x.]", sketch(read(t, JSON, request(twice, twice, on(pod), noColon, on(pod)))))
+}
+
+func TestRepeatedBucketsAreDecodedOnce(t *testing.T) {
+	histogram := func(bounds string) string {
+		return `{"points":[{"value":{"distributionValue":{"bucketOptions":{"explicitBuckets":{"bounds":[` + bounds + `]}},"count":"1"}}}]}`
+	}
+	input := request(histogram("1,2"), histogram("1,3"), histogram("1,2"))
+	var want monitoringpb.CreateTimeSeriesRequest
+	require.NoError(t, protojson.Unmarshal([]byte(input), &want))
+	chunks := read(t, JSON, input)
+	requireSeries(t, want.TimeSeries, chunks)
+
+	got := values(chunks)
+	require.Same(t, got[0].Points[0].Value.GetDistributionValue().BucketOptions, got[2].Points[0].Value.GetDistributionValue().BucketOptions)
 }
