@@ -23,9 +23,10 @@ demo: build
 	@echo
 	bin/tsgate write --dry-run $(DEMO); test $$? -eq 1
 
+# The second line has the tests that the race detector would distort.
 test:
 	go test $(RACE) -timeout 30m ./...
-	go test -run Allocates ./validate
+	go test -run 'Allocates|SizeLimits' ./validate ./internal/payload
 
 vet:
 	go vet ./...
