@@ -30,6 +30,18 @@ func TestAWriteFillsOnlyTheEmptyUnitAndDescription(t *testing.T) {
 	require.ErrorContains(t, r.write(first), "must be written in order", "the series is still remembered")
 }
 
+func TestAUnitDoesNotDeclareTheLabels(t *testing.T) {
+	r := start(t, emulator.Config{})
+	first, wider, fraction := fixture.Gauge(1, now, 1), fixture.Gauge(2, now, 1), fixture.Gauge(3, now, 1)
+	first.Unit, first.Description = "ms", "Time in the oven"
+	wider.Metric.Labels["rack"] = "top"
+	fraction.ValueType, fraction.Points[0].Value = 0, fixture.Double(0.5)
+	require.NoError(t, r.write(first))
+	require.NoError(t, r.write(wider))
+	require.Error(t, r.write(fraction))
+	assert.Contains(t, r.Findings()[0].Message, "an earlier write made it INT64")
+}
+
 func TestAForeignDescriptorPageTokenIsRefused(t *testing.T) {
 	a := start(t, emulator.Config{}).serveREST().do("GET", "/v3/projects/p/monitoredResourceDescriptors?pageToken=zzzz", "")
 	_, message := a.failure(t)

@@ -98,6 +98,11 @@ func descriptorName(ts *monitoringpb.TimeSeries) string {
 func TestLintFindsInARecordingWhatTheEmulatorDid(t *testing.T) {
 	whole, fraction := fixture.Gauge(1, now, 1), fixture.Gauge(1, now, 1)
 	fraction.ValueType, fraction.Points[0].Value = 0, fixture.Double(0.5)
+	ofMetric := func(name string, end time.Time) *monitoringpb.TimeSeries {
+		ts := fixture.Gauge(1, end, 1)
+		ts.Metric.Type += "_" + name
+		return ts
+	}
 	remove := func(r *rig) {
 		require.NoError(r.t, r.client.DeleteMetricDescriptor(r.t.Context(), &monitoringpb.DeleteMetricDescriptorRequest{Name: descriptorName(whole)}))
 	}
@@ -128,6 +133,26 @@ func TestLintFindsInARecordingWhatTheEmulatorDid(t *testing.T) {
 			r.declareAs(whole, metric.MetricDescriptor_DOUBLE)
 			_, _, _ = r.write(whole), r.write(whole), r.write(fraction)
 		}, []validate.Rule{"value-type-mismatch", "value-type-mismatch"}},
+		"no name": {func(r *rig) {
+			for range 2 {
+				_ = r.client.CreateTimeSeries(r.t.Context(), &monitoringpb.CreateTimeSeriesRequest{TimeSeries: []*monitoringpb.TimeSeries{whole}})
+			}
+		}, []validate.Rule{"request-name", "request-name"}},
+		"new metrics that arrive slowly with one end time": {func(r *rig) {
+			_, _ = r.write(ofMetric("a", now)), r.write(ofMetric("b", now))
+			r.Advance(time.Minute)
+			_ = r.write(ofMetric("c", now))
+		}, nil},
+		"new metrics that arrive at once with end times apart": {func(r *rig) {
+			_ = r.write(ofMetric("a", ago(600)), ofMetric("b", ago(300)), ofMetric("c", now))
+		}, []validate.Rule{"descriptor-rate"}},
+		"slow declarations that one line carries": {func(r *rig) {
+			for _, name := range []string{"a", "b", "c"} {
+				r.declareAs(ofMetric(name, now), metric.MetricDescriptor_DOUBLE)
+				r.Advance(time.Minute)
+			}
+			_ = r.write(ofMetric("c", now), ofMetric("d", now))
+		}, []validate.Rule{"value-type-mismatch"}},
 		"milliseconds for seconds": {func(r *rig) {
 			wrong := fixture.Gauge(2, now, 1)
 			wrong.Points[0].Interval = &monitoringpb.TimeInterval{EndTime: &timestamppb.Timestamp{Seconds: now.UnixMilli()}}
@@ -143,12 +168,12 @@ func TestLintFindsInARecordingWhatTheEmulatorDid(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var recording bytes.Buffer
-			r := start(t, emulator.Config{Record: &recording})
+			r := start(t, emulator.Config{Record: &recording, Validate: validate.Config{Limits: validate.Limits{DescriptorsPerMinute: 2}}})
 			test.run(r)
 			require.NoError(t, r.Close())
 			assert.Equal(t, test.want, r.rules())
 
-			checker, err := check.New(check.Config{})
+			checker, err := check.New(check.Config{Limits: rule.Limits{DescriptorsPerMinute: 2}})
 			require.NoError(t, err)
 			var found linted
 			_, err = lint.Run(t.Context(), []string{"-"}, lint.Config{Checker: checker, Stdin: &recording}, &found)

@@ -291,6 +291,19 @@ func TestFindingIsComplete(t *testing.T) {
 	assert.True(t, proto.Equal(before, req))
 }
 
+func TestAnAbsurdTimeIsShownAsGiven(t *testing.T) {
+	for seconds, want := range map[int64]string{
+		1778500800000:       "the end time of 1778500800000 seconds since 1970 is over 292 years ahead of now",
+		1778500800000000000: "the end time of 1778500800000000000 seconds since 1970 is over 292 years ahead of now",
+		-62135596800:        "the end time 0001-01-01T00:00:00Z is over 292 years before now", // a zero time.Time
+	} {
+		ts := edited(func(ts *timeSeries) { ts.Points[0].Interval.EndTime.Seconds = seconds })
+		findings := newValidator(t, validate.Config{}).Request(fixture.Request(ts))
+		require.Len(t, findings, 1)
+		assert.Contains(t, findings[0].Message, want)
+	}
+}
+
 func TestConfig(t *testing.T) {
 	reserved := fixture.Request(edited(typed("spanner.googleapis.com/client/a")))
 	assert.Empty(t, newValidator(t, validate.Config{Service: true}).Request(reserved))

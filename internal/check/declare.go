@@ -40,7 +40,7 @@ func (h *History) Declare(project string, md *metric.MetricDescriptor) []Finding
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	next := descriptor{kind: md.MetricKind, valueType: md.ValueType, labels: s.sample.Labels, learned: s.now}
+	next := descriptor{kind: md.MetricKind, valueType: md.ValueType, labels: s.sample.Labels, declared: true, learned: s.now}
 	old := h.descriptor(project, md.Type, s.now)
 	if old == nil {
 		h.checkCreation(&s.reporter, project, &s.sample, s.now)
@@ -56,13 +56,30 @@ func (h *History) Declare(project string, md *metric.MetricDescriptor) []Finding
 	return s.Take()
 }
 
+// Assume notes a declaration that the service is known to have taken, at a time that is
+// not known. So it is not judged, and does not count toward the rate of new descriptors.
+func (h *History) Assume(project string, md *metric.MetricDescriptor) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	next := descriptor{kind: md.MetricKind, valueType: md.ValueType, labels: keysOf(md), declared: true}
+	if old := h.descriptor(project, md.Type, 0); old != nil {
+		next.generation, next.size = old.generation, old.size
+	}
+	before := h.usageOf(project)
+	h.keep(metricName{project, md.Type}, next, md, before.since)
+	if after, charged := h.projects[project]; charged {
+		after.created = before.created
+		h.projects[project] = after
+	}
+}
+
 // keep stores d with md as its text, and reports whether there was room.
 func (h *History) keep(name metricName, d descriptor, md *metric.MetricDescriptor, now int64) bool {
 	growth := proto.Size(md) - d.size
 	if _, found := h.descriptors[name]; !found && len(h.descriptors) >= maxDescriptors || h.declaredBytes+growth > maxDeclaredBytes {
 		return false
 	}
-	d.declared, d.size = md, d.size+growth
+	d.text, d.size = md, d.size+growth
 	h.declaredBytes += growth
 	h.replace(name, d, now)
 	return true
@@ -77,12 +94,12 @@ func (h *History) Describe(project, metricType, unit, description string) {
 	if d == nil {
 		return
 	}
-	unit, description = cmp.Or(d.declared.GetUnit(), unit), cmp.Or(d.declared.GetDescription(), description)
-	if unit == d.declared.GetUnit() && description == d.declared.GetDescription() {
+	unit, description = cmp.Or(d.text.GetUnit(), unit), cmp.Or(d.text.GetDescription(), description)
+	if unit == d.text.GetUnit() && description == d.text.GetDescription() {
 		return
 	}
 	md := &metric.MetricDescriptor{}
-	proto.Merge(md, d.declared)
+	proto.Merge(md, d.text)
 	md.Unit, md.Description = unit, description
 	h.keep(metricName{project, metricType}, *d, md, d.learned)
 }
@@ -134,7 +151,7 @@ func (h *History) export(project, metricType string) *metric.MetricDescriptor {
 		return nil
 	}
 	md := &metric.MetricDescriptor{Type: metricType}
-	proto.Merge(md, d.declared)
+	proto.Merge(md, d.text)
 	md.Name = "projects/" + project + "/metricDescriptors/" + metricType
 	md.MetricKind, md.ValueType = d.kind, d.valueType
 	for _, key := range (&descriptor{labels: keysOf(md)}).lacks(d.labels) {

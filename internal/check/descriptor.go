@@ -26,9 +26,11 @@ type descriptor struct {
 	kind      metric.MetricDescriptor_MetricKind
 	valueType metric.MetricDescriptor_ValueType
 	labels    []string // sorted
-	// declared has what the rules do not read. It may be nil, and is never changed.
-	declared *metric.MetricDescriptor
-	// size is what declared counts against maxDeclaredBytes.
+	// declared is set if someone listed the labels. Otherwise writes gathered them.
+	declared bool
+	// text has what the rules do not read. It may be nil, and is never changed.
+	text *metric.MetricDescriptor
+	// size is what text counts against maxDeclaredBytes.
 	size int
 	// generation tells a metric from a deleted one of the same type.
 	generation uint32
@@ -41,7 +43,7 @@ func indexDescriptors(all []*metric.MetricDescriptor) (map[string]*descriptor, e
 		if md.GetType() == "" {
 			return nil, fmt.Errorf("descriptor %d has no type", i)
 		}
-		d := &descriptor{kind: md.MetricKind, valueType: md.ValueType, labels: keysOf(md), declared: proto.CloneOf(md), generation: configured}
+		d := &descriptor{kind: md.MetricKind, valueType: md.ValueType, labels: keysOf(md), declared: true, text: proto.CloneOf(md), generation: configured}
 		if old := index[md.Type]; old != nil {
 			if old.kind != d.kind || old.valueType != d.valueType {
 				return nil, fmt.Errorf("metric %s is declared as %s %s and as %s %s", series.Quote(md.Type), old.kind, old.valueType, d.kind, d.valueType)
@@ -85,7 +87,7 @@ func (d *descriptor) lacks(keys []string) (missing []string) {
 }
 
 func (d *descriptor) origin() string {
-	if d.declared != nil {
+	if d.declared {
 		return "the descriptor declares"
 	}
 	return "an earlier write made it"
@@ -133,7 +135,7 @@ func (r *reporter) inferKind(s *Sample, d *descriptor, complete bool) {
 
 func (r *reporter) checkAddedLabels(s *Sample, d *descriptor, added []string) {
 	before := r.errors
-	if d.declared != nil {
+	if d.declared {
 		for _, key := range added {
 			r.refuseUnlessLenient(s.Domain.UserDefined(), rule.LabelUnknown, labelField("metric", key),
 				"the descriptor declares no label "+series.Quote(key), fmt.Sprintf("unrecognized metric label %q", key))

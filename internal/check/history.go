@@ -16,7 +16,7 @@ type Mode int
 
 // Modes.
 const (
-	// Live sees every request, as it arrives. It stands for the service.
+	// Live sees every request, with the time of its arrival. It stands for the service.
 	Live Mode = iota
 	// Replay sees every request, after the fact. Rates go by the points' end times.
 	Replay
@@ -128,7 +128,7 @@ func (h *History) Judge(project string, s *Sample, now int64) Verdict {
 	r := reporter{Checker: h.checker}
 	h.expire(now)
 	d := h.descriptor(project, s.Metric, now)
-	r.checkAge(s.End, now, 0)
+	r.checkAge(s.End, nil, now, 0)
 	grows := r.conform(s, d, h.complete())
 	if r.errors > 0 {
 		return Verdict{Findings: r.findings}

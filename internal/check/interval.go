@@ -40,7 +40,7 @@ func (s *Scanner) checkTimes(interval *monitoringpb.TimeInterval) {
 	// An end that is out of range, such as milliseconds given as seconds, is
 	// best reported as too early or too late.
 	before := s.errors
-	s.checkAge(s.sample.End, s.now, s.point)
+	s.checkAge(s.sample.End, end, s.now, s.point)
 	switch {
 	case !end.IsValid() && s.errors > before:
 	case !end.IsValid():
@@ -59,14 +59,23 @@ func (s *Scanner) malformedTime(name string, t *timestamppb.Timestamp) {
 		invalid(field, "not a valid timestamp."))
 }
 
-func (r *reporter) checkAge(end, now int64, point int) {
+// formatGiven shows a time that is out of range by its seconds, since Micros may have clamped it.
+func formatGiven(micros int64, given *timestamppb.Timestamp) string {
+	if given == nil || given.IsValid() {
+		return formatTime(micros)
+	}
+	return fmt.Sprintf("of %d seconds since 1970", given.Seconds)
+}
+
+// checkAge needs given, which is end as the caller wrote it, only if that may be out of range.
+func (r *reporter) checkAge(end int64, given *timestamppb.Timestamp, now int64, point int) {
 	switch limits := &r.limits; {
 	case end-now > limits.PointLead.Microseconds():
-		lead := between(now, end)
+		lead := span(now, end)
 		r.refuse(rule.PointFuture, pointField(point, endField),
-			fmt.Sprintf("the end time %s is %s ahead of now, %s; the limit is %s", formatTime(end), brief(lead), formatTime(now), brief(limits.PointLead)),
+			fmt.Sprintf("the end time %s is %s ahead of now, %s; the limit is %s", formatGiven(end, given), lead, formatTime(now), brief(limits.PointLead)),
 			invalidValue(pointField(point, endField), serviceTime(end), fmt.Sprintf("Data points cannot be written more than %s into the future. "+
-				"Your data point is %s after the present time, which is too far in the future.", brief(limits.PointLead), brief(lead))))
+				"Your data point is %s after the present time, which is too far in the future.", brief(limits.PointLead), lead)))
 	case now-end > limits.PointAge.Microseconds():
 		age, observed := between(end, now), limits.PointAge+rule.ObservedExtraAge
 		enforced := limits.PointAge
@@ -74,9 +83,9 @@ func (r *reporter) checkAge(end, now int64, point int) {
 			enforced = observed
 		}
 		r.refuseUnlessLenient(age <= observed, rule.PointPast, pointField(point, endField),
-			fmt.Sprintf("the end time %s is %s before now, %s; the limit is %s", formatTime(end), brief(age), formatTime(now), brief(limits.PointAge)),
+			fmt.Sprintf("the end time %s is %s before now, %s; the limit is %s", formatGiven(end, given), span(end, now), formatTime(now), brief(limits.PointAge)),
 			invalidValue(pointField(point, endField), serviceTime(end), fmt.Sprintf("Data points cannot be written more than approximately 24 hours in the past, "+
-				"specifically no more than %s in the past. Your data point is %s before the present time, which is too far in the past.", brief(enforced), brief(age))))
+				"specifically no more than %s in the past. Your data point is %s before the present time, which is too far in the past.", brief(enforced), span(end, now))))
 	}
 }
 

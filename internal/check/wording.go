@@ -1,6 +1,7 @@
 package check
 
 import (
+	"math"
 	"strings"
 	"sync"
 	"time"
@@ -40,6 +41,14 @@ func storageTime(micros int64) string {
 func brief(d time.Duration) string { return zeroUnits.Replace(d.String()) }
 
 var zeroUnits = strings.NewReplacer("h0m0s", "h", "h0m", "h", "m0s", "m")
+
+// span is the time from one moment to a later one, which may be more than a Duration holds.
+func span(from, to int64) string {
+	if d := between(from, to); d < math.MaxInt64 {
+		return brief(d)
+	}
+	return "over 292 years"
+}
 
 func whenCreating(metricType, reason string) string {
 	return "When creating metric " + metricType + ": " + reason

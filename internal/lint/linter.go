@@ -82,16 +82,19 @@ func (l *linter) check(in input) {
 
 func (l *linter) begin(chunk *payload.Chunk) {
 	name := cmp.Or(chunk.Name, l.Name)
-	target := check.Target{Name: name, Unnamed: name == "", Service: chunk.Service || l.Service}
-	if l.history == nil || chunk.Origin != nil && chunk.Origin.Reset {
-		l.history = l.Checker.NewHistory(check.Replay)
-	}
-	if origin := chunk.Origin; origin != nil {
-		l.replay(origin.Descriptors)
+	target, mode := check.Target{Name: name, Unnamed: name == "", Service: chunk.Service || l.Service}, check.Replay
+	var origin record.Origin
+	if chunk.Origin != nil {
+		origin = *chunk.Origin
+		target.Name, target.Unnamed = chunk.Name, false // as it was sent, even if empty
 		if !l.FixedNow {
-			target.Received = origin.Received
+			target.Received, mode = origin.Received, check.Live
 		}
 	}
+	if l.history == nil || origin.Reset {
+		l.history = l.Checker.NewHistory(mode)
+	}
+	l.replay(origin.Descriptors)
 	l.request = l.history.Begin(target)
 	l.malformed, l.dated = false, !target.Received.IsZero()
 	l.summary.Requests++
@@ -104,7 +107,7 @@ func (l *linter) replay(changes []record.Change) {
 			l.history.Delete(c.Project, c.Type)
 		}
 		if md := c.Declared(); md != nil {
-			l.history.Declare(c.Project, md)
+			l.history.Assume(c.Project, md)
 		}
 	}
 }
