@@ -40,7 +40,7 @@ rejected, dropped, unknown or spooled. It uses Application Default Credentials;
 Exit status: 0 if no data was lost, 1 if some was or may be, 2 if it could not run.`,
 		Example: `  tsgate write --dry-run capture.jsonl
   tsgate write --project my-project --rejects lost.jsonl dump.json
-  tsgate write --endpoint 127.0.0.1:8086 --insecure capture.jsonl
+  tsgate write --endpoint 127.0.0.1:8686 --insecure capture.jsonl
   my-exporter | tsgate write --spool /var/spool/tsgate -
   tsgate write --spool /var/spool/tsgate     send what an earlier run left`,
 		Args: flags.checkArgs,
@@ -63,7 +63,7 @@ func (f *writeFlags) checkArgs(cmd *cobra.Command, paths []string) error {
 	_, port, err := net.SplitHostPort(f.endpoint)
 	switch {
 	case f.endpoint != "" && (err != nil || port == "" || strings.Contains(f.endpoint, "/")):
-		return usageErrorf("--endpoint %q is not HOST:PORT, such as 127.0.0.1:8086", f.endpoint)
+		return usageErrorf("--endpoint %q is not HOST:PORT, such as 127.0.0.1:8686", f.endpoint)
 	case f.insecure && f.endpoint == "":
 		return usageErrorf("--insecure needs --endpoint")
 	case f.timeout < 0:
