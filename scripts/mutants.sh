@@ -2,6 +2,7 @@
 # Breaks the writer in one way at a time, and checks that the simulation notices.
 # The broken file is laid over the build; the source is not touched.
 set -eu
+seeds=200
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -13,13 +14,17 @@ mutant() {
     exit 1
   fi
   printf '{"Replace":{"%s":"%s"}}' "$PWD/$2" "$work/mutant.go" >"$work/overlay.json"
-  go test -overlay "$work/overlay.json" ./writer -run '^TestSimulation$' -count 1 -seeds 200 >"$work/log" 2>&1 || true
-  if ! grep -q "$4" "$work/log"; then
-    echo "$1: NOT caught" >&2
-    tail -n 20 "$work/log" >&2
-    exit 1
-  fi
-  echo "$1: caught in $(grep -c '^ *--- FAIL: TestSimulation/' "$work/log") of 200 seeds ($4)"
+  go test -overlay "$work/overlay.json" -c -o "$work/simulation" ./writer
+  # A process for each seed: a broken writer may deadlock, which ends the whole process.
+  caught=0
+  for seed in $(seq 0 $((seeds - 1))); do
+    "$work/simulation" -test.run "^TestSimulation\$/^$seed\$" -test.timeout 1m -seeds "$seeds" >"$work/log" 2>&1 || true
+    if grep -q "$4" "$work/log"; then
+      caught=$((caught + 1))
+    fi
+  done
+  echo "$1: caught in $caught of $seeds seeds ($4)"
+  [ "$caught" -gt 0 ]
 }
 
 mutant "no queue for a series" writer/scheduler.go \
