@@ -23,7 +23,9 @@ func (h *History) Declare(project string, md *metric.MetricDescriptor) []Finding
 		s.missing("metricDescriptor", "The request must contain a descriptor.")
 		return s.Take()
 	}
-	s.sample = Sample{Metric: md.Type, Domain: rule.DomainOf(md.Type), Labels: keysOf(md), Kind: md.MetricKind, ValueType: md.ValueType, End: s.now}
+	next := declaredBy(md)
+	next.learned = s.now
+	s.sample = Sample{Metric: md.Type, Domain: rule.DomainOf(md.Type), Labels: next.labels, Kind: md.MetricKind, ValueType: md.ValueType, End: s.now}
 	s.checkMetricType()
 	s.checkLabelKeys()
 	s.checkKind(md.MetricKind)
@@ -40,14 +42,11 @@ func (h *History) Declare(project string, md *metric.MetricDescriptor) []Finding
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	next := descriptor{kind: md.MetricKind, valueType: md.ValueType, labels: s.sample.Labels, declared: true, learned: s.now}
-	old := h.descriptor(project, md.Type, s.now)
-	if old == nil {
+	if old := h.descriptor(project, md.Type, s.now); old == nil {
 		h.checkCreation(&s.reporter, project, &s.sample, s.now)
 	} else {
 		s.checkRedeclaration(old)
 		next.labels, next.generation = union(old.labels, next.labels), old.generation
-		next.size = old.size
 	}
 	if s.errors == 0 && !h.keep(metricName{project, md.Type}, next, proto.CloneOf(md), s.now) {
 		full := fmt.Sprintf("tsgate holds at most %d descriptors and %d MiB of them", maxDescriptors, maxDeclaredBytes>>20)
@@ -61,9 +60,9 @@ func (h *History) Declare(project string, md *metric.MetricDescriptor) []Finding
 func (h *History) Assume(project string, md *metric.MetricDescriptor) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	next := descriptor{kind: md.MetricKind, valueType: md.ValueType, labels: keysOf(md), declared: true}
+	next := declaredBy(md)
 	if old := h.descriptor(project, md.Type, 0); old != nil {
-		next.generation, next.size = old.generation, old.size
+		next.generation = old.generation
 	}
 	before := h.usageOf(project)
 	h.keep(metricName{project, md.Type}, next, md, before.since)
@@ -75,12 +74,16 @@ func (h *History) Assume(project string, md *metric.MetricDescriptor) {
 
 // keep stores d with md as its text, and reports whether there was room.
 func (h *History) keep(name metricName, d descriptor, md *metric.MetricDescriptor, now int64) bool {
-	growth := proto.Size(md) - d.size
-	if _, found := h.descriptors[name]; !found && len(h.descriptors) >= maxDescriptors || h.declaredBytes+growth > maxDeclaredBytes {
+	d.text, d.size = md, proto.Size(md)
+	total := h.declaredBytes + d.size
+	old, found := h.descriptors[name]
+	if old != nil {
+		total -= old.size
+	}
+	if !found && len(h.descriptors) >= maxDescriptors || total > maxDeclaredBytes {
 		return false
 	}
-	d.text, d.size = md, d.size+growth
-	h.declaredBytes += growth
+	h.declaredBytes = total
 	h.replace(name, d, now)
 	return true
 }

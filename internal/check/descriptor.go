@@ -37,20 +37,26 @@ type descriptor struct {
 	learned    int64
 }
 
+// declaredBy returns what the rules read of a declaration.
+func declaredBy(md *metric.MetricDescriptor) descriptor {
+	return descriptor{kind: md.MetricKind, valueType: md.ValueType, labels: keysOf(md), declared: true}
+}
+
 func indexDescriptors(all []*metric.MetricDescriptor) (map[string]*descriptor, error) {
 	index := make(map[string]*descriptor, len(all))
 	for i, md := range all {
 		if md.GetType() == "" {
 			return nil, fmt.Errorf("descriptor %d has no type", i)
 		}
-		d := &descriptor{kind: md.MetricKind, valueType: md.ValueType, labels: keysOf(md), declared: true, text: proto.CloneOf(md), generation: configured}
+		d := declaredBy(md)
+		d.text, d.generation = proto.CloneOf(md), configured
 		if old := index[md.Type]; old != nil {
 			if old.kind != d.kind || old.valueType != d.valueType {
 				return nil, fmt.Errorf("metric %s is declared as %s %s and as %s %s", series.Quote(md.Type), old.kind, old.valueType, d.kind, d.valueType)
 			}
 			d.labels = union(old.labels, d.labels)
 		}
-		index[md.Type] = d
+		index[md.Type] = &d
 	}
 	return index, nil
 }
