@@ -224,6 +224,8 @@ func occupy(ctx context.Context, cmd *cobra.Command, command, addresses []string
 			var stop context.CancelFunc
 			ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
 			defer stop()
+			// A closing terminal may hang up twice, and the report is yet to be written.
+			defer signal.Ignore(syscall.SIGHUP)
 		}
 		if _, err := fmt.Fprintln(cmd.OutOrStdout(), strings.Join(addresses, "\n")); err != nil {
 			return nil, err
