@@ -69,7 +69,7 @@ bench:
 	cd interop && go run ./cmd/bench
 
 dist:
-	go run ./internal/dist -version '$(VERSION)' -out dist
+	go run ./internal/tools/dist -version '$(VERSION)' -out dist
 
 clean:
 	rm -rf bin dist .tools

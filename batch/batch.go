@@ -17,8 +17,8 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/intake"
-	"github.com/tsgate/tsgate/internal/repair"
+	"github.com/tsgate/tsgate/internal/prepare"
+	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/validate"
 )
@@ -92,8 +92,8 @@ func Split(req *monitoringpb.CreateTimeSeriesRequest, cfg Config) (Plan, error) 
 // it that every plan is sent, and that no metric exists but those declared or
 // planned. It is safe for concurrent use.
 type Batcher struct {
-	checker *check.Checker
-	intake  *intake.Intake
+	checker  *check.Checker
+	preparer *prepare.Preparer
 
 	mu      sync.Mutex
 	history *check.History
@@ -110,14 +110,14 @@ func New(cfg Config) (*Batcher, error) {
 		return nil, fmt.Errorf("batch: %w", err)
 	}
 	checker := check.Of(validator)
-	return &Batcher{checker: checker, intake: intake.New(checker, repairs), history: checker.NewHistory(check.Planned)}, nil
+	return &Batcher{checker: checker, preparer: prepare.New(checker, repairs), history: checker.NewHistory(check.Planned)}, nil
 }
 
 // Split plans a request of any size, with any number of points in a series.
 func (b *Batcher) Split(req *monitoringpb.CreateTimeSeriesRequest) Plan {
 	p := planner{Batcher: b}
-	p.project = b.intake.Read(b.checker.TargetOf(req), req.GetTimeSeries(), &p)
-	points, _ := intake.Order(b.intake, p.points, p.lose)
+	p.project = b.preparer.Read(b.checker.TargetOf(req), req.GetTimeSeries(), &p)
+	points, _ := prepare.Order(b.preparer, p.points, p.lose)
 	chains := p.sift(points)
 	p.plan.Rounds = pack(req.GetName(), chains, b.checker.Limits().SeriesPerRequest)
 	p.sortReports()

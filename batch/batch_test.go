@@ -15,7 +15,7 @@ import (
 
 	"github.com/tsgate/tsgate/batch"
 	"github.com/tsgate/tsgate/emulator"
-	"github.com/tsgate/tsgate/internal/fixture"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 	"github.com/tsgate/tsgate/validate"
 )
 

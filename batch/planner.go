@@ -9,13 +9,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/intake"
-	"github.com/tsgate/tsgate/internal/repair"
+	"github.com/tsgate/tsgate/internal/prepare"
+	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/validate"
 )
 
-// planner is the state of one Split. It is the intake's sink.
+// planner is the state of one Split. It is the Preparer's sink.
 type planner struct {
 	*Batcher
 	project string
@@ -26,18 +26,18 @@ type planner struct {
 
 // point is a series of its own, with one point.
 type point struct {
-	at     intake.Position
+	at     prepare.Position
 	ts     *monitoringpb.TimeSeries
 	sample check.Sample
 }
 
 func (p *point) Sample() *check.Sample { return &p.sample }
 
-func (p *planner) Accept(at intake.Position, ts *monitoringpb.TimeSeries, _ *series.Identity, sample *check.Sample) {
+func (p *planner) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, _ *series.Identity, sample *check.Sample) {
 	p.points = append(p.points, &point{at, series.WithPoints(ts, ts.Points[at.Point]), sample.Keep(&p.labels)})
 }
 
-func (p *planner) Refuse(at intake.Position, _ *monitoringpb.TimeSeries, why *check.Finding) {
+func (p *planner) Refuse(at prepare.Position, _ *monitoringpb.TimeSeries, why *check.Finding) {
 	p.plan.Losses = append(p.plan.Losses, Loss{Series: at.Series, Point: at.Point, Rule: validate.Rule(why.Rule), Message: why.Message})
 }
 
@@ -45,10 +45,10 @@ func (p *planner) Repaired(seriesIndex int, c repair.Change) {
 	p.plan.Repairs = append(p.plan.Repairs, Repair{Series: seriesIndex, Point: c.Point, Rule: validate.Rule(c.Rule), Message: c.Message})
 }
 
-func (p *planner) lose(pt *point, d intake.Decision) {
+func (p *planner) lose(pt *point, d prepare.Decision) {
 	p.plan.Losses = append(p.plan.Losses, Loss{
 		Series: pt.at.Series, Point: pt.at.Point, Rule: validate.Rule(d.Why.Rule),
-		Message: series.Describe(pt.ts) + ": " + d.Why.Message, Redundant: d.Fate == intake.Redundant,
+		Message: series.Describe(pt.ts) + ": " + d.Why.Message, Redundant: d.Fate == prepare.Redundant,
 	})
 }
 
@@ -74,18 +74,18 @@ func (p *planner) sift(points []*point) (chains []chain) {
 
 func (p *planner) admit(pt *point, final bool, now int64) bool {
 	var repairs []repair.Change
-	d := p.intake.Decide(&pt.sample, p.history.Judge(p.project, &pt.sample, now))
-	for p.intake.CanRetime(d) && (final || d.Fate != intake.TooSoon) {
+	d := p.preparer.Decide(&pt.sample, p.history.Judge(p.project, &pt.sample, now))
+	for p.preparer.CanRetime(d) && (final || d.Fate != prepare.TooSoon) {
 		mended := proto.CloneOf(pt.ts.Points[0])
-		message := p.intake.Retime(d, &pt.sample, mended.Interval)
+		message := p.preparer.Retime(d, &pt.sample, mended.Interval)
 		if message == "" {
 			break
 		}
 		pt.ts.Points[0] = mended
 		repairs = append(repairs, repair.Change{Point: pt.at.Point, Rule: d.Why.Rule, Message: message})
-		d = p.intake.Decide(&pt.sample, p.history.Judge(p.project, &pt.sample, now))
+		d = p.preparer.Decide(&pt.sample, p.history.Judge(p.project, &pt.sample, now))
 	}
-	if d.Fate != intake.Send {
+	if d.Fate != prepare.Send {
 		p.lose(pt, d)
 		return false
 	}

@@ -22,7 +22,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/tsgate/tsgate/emulator"
-	"github.com/tsgate/tsgate/internal/fixture"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
 // discard is a server that only unmarshals.

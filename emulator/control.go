@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/tsgate/tsgate/internal/rest"
+	"github.com/tsgate/tsgate/internal/server/rest"
 	"github.com/tsgate/tsgate/validate"
 )
 

@@ -14,12 +14,12 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/tsgate/tsgate/emulator/internal/filter"
+	"github.com/tsgate/tsgate/emulator/internal/store"
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/filter"
-	"github.com/tsgate/tsgate/internal/rest"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
-	"github.com/tsgate/tsgate/internal/store"
+	"github.com/tsgate/tsgate/internal/server/rest"
 )
 
 // The collections of a project.

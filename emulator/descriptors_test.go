@@ -12,8 +12,8 @@ import (
 
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/fixture"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
 func TestAWriteFillsOnlyTheEmptyUnitAndDescription(t *testing.T) {

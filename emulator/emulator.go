@@ -29,8 +29,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/tsgate/tsgate/emulator/internal/store"
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/store"
 	"github.com/tsgate/tsgate/validate"
 )
 

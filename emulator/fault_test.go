@@ -15,9 +15,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tsgate/tsgate/emulator"
-	"github.com/tsgate/tsgate/internal/fixture"
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 	"github.com/tsgate/tsgate/validate"
 )
 

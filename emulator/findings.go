@@ -10,9 +10,9 @@ import (
 	"google.golang.org/genproto/googleapis/api/metric"
 
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/page"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/internal/server/page"
 	"github.com/tsgate/tsgate/validate"
 )
 

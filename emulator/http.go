@@ -15,9 +15,9 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	"github.com/tsgate/tsgate/internal/page"
-	"github.com/tsgate/tsgate/internal/rest"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/server/page"
+	"github.com/tsgate/tsgate/internal/server/rest"
 )
 
 // readTimeout bounds how long a client may take to send a request's head, and how

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/tsgate/tsgate/internal/page"
+	"github.com/tsgate/tsgate/internal/server/page"
 )
 
 // An armed fault is a Fault with its progress. Each has its own random source,

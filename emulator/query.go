@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/tsgate/tsgate/internal/filter"
-	"github.com/tsgate/tsgate/internal/rest"
+	"github.com/tsgate/tsgate/emulator/internal/filter"
+	"github.com/tsgate/tsgate/internal/server/rest"
 )
 
 // maxListedPoints is the service's default and greatest page of ListTimeSeries.

@@ -19,10 +19,10 @@ import (
 
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/fixture"
-	"github.com/tsgate/tsgate/internal/lint"
-	"github.com/tsgate/tsgate/internal/report"
+	"github.com/tsgate/tsgate/internal/cli/lint"
+	"github.com/tsgate/tsgate/internal/cli/report"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 	"github.com/tsgate/tsgate/validate"
 )
 

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/tsgate/tsgate/internal/page"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/server/page"
 	"github.com/tsgate/tsgate/validate"
 )
 

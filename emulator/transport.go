@@ -21,8 +21,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 
-	"github.com/tsgate/tsgate/internal/rest"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/server/rest"
 )
 
 // memoryBuffer is what an in-memory connection holds in each direction.

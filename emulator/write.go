@@ -12,11 +12,11 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/tsgate/tsgate/emulator/internal/store"
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/page"
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
-	"github.com/tsgate/tsgate/internal/store"
+	"github.com/tsgate/tsgate/internal/server/page"
 )
 
 // service keeps MetricService's methods out of Server's own.

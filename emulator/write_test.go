@@ -26,8 +26,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/emulator"
-	"github.com/tsgate/tsgate/internal/fixture"
 	"github.com/tsgate/tsgate/internal/reply"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 	"github.com/tsgate/tsgate/validate"
 )
 

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/batch"
-	"github.com/tsgate/tsgate/internal/fixture"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 	"github.com/tsgate/tsgate/validate"
 )
 

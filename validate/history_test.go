@@ -12,7 +12,7 @@ import (
 	apilabel "google.golang.org/genproto/googleapis/api/label"
 	"google.golang.org/genproto/googleapis/api/metric"
 
-	"github.com/tsgate/tsgate/internal/fixture"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 	"github.com/tsgate/tsgate/validate"
 )
 

@@ -11,8 +11,8 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/intake"
-	"github.com/tsgate/tsgate/internal/repair"
+	"github.com/tsgate/tsgate/internal/prepare"
+	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/validate"
 )
@@ -27,7 +27,7 @@ import (
 type engine struct {
 	cfg       Config
 	checker   *check.Checker
-	intake    *intake.Intake
+	preparer  *prepare.Preparer
 	spooler   *spooler // nil without a spool
 	buffer    *buffer
 	scheduler *scheduler
@@ -48,7 +48,7 @@ func newEngine(cfg Config) (*engine, error) {
 		return nil, err
 	}
 	e := &engine{cfg: cfg, checker: check.Of(validator), buffer: newBuffer(cfg.MaxPoints, cfg.MaxBytes)}
-	e.intake = intake.New(e.checker, repairs)
+	e.preparer = prepare.New(e.checker, repairs)
 	e.ledger = newLedger(&e.cfg)
 	e.scheduler = newScheduler(e)
 	return e, e.ledger.meters.start(cfg.MeterProvider, e.stats)

@@ -6,20 +6,20 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/tsgate/tsgate/internal/intake"
+	"github.com/tsgate/tsgate/internal/prepare"
 	"github.com/tsgate/tsgate/validate"
 )
 
 // holding is a too-soon point's wait to see whether it is its series' last.
 type holding struct {
-	decision intake.Decision
+	decision prepare.Decision
 	timer    *time.Timer
 }
 
 // mend makes a repair that only the history could show the need for.
-func (s *scheduler) mend(p *point, d intake.Decision) {
+func (s *scheduler) mend(p *point, d prepare.Decision) {
 	switch {
-	case d.Fate != intake.TooSoon:
+	case d.Fate != prepare.TooSoon:
 		s.retime(p, d)
 	case p.followed || p.next != nil && p.next.sample.End >= p.sample.End:
 		s.end(p.endBy(d))
@@ -40,7 +40,7 @@ func (s *scheduler) unhold(p *point, replaced bool) {
 	}
 }
 
-func (s *scheduler) dropHold(p *point) intake.Decision {
+func (s *scheduler) dropHold(p *point) prepare.Decision {
 	h := s.kept[p]
 	s.cancel(h.timer)
 	delete(s.kept, p)
@@ -49,13 +49,13 @@ func (s *scheduler) dropHold(p *point) intake.Decision {
 }
 
 // retime moves the point's times, and gives it its turn again.
-func (s *scheduler) retime(p *point, d intake.Decision) {
+func (s *scheduler) retime(p *point, d prepare.Decision) {
 	var rest monitoringpb.TimeSeries
 	if proto.Unmarshal(p.encoded.Body, &rest) != nil {
 		s.end(p.endBy(d))
 		return
 	}
-	message := s.intake.Retime(d, &p.sample, rest.Points[0].Interval)
+	message := s.preparer.Retime(d, &p.sample, rest.Points[0].Interval)
 	body, err := proto.Marshal(&rest)
 	if message == "" || err != nil {
 		s.end(p.endBy(d))

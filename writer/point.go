@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/intake"
+	"github.com/tsgate/tsgate/internal/prepare"
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
@@ -53,7 +53,7 @@ const (
 type point struct {
 	sample  check.Sample
 	encoded series.Encoded
-	at      intake.Position
+	at      prepare.Position
 	ticket  *ticket
 	// memory and disk are what the point was charged, and so what it gives back.
 	memory, disk int32
@@ -131,11 +131,11 @@ func (p *point) end(state State, why *cause) ending {
 }
 
 // endBy ends a point for a decision other than to send it.
-func (p *point) endBy(d intake.Decision) ending {
+func (p *point) endBy(d prepare.Decision) ending {
 	why := causeOf(d.Why)
 	why.message = p.sample.Metric + ": " + why.message
-	why.redundant = d.Fate == intake.Redundant
-	if d.Fate == intake.Refused {
+	why.redundant = d.Fate == prepare.Redundant
+	if d.Fate == prepare.Refused {
 		return p.end(Rejected, why)
 	}
 	return p.end(Dropped, why)

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/intake"
+	"github.com/tsgate/tsgate/internal/prepare"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
@@ -138,14 +138,14 @@ func (s *scheduler) promote() {
 // vet reports whether a series' head is to be sent with others. If not, it has ended
 // the point, put it off, or set it apart.
 func (s *scheduler) vet(p *point) bool {
-	d := s.intake.Decide(&p.sample, s.history.Judge(p.lane.project, &p.sample, s.clock))
+	d := s.preparer.Decide(&p.sample, s.history.Judge(p.lane.project, &p.sample, s.clock))
 	switch {
-	case d.Fate == intake.SendAgain:
+	case d.Fate == prepare.SendAgain:
 		p.unsure = true
-	case d.Fate == intake.Send:
+	case d.Fate == prepare.Send:
 	case p.sent && p.unsure && d.Why.Rule != rule.PointPast:
 		// It may be stored already, so only the service can say.
-	case !p.sent && s.intake.CanRetime(d):
+	case !p.sent && s.preparer.CanRetime(d):
 		s.mend(p, d)
 		return false
 	default:

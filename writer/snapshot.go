@@ -8,8 +8,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/intake"
-	"github.com/tsgate/tsgate/internal/repair"
+	"github.com/tsgate/tsgate/internal/prepare"
+	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/validate"
@@ -23,7 +23,7 @@ type snapshot struct {
 	repairs []Repair
 }
 
-// snapshotter is the intake's sink.
+// snapshotter is the Preparer's sink.
 type snapshotter struct {
 	snapshot
 	ticket  *ticket
@@ -41,9 +41,9 @@ var snapshotters = sync.Pool{New: func() any { return new(snapshotter) }}
 func (e *engine) snapshot(target check.Target, all []*monitoringpb.TimeSeries, t *ticket) snapshot {
 	s := snapshotters.Get().(*snapshotter)
 	s.ticket, s.points = t, make([]*point, 0, len(all))
-	t.destination = destination{e.intake.Read(target, all, s), target.Service}
+	t.destination = destination{e.preparer.Read(target, all, s), target.Service}
 	var dissenters int
-	s.points, dissenters = intake.Order(e.intake, s.points, func(p *point, d intake.Decision) { s.lost = append(s.lost, p.endBy(d)) })
+	s.points, dissenters = prepare.Order(e.preparer, s.points, func(p *point, d prepare.Decision) { s.lost = append(s.lost, p.endBy(d)) })
 	for _, p := range s.points[len(s.points)-dissenters:] {
 		p.dissents = true
 	}
@@ -59,7 +59,7 @@ func (e *engine) snapshot(target check.Target, all []*monitoringpb.TimeSeries, t
 	return taken
 }
 
-func (s *snapshotter) Accept(at intake.Position, ts *monitoringpb.TimeSeries, id *series.Identity, sample *check.Sample) {
+func (s *snapshotter) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, id *series.Identity, sample *check.Sample) {
 	var head []byte
 	if n := len(s.points); n > 0 && s.points[n-1].at.Series == at.Series {
 		head = s.points[n-1].encoded.Head
@@ -79,13 +79,13 @@ func (s *snapshotter) Accept(at intake.Position, ts *monitoringpb.TimeSeries, id
 	s.points = append(s.points, p)
 }
 
-func (s *snapshotter) Refuse(at intake.Position, ts *monitoringpb.TimeSeries, why *check.Finding) {
+func (s *snapshotter) Refuse(at prepare.Position, ts *monitoringpb.TimeSeries, why *check.Finding) {
 	// A series' refused points share one copy of its labels.
 	if s.refused == nil || s.refusedAt != at.Series {
 		s.refused, s.refusedAt = proto.CloneOf(series.WithPoints(cmp.Or(ts, &monitoringpb.TimeSeries{}))), at.Series
 	}
 	reason := causeOf(why)
-	if reason.refused = s.refused; at.Point != intake.NoPoint {
+	if reason.refused = s.refused; at.Point != prepare.NoPoint {
 		reason.refused = series.WithPoints(s.refused, proto.CloneOf(ts.Points[at.Point]))
 	}
 	s.lost = append(s.lost, ending{&point{at: at, ticket: s.ticket}, Rejected, reason})

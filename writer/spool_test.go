@@ -16,7 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/emulator"
-	"github.com/tsgate/tsgate/internal/fixture"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 	"github.com/tsgate/tsgate/validate"
 	"github.com/tsgate/tsgate/writer"
 )

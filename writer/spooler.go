@@ -10,7 +10,7 @@ import (
 	"google.golang.org/genproto/googleapis/api/metric"
 
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/intake"
+	"github.com/tsgate/tsgate/internal/prepare"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/internal/spool"
@@ -154,7 +154,7 @@ func (s *spooler) feed(rec record) {
 		s.spool.Discard(rec.ID)
 		s.disk.adjust(rec.Project, -rec.Points, -rec.Bytes)
 		why := ownCause(rule.SpoolLost, "a record in the spool is damaged", nil)
-		s.ledger.settle(t, rec.Points, Unknown, why, func(int) *point { return &point{at: intake.Position{Series: -1, Point: -1}} })
+		s.ledger.settle(t, rec.Points, Unknown, why, func(int) *point { return &point{at: prepare.Position{Series: -1, Point: -1}} })
 		return
 	}
 	points := make([]*point, len(entries))
@@ -205,7 +205,7 @@ func pointOf(e *spool.Entry, rec record) *point {
 			Domain: rule.DomainOf(e.Metric), Anonymous: e.Anonymous,
 		},
 		encoded: series.Encoded{Head: e.Head, Body: e.Body},
-		at:      intake.Position{Series: e.Series, Point: e.Point},
+		at:      prepare.Position{Series: e.Series, Point: e.Point},
 		ticket:  rec.ticket, record: rec.ID, ordinal: int32(e.Ordinal), followed: e.Followed, dissents: e.Dissents, unsure: e.Unsure,
 		// What was read back shares nothing, so its metric's type and keys count again.
 		memory: int32(2*len(e.Head) + len(e.Body) + pointOverhead), disk: int32(e.Size()),

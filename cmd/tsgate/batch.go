@@ -4,8 +4,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tsgate/tsgate/batch"
+	"github.com/tsgate/tsgate/internal/cli/send"
 	"github.com/tsgate/tsgate/internal/payload"
-	"github.com/tsgate/tsgate/internal/pipeline"
 )
 
 // pipelineFlags are those that batch and write share.
@@ -25,9 +25,9 @@ func (f *pipelineFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.all, "all", false, "show every loss and repair, not just a few of each rule")
 }
 
-func (f *pipelineFlags) sources(cmd *cobra.Command, paths []string) (pipeline.Input, error) {
+func (f *pipelineFlags) sources(cmd *cobra.Command, paths []string) (send.Input, error) {
 	sources, err := payload.Expand(paths, cmd.InOrStdin())
-	return pipeline.Input{Sources: sources, Format: f.input.encoding(), Name: f.input.project.name()}, err
+	return send.Input{Sources: sources, Format: f.input.encoding(), Name: f.input.project.name()}, err
 }
 
 func newBatchCommand() *cobra.Command {
@@ -54,8 +54,8 @@ Exit status: 0 if no data was lost, 1 if some was, 2 if it could not run.`,
 			if err != nil {
 				return err
 			}
-			lostData, err := pipeline.Batch(cmd.Context(), in, batch.Config{Validate: rules, Repair: flags.repair},
-				cmd.OutOrStdout(), pipeline.Output{Details: cmd.ErrOrStderr(), All: flags.all})
+			lostData, err := send.Batch(cmd.Context(), in, batch.Config{Validate: rules, Repair: flags.repair},
+				cmd.OutOrStdout(), send.Output{Details: cmd.ErrOrStderr(), All: flags.all})
 			if err == nil && lostData {
 				return exitFaults
 			}

@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tsgate/tsgate/emulator"
-	"github.com/tsgate/tsgate/internal/child"
-	"github.com/tsgate/tsgate/internal/terminal"
+	"github.com/tsgate/tsgate/internal/cli/child"
+	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/validate"
 )
 

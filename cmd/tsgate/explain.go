@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/tsgate/tsgate/internal/explain"
+	"github.com/tsgate/tsgate/internal/cli/explain"
+	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/payload"
-	"github.com/tsgate/tsgate/internal/terminal"
 )
 
 type explainFlags struct {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tsgate/tsgate/batch"
+	"github.com/tsgate/tsgate/internal/cli/ruledoc"
 	"github.com/tsgate/tsgate/internal/rule"
-	"github.com/tsgate/tsgate/internal/ruledoc"
 	"github.com/tsgate/tsgate/validate"
 )
 

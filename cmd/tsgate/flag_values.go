@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tsgate/tsgate/internal/cli/ruledoc"
 	"github.com/tsgate/tsgate/internal/rule"
-	"github.com/tsgate/tsgate/internal/ruledoc"
 )
 
 type choiceValue[T ~string] struct {

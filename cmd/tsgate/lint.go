@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/lint"
-	"github.com/tsgate/tsgate/internal/report"
+	"github.com/tsgate/tsgate/internal/cli/lint"
+	"github.com/tsgate/tsgate/internal/cli/report"
+	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/rule"
-	"github.com/tsgate/tsgate/internal/terminal"
 	"github.com/tsgate/tsgate/validate"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tsgate/tsgate/internal/terminal"
+	"github.com/tsgate/tsgate/internal/cli/terminal"
 )
 
 // version is stamped into releases with -ldflags "-X main.version=v1.2.3".

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tsgate/tsgate/internal/cli/ruledoc"
 	"github.com/tsgate/tsgate/internal/rule"
-	"github.com/tsgate/tsgate/internal/ruledoc"
 )
 
 func newRulesCommand() *cobra.Command {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tsgate/tsgate/internal/cli/stats"
+	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/payload"
-	"github.com/tsgate/tsgate/internal/stats"
-	"github.com/tsgate/tsgate/internal/terminal"
 )
 
 // statsFaultsShown is how many syntax faults stats prints. The report counts them all.

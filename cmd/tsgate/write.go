@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/internal/cli/send"
 	"github.com/tsgate/tsgate/writer"
 )
 
@@ -83,9 +83,9 @@ func (f *writeFlags) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	write := pipeline.Write
+	write := send.Write
 	if f.dryRun {
-		write = pipeline.DryRun
+		write = send.DryRun
 	}
 	summary, err := write(cmd.Context(), cfg)
 	if summary == nil {
@@ -104,9 +104,9 @@ func (f *writeFlags) run(cmd *cobra.Command, paths []string) error {
 	return err
 }
 
-func (f *writeFlags) config(cmd *cobra.Command, paths []string) (cfg pipeline.WriteConfig, err error) {
-	cfg = pipeline.WriteConfig{
-		Output:  pipeline.Output{Details: cmd.OutOrStdout(), All: f.all},
+func (f *writeFlags) config(cmd *cobra.Command, paths []string) (cfg send.WriteConfig, err error) {
+	cfg = send.WriteConfig{
+		Output:  send.Output{Details: cmd.OutOrStdout(), All: f.all},
 		Writer:  writer.Config{Repair: f.repair, SpoolDir: f.spool},
 		Rejects: f.rejects, Timeout: f.timeout, Stderr: cmd.ErrOrStderr(),
 	}
@@ -132,6 +132,6 @@ func (f *writeFlags) clientOptions(ctx context.Context) (options []option.Client
 		return append(options, plaintext, option.WithoutAuthentication()), nil
 	}
 	// A spool is there to take points while the network is down.
-	credentials, err := pipeline.DefaultCredentials(ctx, f.spool != "")
+	credentials, err := send.DefaultCredentials(ctx, f.spool != "")
 	return append(options, credentials), err
 }

@@ -19,9 +19,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tsgate/tsgate/emulator"
-	"github.com/tsgate/tsgate/internal/fixture"
-	"github.com/tsgate/tsgate/internal/pipeline"
-	"github.com/tsgate/tsgate/internal/record"
+	"github.com/tsgate/tsgate/internal/cli/send"
+	"github.com/tsgate/tsgate/internal/payload/record"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
 // The input of these tests has 25 points of each of 400 series.
@@ -70,7 +70,7 @@ func (r *writeRig) start(wrapper []string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (r *writeRig) finish(cmd *exec.Cmd) (summary pipeline.Summary, code int, stderr string) {
+func (r *writeRig) finish(cmd *exec.Cmd) (summary send.Summary, code int, stderr string) {
 	_ = cmd.Wait()
 	stderr = cmd.Stderr.(*bytes.Buffer).String()
 	if stdout := cmd.Stdout.(*bytes.Buffer); stdout.Len() > 0 {
@@ -125,7 +125,7 @@ func TestInterruptedWriteReportsEveryPoint(t *testing.T) {
 	r.awaitRequest(1)
 	require.NoError(t, cmd.Process.Signal(os.Interrupt))
 	summary, code, stderr := r.finish(cmd)
-	assert.Equal(t, pipeline.Summary{Points: processPoints, Unknown: 400, Dropped: 9600, Requests: 2}, summary)
+	assert.Equal(t, send.Summary{Points: processPoints, Unknown: 400, Dropped: 9600, Requests: 2}, summary)
 	assert.Equal(t, 1, code)
 	assert.Contains(t, stderr, "writer-closed")
 }
@@ -134,7 +134,7 @@ func TestFullDiskIsACountedLoss(t *testing.T) {
 	t.Parallel()
 	r := newWriteRig(t)
 	summary, code, stderr := r.finish(r.start([]string{"sh", "-c", `ulimit -f 1024 && exec "$@"`, "sh"}, "--spool", "spool", r.input))
-	assert.Equal(t, pipeline.Summary{Points: processPoints, Dropped: processPoints}, summary)
+	assert.Equal(t, send.Summary{Points: processPoints, Dropped: processPoints}, summary)
 	assert.Equal(t, 1, code)
 	assert.Contains(t, stderr, "file too large (spool-lost)")
 

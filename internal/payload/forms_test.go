@@ -15,8 +15,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"github.com/tsgate/tsgate/internal/fixture"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
 func readFile(t testing.TB, path string) []byte {

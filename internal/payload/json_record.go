@@ -5,7 +5,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/tsgate/tsgate/internal/record"
+	"github.com/tsgate/tsgate/internal/payload/record"
 )
 
 // record reads the member that tsgate adds to the requests that it saves.

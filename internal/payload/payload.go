@@ -10,7 +10,7 @@ import (
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
-	"github.com/tsgate/tsgate/internal/record"
+	"github.com/tsgate/tsgate/internal/payload/record"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 

@@ -6,10 +6,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"google.golang.org/grpc/codes"
 
-	"github.com/tsgate/tsgate/internal/fixture"
 	"github.com/tsgate/tsgate/internal/reply"
-	"github.com/tsgate/tsgate/internal/reply/replytest"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
+	"github.com/tsgate/tsgate/internal/testutil/replytest"
 )
 
 const (

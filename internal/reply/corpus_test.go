@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tsgate/tsgate/internal/reply"
-	"github.com/tsgate/tsgate/internal/reply/replytest"
+	"github.com/tsgate/tsgate/internal/testutil/replytest"
 )
 
 func TestCorpus(t *testing.T) {

@@ -15,10 +15,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"pgregory.net/rapid"
 
-	"github.com/tsgate/tsgate/internal/fixture"
 	"github.com/tsgate/tsgate/internal/reply"
-	"github.com/tsgate/tsgate/internal/reply/replytest"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
+	"github.com/tsgate/tsgate/internal/testutil/replytest"
 )
 
 // TestMain seeds rapid. The flag -rapid.seed still overrides it.

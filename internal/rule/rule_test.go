@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 
-	"github.com/tsgate/tsgate/internal/fixture"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
 func TestEachRuleIsWhole(t *testing.T) {

@@ -1,0 +1,126 @@
+// Package lint checks files of requests, and gives each finding its place.
+// Memory does not grow with the size of a file or the number of findings.
+package lint
+
+import (
+	"context"
+	"io"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/cli/report"
+	"github.com/tsgate/tsgate/internal/payload"
+)
+
+// Decoding runs ahead of checking by so many chunks, and so many series in them.
+// The first is large so that tiny requests do not each cost a goroutine switch.
+const (
+	chunksAhead = 256
+	seriesAhead = 8 * payload.ChunkSize
+)
+
+// Config says how files are read and judged.
+type Config struct {
+	Checker *check.Checker
+	// Name stands in for the name of a request that has none. If it is empty too,
+	// the project checks are skipped.
+	Name string
+	// Service sends every request to CreateServiceTimeSeries.
+	Service bool
+	// FixedNow judges a recording by the Checker's clock, not by when it was received.
+	FixedNow bool
+	Format   payload.Format
+	// Stdin is what the path "-" reads.
+	Stdin io.Reader
+	// Examples is how many findings of a rule are reported before the rest are only
+	// counted. Zero reports them all.
+	Examples int
+	// Excerpts adds the source line to each finding.
+	Excerpts bool
+}
+
+// A Reporter takes findings in the order of the files, and within a file by position.
+type Reporter interface {
+	// Write must not keep the slice.
+	Write([]report.Finding) error
+	// EndFile follows a file's findings, with whatever kept it from being read.
+	EndFile(name string, err error) error
+}
+
+// Run checks the files at paths. One that cannot be read is reported and counted,
+// and the run goes on; the error is ctx's or the reporter's.
+func Run(ctx context.Context, paths []string, cfg Config, out Reporter) (*report.Summary, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	// The reader is not waited for: it may be blocked on a pipe that never closes.
+	inputs := make(chan input, chunksAhead)
+	room := semaphore.NewWeighted(seriesAhead)
+	go func() {
+		defer close(inputs)
+		read(paths, cfg, func(in input) bool {
+			if room.Acquire(ctx, in.series()) != nil {
+				return false
+			}
+			select {
+			case inputs <- in:
+				return true
+			case <-ctx.Done():
+				return false
+			}
+		})
+	}()
+
+	l := newLinter(cfg, out)
+	for {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case in, more := <-inputs:
+			if !more {
+				return l.summarize(), ctx.Err()
+			}
+			if err := l.take(in); err != nil {
+				return nil, err
+			}
+			room.Release(in.series())
+		}
+	}
+}
+
+// An input is a chunk of a file or, with no chunk, the file's end.
+type input struct {
+	file  string
+	chunk *payload.Chunk
+	err   error
+}
+
+func (in input) series() int64 {
+	if in.chunk == nil {
+		return 0
+	}
+	return int64(len(in.chunk.Series))
+}
+
+// read yields the inputs of each path in turn. Paths are expanded one by one, so
+// that a bad one does not hide the others.
+func read(paths []string, cfg Config, yield func(input) bool) {
+	for _, path := range paths {
+		sources, err := payload.Expand([]string{path}, cfg.Stdin)
+		if err != nil && !yield(input{file: path, err: err}) {
+			return
+		}
+		for _, source := range sources {
+			end := input{file: source.Name}
+			for chunk, err := range payload.Read(source, cfg.Format) {
+				if end.err = err; err == nil && !yield(input{file: source.Name, chunk: chunk}) {
+					return
+				}
+			}
+			if !yield(end) {
+				return
+			}
+		}
+	}
+}

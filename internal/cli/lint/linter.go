@@ -1,0 +1,192 @@
+package lint
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/cli/report"
+	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/payload/record"
+	"github.com/tsgate/tsgate/internal/rule"
+)
+
+// maxPending bounds the findings held back for sorting. Those about a request as
+// a whole are known last but stand first, so a request's findings wait for its end.
+const maxPending = 10_000
+
+// A linter checks chunks in the order that they were read.
+type linter struct {
+	Config
+	out     Reporter
+	summary report.Summary
+	ends    span
+
+	history *check.History // of the current file
+	request *check.Request
+	// malformed is set if the current request has a syntax fault outside its series.
+	malformed bool
+	// dated is set if it is judged as of its arrival, so that its age needs no hint.
+	dated   bool
+	pending []report.Finding
+}
+
+func newLinter(cfg Config, out Reporter) *linter {
+	return &linter{Config: cfg, out: out, ends: newSpan(cfg.Checker)}
+}
+
+func (l *linter) take(in input) error {
+	if in.chunk == nil {
+		return l.endFile(in)
+	}
+	for i := range in.chunk.Faults {
+		l.addFault(in, check.WholeRequest, &in.chunk.Faults[i])
+	}
+	if in.chunk.IsRequest {
+		l.check(in)
+	}
+	if l.request != nil && len(l.pending) < maxPending {
+		return nil
+	}
+	return l.flush()
+}
+
+func (l *linter) check(in input) {
+	chunk := in.chunk
+	if chunk.First {
+		l.begin(chunk)
+	}
+	l.malformed = l.malformed || slices.ContainsFunc(chunk.Faults, func(f payload.Fault) bool { return f.Rule == rule.PayloadSyntax })
+	l.summary.Series += len(chunk.Series)
+	for i := range chunk.Series {
+		s := &chunk.Series[i]
+		if s.Fault != nil {
+			l.request.Skip()
+			l.addFault(in, s.Index, s.Fault)
+			continue
+		}
+		if !l.dated {
+			l.ends.add(s.Value)
+		}
+		l.addFindings(in, l.request.Add(s.Value))
+	}
+	if chunk.Last {
+		// The series of a malformed request may be there, under a misspelled name.
+		l.addFindings(in, slices.DeleteFunc(l.request.End(), func(f check.Finding) bool {
+			return l.malformed && f.Rule == rule.RequestEmpty
+		}))
+		l.request.Release()
+		l.request = nil
+	}
+}
+
+func (l *linter) begin(chunk *payload.Chunk) {
+	name := cmp.Or(chunk.Name, l.Name)
+	target, mode := check.Target{Name: name, Unnamed: name == "", Service: chunk.Service || l.Service}, check.Replay
+	var origin record.Origin
+	if chunk.Origin != nil {
+		origin = *chunk.Origin
+		target.Name, target.Unnamed = chunk.Name, false // as it was sent, even if empty
+		if !l.FixedNow {
+			target.Received, mode = origin.Received, check.Live
+		}
+	}
+	if l.history == nil || origin.Reset {
+		l.history = l.Checker.NewHistory(mode)
+	}
+	l.replay(origin.Descriptors)
+	l.request = l.history.Begin(target)
+	l.malformed, l.dated = false, !target.Received.IsZero()
+	l.summary.Requests++
+}
+
+// replay repeats descriptor calls. The emulator took them, so there is nothing to report.
+func (l *linter) replay(changes []record.Change) {
+	for _, c := range changes {
+		if c.Deleted {
+			l.history.Delete(c.Project, c.Type)
+		}
+		if md := c.Declared(); md != nil {
+			l.history.Assume(c.Project, md)
+		}
+	}
+}
+
+func (l *linter) endFile(in input) error {
+	if in.err != nil {
+		l.summary.Unread++
+	} else {
+		l.summary.Files++
+	}
+	l.history, l.request = nil, nil
+	if err := l.flush(); err != nil {
+		return err
+	}
+	return l.out.EndFile(in.file, in.err)
+}
+
+func (l *linter) addFault(in input, series int, fault *payload.Fault) {
+	f := check.Finding{Rule: fault.Rule, Severity: rule.Error, Series: series, Field: fault.Field, Message: fault.Message}
+	if f.Rule.Rule().Advisory {
+		f.Severity = rule.Warning
+	}
+	if !l.Checker.Disabled(f.Rule) && l.count(&f) {
+		l.hold(in, &f, fault.Position)
+	}
+}
+
+func (l *linter) addFindings(in input, findings []check.Finding) {
+	for i := range findings {
+		// Locating reads the series again, which a folded finding is spared.
+		if f := &findings[i]; l.count(f) {
+			l.hold(in, f, in.chunk.Locate(f.Series, f.Field))
+		}
+	}
+}
+
+// count tallies a finding, and reports whether it is to be shown.
+func (l *linter) count(f *check.Finding) bool {
+	i := slices.IndexFunc(l.summary.Tallies, func(t report.Tally) bool { return t.Rule == f.Rule && t.Severity == f.Severity })
+	if i < 0 {
+		i = len(l.summary.Tallies)
+		l.summary.Tallies = append(l.summary.Tallies, report.Tally{Rule: f.Rule, Severity: f.Severity})
+	}
+	tally := &l.summary.Tallies[i]
+	tally.Found++
+	if l.Examples > 0 && tally.Found > l.Examples {
+		tally.Folded++
+		return false
+	}
+	return true
+}
+
+func (l *linter) hold(in input, f *check.Finding, at payload.Position) {
+	found := report.Finding{
+		File: in.file, Line: at.Line, Column: at.Column, Request: in.chunk.Request, Series: f.Series,
+		Rule: f.Rule, Severity: f.Severity, Field: f.Field, Message: f.Message,
+	}
+	if l.Excerpts {
+		line, caret := in.chunk.Excerpt(at)
+		found.Before, found.After = line[:caret], line[caret:]
+	}
+	l.pending = append(l.pending, found)
+}
+
+func (l *linter) flush() error {
+	if len(l.pending) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(l.pending, func(a, b report.Finding) int {
+		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column), cmp.Compare(a.Series, b.Series))
+	})
+	err := l.out.Write(l.pending)
+	l.pending = l.pending[:0]
+	return err
+}
+
+func (l *linter) summarize() *report.Summary {
+	if slices.ContainsFunc(l.summary.Tallies, func(t report.Tally) bool { return t.Rule == rule.PointPast }) {
+		l.summary.Hint = l.ends.hint()
+	}
+	return &l.summary
+}
