@@ -13,7 +13,7 @@ import (
 	"github.com/tsgate/tsgate/internal/prepare"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
-	"github.com/tsgate/tsgate/internal/spool"
+	"github.com/tsgate/tsgate/writer/internal/spool"
 )
 
 const (

@@ -4,14 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/series"
-	"github.com/tsgate/tsgate/internal/spool"
 )
 
 // listedPoints is the largest dry run whose series are listed.
@@ -32,7 +33,7 @@ func DryRun(ctx context.Context, cfg WriteConfig) (_ *Summary, err error) {
 			return nil, err
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(cfg.Writer.SpoolDir)) }()
-		if err := spool.Copy(dir, cfg.Writer.SpoolDir); err != nil {
+		if err := copySpool(dir, cfg.Writer.SpoolDir); err != nil {
 			return nil, err
 		}
 		fmt.Fprintf(cfg.Stderr, "tsgate: a dry run leaves the points in %s as they are\n", terminal.Escape(filepath.Clean(dir)))
@@ -47,6 +48,36 @@ func DryRun(ctx context.Context, cfg WriteConfig) (_ *Summary, err error) {
 		fmt.Fprintln(cfg.Details)
 	}
 	return summary, err
+}
+
+// copySpool copies a spool's files, whose names all start with "spool", to another folder.
+// It only reads the original. A folder that does not exist is an empty spool.
+func copySpool(from, to string) error {
+	files, err := os.ReadDir(from)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("spool %s: %w", from, err)
+	}
+	for _, file := range files {
+		if name := file.Name(); strings.HasPrefix(name, "spool") && !file.IsDir() {
+			if err := copyFile(filepath.Join(from, name), filepath.Join(to, name)); err != nil {
+				return fmt.Errorf("spool %s: %w", from, err)
+			}
+		}
+	}
+	return nil
+}
+
+func copyFile(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		_, err = target.ReadFrom(source)
+		err = errors.Join(err, target.Close())
+	}
+	return errors.Join(err, source.Close())
 }
 
 func stored(server *emulator.Server) (lines []string) {

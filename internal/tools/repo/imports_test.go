@@ -34,7 +34,7 @@ var layers = [][]string{
 	{"internal/reply", "internal/descriptor"},
 	{"internal/check"},
 	{"validate", "internal/prepare", "internal/otlp"},
-	{"batch", "ratelimit", "internal/payload", "internal/server", "internal/spool"},
+	{"batch", "ratelimit", "internal/payload", "internal/server"},
 	{"writer", "emulator"},
 	{"otelexporter", "internal/relay"},
 	{"internal/cli"},

@@ -145,24 +145,3 @@ func guard(f func() error) (err error) {
 	}()
 	return f()
 }
-
-// Copy copies the spool in one folder to another, which must exist.
-func Copy(from, to string) error {
-	s, _, err := Open(from)
-	if err != nil {
-		return err
-	}
-	if err := s.Close(); err != nil {
-		return err
-	}
-	file, err := os.Open(filepath.Join(from, FileName))
-	if err != nil {
-		return err
-	}
-	copied, err := os.OpenFile(filepath.Join(to, FileName), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err == nil {
-		_, err = copied.ReadFrom(file)
-		err = errors.Join(err, copied.Close())
-	}
-	return errors.Join(err, file.Close())
-}
