@@ -1,6 +1,8 @@
 package writer
 
 import (
+	"cmp"
+
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -12,43 +14,29 @@ import (
 // serviceError words losses, which are in the request's order, as the service would.
 // It counts one point a series, so a series fails if any of its points did.
 func serviceError(req *monitoringpb.CreateTimeSeriesRequest, losses []Loss) error {
-	type reason struct {
-		rule rule.ID
-		text string
-	}
 	var (
-		refusals []reply.Refusal
-		parts    = map[reason]int{}
-		first    *cause
+		refusals reply.Refusals
+		only     *cause // the cause, if there is just one
 		previous = -1
 	)
 	for _, loss := range losses {
 		if loss.Redundant || loss.Series == previous {
 			continue
 		}
-		previous = loss.Series
-		key := reason{loss.cause.rule, loss.cause.text}
-		if _, seen := parts[key]; !seen {
-			parts[key] = len(refusals)
-			refusal := reply.Refusal{Example: req.TimeSeries[loss.Series], Code: loss.cause.code, Reason: loss.cause.text}
-			if loss.cause.rule == rule.InvalidUTF8 {
-				refusal.Code = codes.InvalidArgument // gRPC's INTERNAL would invite a retry
-			}
-			refusals = append(refusals, refusal)
-			first = loss.cause
+		previous, only = loss.Series, cmp.Or(only, loss.cause)
+		code := loss.cause.code
+		if loss.cause.rule == rule.InvalidUTF8 {
+			code = codes.InvalidArgument // gRPC's INTERNAL would invite a retry
 		}
-		part := &refusals[parts[key]]
-		part.Series = append(part.Series, loss.Series)
+		refusals.Add(loss.Series, req.TimeSeries[loss.Series], code, loss.cause.text)
 	}
-	switch everySeries := len(refusals) == 1 && len(losses) == pointsIn(req); {
-	case len(refusals) == 0:
-		return nil
-	case everySeries && first.err != nil:
-		return first.err
-	case everySeries && first.rule == rule.RequestName:
-		return status.Error(first.code, first.text)
+	switch everySeries := refusals.Parts() == 1 && len(losses) == pointsIn(req); {
+	case everySeries && only.err != nil:
+		return only.err
+	case everySeries && only.rule == rule.RequestName:
+		return status.Error(only.code, only.text)
 	}
-	return reply.PartialFailure(len(req.TimeSeries), refusals).Err()
+	return refusals.Status(len(req.TimeSeries)).Err()
 }
 
 func pointsIn(req *monitoringpb.CreateTimeSeriesRequest) (n int) {

@@ -151,7 +151,7 @@ var (
 
 func (r reason) part() Part {
 	part := Part{Rule: classify(r.masked), Reason: r.text}
-	part.Storage = fromStorage(part.Rule)
+	part.Storage = FromStorage(part.Rule)
 	if m := echoedMetric.FindStringSubmatch(r.text); m != nil {
 		part.Metrics = []string{m[1]}
 	}
@@ -164,9 +164,10 @@ func (r reason) part() Part {
 	return part
 }
 
-// fromStorage reports whether the rule is judged after validation, where the
-// service writes a resource's series together.
-func fromStorage(id rule.ID) bool {
+// FromStorage reports whether the service applies the rule after validation, when
+// it writes a resource's series together. A reply for such a rule names the whole
+// group, of which only some series may have failed.
+func FromStorage(id rule.ID) bool {
 	switch id {
 	case rule.PointOrder, rule.StartOrder, rule.SamplingPeriod, rule.PointLate, rule.SeriesCardinality, rule.ResourceLocation:
 		return true
