@@ -95,6 +95,7 @@ func TestEachServerErrorReadsBackAsItsRule(t *testing.T) {
 		{"metric-unknown", codes.InvalidArgument, "metric-unknown", true},
 		{"unauthenticated", codes.Unauthenticated, "unauthenticated", false},
 		{"permission-denied", codes.PermissionDenied, "permission-denied", false},
+		{"access-scope", codes.PermissionDenied, "access-scope", false},
 		{"billing-disabled", codes.PermissionDenied, "billing-disabled", false},
 		{"api-disabled", codes.PermissionDenied, "api-disabled", false},
 		{"project-not-found", codes.NotFound, "project-not-found", false},

@@ -37,6 +37,11 @@ var messages = map[rule.ID][]string{
 		"grpc: trying to send message larger than max (5000000 vs. 4194304)",
 		"Request payload size exceeds the limit: 10485760 bytes.",
 	},
+	rule.ProjectMissing:      {`Resource is missing required attribute "gcp.project_id"`},
+	rule.SummaryQuantiles:    {"The summary has too many quantiles."},
+	rule.DescriptorInvalid:   {`Field labels[2].valueType had an invalid value of "INT64": Metric labels for this user-defined metric are required to be of type 'STRING': workload.googleapis.com`},
+	rule.ExemplarAttachments: {inDistribution + "exemplar has more than one attachment of the same type."},
+	rule.AccessScope:         {"Request had insufficient authentication scopes."},
 	rule.InvalidUTF8: {
 		"grpc: error while marshaling: string field contains invalid UTF-8",
 		"grpc: error unmarshalling request: string field contains invalid UTF-8",

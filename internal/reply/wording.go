@@ -16,6 +16,7 @@ var wordings = map[rule.ID]string{
 	rule.Unauthenticated: "Request is missing required authentication credential. " +
 		"Expected OAuth 2 access token, login cookie or other valid authentication credential.",
 	rule.PermissionDenied: "Permission monitoring.timeSeries.create denied (or the resource may not exist).",
+	rule.AccessScope:      "Request had insufficient authentication scopes.",
 	rule.BillingDisabled:  "Billing check failed for project {}.",
 	rule.APIDisabled:      "Cloud Monitoring API has not been used in project {} before or it is disabled.",
 	rule.ProjectNotFound:  "Project {} not found.",

@@ -40,6 +40,13 @@ var deliveryRules = []Rule{
 		Source:  guideAndSeen, Code: codes.PermissionDenied, Scope: WholeRequest, Judge: Server, Culprit: TheCaller,
 	},
 	{
+		ID:      AccessScope,
+		Summary: "The token's access scopes do not cover the call",
+		Cause:   "The token, or the VM or node pool that issued it, lacks a Cloud Monitoring scope. Granting a role does not help.",
+		Fix:     "Give the VM, node pool or token the scope `https://www.googleapis.com/auth/monitoring.write` or `https://www.googleapis.com/auth/cloud-platform`.",
+		Source:  seen, Code: codes.PermissionDenied, Scope: WholeRequest, Judge: Server, Culprit: TheCaller,
+	},
+	{
 		ID:      BillingDisabled,
 		Summary: "The project has no active billing account",
 		Cause:   "Writing metrics needs one.",

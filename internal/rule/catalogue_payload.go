@@ -40,6 +40,27 @@ var payloadRules = []Rule{
 		Source:  guideAndSeen, Code: codes.InvalidArgument, Scope: WholeRequest, Culprit: ThePoint,
 	},
 	{
+		ID:      ProjectMissing,
+		Summary: "An OTLP resource names no project",
+		Cause:   "Google's OTLP endpoint reads the project from the resource attribute `gcp.project_id` alone.",
+		Fix:     "Set the resource attribute `gcp.project_id`, for example in OTEL_RESOURCE_ATTRIBUTES.",
+		Source:  referenceAndSeen, Code: codes.InvalidArgument, Scope: WholeRequest,
+	},
+	{
+		ID:      SummaryQuantiles,
+		Summary: "An OTLP summary has too many quantiles",
+		Cause:   "Google's OTLP endpoint takes 10 quantiles in a summary point.",
+		Fix:     "Report at most 10 quantiles, or use a histogram.",
+		Source:  reference, Code: codes.InvalidArgument, Culprit: ThePoint,
+	},
+	{
+		ID:      DescriptorInvalid,
+		Summary: "A metric descriptor cannot be created",
+		Cause:   "The declaration has no kind or value type, lists a key twice, gives a workload metric a label that is not STRING, or is outside the user-defined domains.",
+		Fix:     "Set `metric_kind` and `value_type`, list each key once as STRING, and use a type under `custom.googleapis.com/` or `workload.googleapis.com/`.",
+		Source:  referenceAndSeen, Code: codes.InvalidArgument, Scope: WholeRequest, Culprit: TheMetric,
+	},
+	{
 		ID:      InvalidUTF8,
 		Summary: "A string is not valid UTF-8",
 		Cause:   "Protocol buffers carry only UTF-8, so the client fails the whole request before it is sent.",
@@ -332,6 +353,13 @@ var payloadRules = []Rule{
 		Fix:     "Sort the exemplars by value.",
 		Repair:  "Sorts the exemplars by value.",
 		Source:  seen, Code: codes.InvalidArgument, Culprit: ThePoint,
+	},
+	{
+		ID:      ExemplarAttachments,
+		Summary: "An exemplar has two attachments of one type",
+		Cause:   "An exemplar may have one attachment of each message type, such as one span context.",
+		Fix:     "Keep one attachment of each type.",
+		Source:  reference, Code: codes.InvalidArgument, Culprit: ThePoint,
 	},
 	{
 		ID:      DistributionRange,

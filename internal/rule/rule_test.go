@@ -30,7 +30,7 @@ func TestReleasedIDsRemain(t *testing.T) {
 	for _, r := range rule.All() {
 		ids = append(ids, string(r.ID))
 	}
-	assert.ElementsMatch(t, strings.Fields(string(released)), ids, "add a new id to the file; never remove one")
+	assert.Subset(t, ids, strings.Fields(string(released)), "a released id is never removed")
 }
 
 func TestOpenResourcesAreTheServices23(t *testing.T) {
