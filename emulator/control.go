@@ -19,8 +19,9 @@ import (
 const maxControlBytes = 64 << 10
 
 // controlRoutes take plain text, which curl sends with no ceremony, and answer in JSON.
-func (s *Server) controlRoutes() http.Handler {
+func (s *Server) controlRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
+	mux.HandleFunc("GET /{$}", s.serveReport)
 	mux.HandleFunc("GET /tsgate/report", s.serveReport)
 	mux.Handle("GET /tsgate/health", control(nil, func() healthJSON { return healthJSON{"ok"} }))
 	mux.Handle("GET /tsgate/stats", control(nil, s.Stats))

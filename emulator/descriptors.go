@@ -19,7 +19,6 @@ import (
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
-	"github.com/tsgate/tsgate/internal/server/rest"
 )
 
 // The collections of a project.
@@ -55,7 +54,7 @@ func serve[Response any](
 
 func parseName(name, collection string) (item string, err error) {
 	if strings.HasPrefix(name, "folders/") || strings.HasPrefix(name, "organizations/") {
-		return "", rest.Unimplemented("a query of a folder or an organization").Err()
+		return "", unimplemented("a query of a folder or an organization")
 	}
 	project, form := name, "projects/ID"
 	if collection != "" {
@@ -121,7 +120,7 @@ func (s service) ListMetricDescriptors(
 ) (*monitoringpb.ListMetricDescriptorsResponse, error) {
 	return serve(ctx, s.Server, listDescriptors, req.GetName(), "", func(c *call, _ string) (*monitoringpb.ListMetricDescriptorsResponse, error) {
 		if req.GetActiveOnly() {
-			return nil, rest.Unimplemented("activeOnly").Err()
+			return nil, unimplemented("activeOnly")
 		}
 		found, next, err := listPage(req, c.project, filter.MetricType, s.history.Descriptors(c.project))
 		return &monitoringpb.ListMetricDescriptorsResponse{MetricDescriptors: found, NextPageToken: next}, err
@@ -181,7 +180,7 @@ func listPage[D interface{ GetType() string }](
 	}
 	for _, used := range f.Selectors() {
 		if used != selector && used != filter.Project {
-			return nil, "", rest.Unimplemented("a filter of these descriptors by " + string(used)).Err()
+			return nil, "", unimplemented("a filter of these descriptors by " + string(used))
 		}
 	}
 	token, err := base64.RawURLEncoding.DecodeString(req.GetPageToken())

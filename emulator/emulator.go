@@ -26,11 +26,11 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/tsgate/tsgate/emulator/internal/store"
 	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/server"
 	"github.com/tsgate/tsgate/validate"
 )
 
@@ -76,9 +76,9 @@ type Server struct {
 	checker *check.Checker
 	clock   clock
 
-	grpc    *grpc.Server
-	memory  *bufconn.Listener
-	serving sync.WaitGroup
+	transport *server.Server
+	memory    *bufconn.Listener
+	serving   sync.WaitGroup
 	// running ends at Close.
 	running context.Context
 	stop    context.CancelFunc
@@ -132,7 +132,7 @@ func New(cfg Config) (*Server, error) {
 	s.checker = check.Of(v)
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.Reset()
-	s.startGRPC()
+	s.startTransport()
 	return s, nil
 }
 
@@ -158,25 +158,11 @@ func (s *Server) Reset() {
 // Points, findings and counts can still be read. The error is the first that
 // kept a request out of [Config.Record]. Close may be called again.
 func (s *Server) Close() error {
-	s.mu.Lock()
 	s.stop()
-	s.mu.Unlock()
-	s.grpc.Stop()
+	s.transport.Close()
 	s.serving.Wait()
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.recordErr
-}
-
-// enter counts work that Close waits for, unless the server is closed. The
-// caller then calls s.serving.Done.
-func (s *Server) enter() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.running.Err() != nil {
-		return false
-	}
-	s.serving.Add(1)
-	return true
 }

@@ -9,10 +9,10 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/genproto/googleapis/api/metric"
 
+	"github.com/tsgate/tsgate/emulator/internal/report"
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
-	"github.com/tsgate/tsgate/internal/server/page"
 	"github.com/tsgate/tsgate/validate"
 )
 
@@ -116,7 +116,7 @@ type ledger struct {
 	stats    Stats
 	findings []Finding
 	byRule   map[ruleAndSeverity]int
-	timeline page.Timeline
+	timeline report.Timeline
 	// began is the server's running time at the first request.
 	began time.Duration
 }
@@ -126,7 +126,7 @@ type ruleAndSeverity struct {
 	severity validate.Severity
 }
 
-func (s *Server) tally(points page.Tally) {
+func (s *Server) tally(points report.Tally) {
 	s.stats.Accepted += points.Accepted
 	s.stats.Refused += points.Refused
 	s.stats.Faulted += points.Faulted

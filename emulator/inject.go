@@ -12,7 +12,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/tsgate/tsgate/internal/server/page"
+	"github.com/tsgate/tsgate/emulator/internal/report"
+	"github.com/tsgate/tsgate/internal/server"
 )
 
 // An armed fault is a Fault with its progress. Each has its own random source,
@@ -154,7 +155,7 @@ func (s *Server) begin(ctx context.Context, c *call, p *plan) error {
 	}
 	if c.points > 0 {
 		s.mu.Lock()
-		s.tally(page.Tally{Faulted: c.points})
+		s.tally(report.Tally{Faulted: c.points})
 		s.mu.Unlock()
 	}
 	if err != nil {
@@ -181,7 +182,7 @@ func (p *plan) fail(ctx context.Context, c *call) error {
 		<-ctx.Done()
 		return status.FromContextError(ctx.Err()).Err()
 	case p.whole.Drop:
-		c.hangUp()
+		server.Disconnect(ctx)
 		return status.Error(codes.Unavailable, "The connection was dropped.")
 	}
 	return withRetryInfo(status.New(p.whole.wording(c.project, c.metricType)), p.retryAfter).Err()

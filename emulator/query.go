@@ -14,7 +14,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/emulator/internal/filter"
-	"github.com/tsgate/tsgate/internal/server/rest"
 )
 
 // maxListedPoints is the service's default and greatest page of ListTimeSeries.
@@ -57,9 +56,9 @@ func parseQuery(req *monitoringpb.ListTimeSeriesRequest) (*query, error) {
 	}
 	switch {
 	case proto.Size(req.GetAggregation()) > 0 || proto.Size(req.GetSecondaryAggregation()) > 0:
-		return nil, rest.Unimplemented("aggregation").Err()
+		return nil, unimplemented("aggregation")
 	case req.GetOrderBy() != "":
-		return nil, rest.Unimplemented("orderBy").Err()
+		return nil, unimplemented("orderBy")
 	case req.GetFilter() == "":
 		return nil, invalidArgument("Request was missing field filter.")
 	case end == nil:
@@ -146,7 +145,7 @@ func (q *query) selects(project string, ts *monitoringpb.TimeSeries) bool {
 func parseFilter(text string) (*filter.Filter, error) {
 	f, err := filter.Parse(text)
 	if unsupported, ok := errors.AsType[*filter.UnsupportedError](err); ok {
-		return nil, rest.Unimplemented(unsupported.What).Err()
+		return nil, unimplemented(unsupported.What)
 	}
 	if err != nil {
 		return nil, filterError(text, err.Error())

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/tsgate/tsgate/emulator/internal/report"
 	"github.com/tsgate/tsgate/internal/rule"
-	"github.com/tsgate/tsgate/internal/server/page"
 	"github.com/tsgate/tsgate/validate"
 )
 
@@ -19,28 +19,27 @@ const (
 
 // WriteReport writes the run so far as one self-contained HTML page: points over
 // time, findings by rule with examples and fixes, and series per metric.
-func (s *Server) WriteReport(w io.Writer) error { return page.Write(w, s.report()) }
+func (s *Server) WriteReport(w io.Writer) error { return report.Page.Write(w, s.report()) }
 
 func (s *Server) serveReport(w http.ResponseWriter, _ *http.Request) {
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	_ = s.WriteReport(w) // fails only if the client has gone
+	report.Page.Serve(w, s.report())
 }
 
-func (s *Server) report() *page.Report {
+func (s *Server) report() *report.Report {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stats := s.currentStats()
-	r := &page.Report{
+	r := &report.Report{
 		Time: s.clock.now(), Lenient: s.cfg.Validate.Lenient,
-		Tally:    page.Tally{Accepted: stats.Accepted, Refused: stats.Refused, Faulted: stats.Faulted},
+		Tally:    report.Tally{Accepted: stats.Accepted, Refused: stats.Refused, Faulted: stats.Faulted},
 		Requests: stats.Requests, Series: stats.Series, Evicted: stats.Evicted, Erased: stats.Erased,
 		Timeline: s.timeline.Clone(),
 		Errors:   s.brokenRules(validate.Error), Warnings: s.brokenRules(validate.Warning),
 	}
 	for _, m := range s.store.Metrics() {
-		r.Metrics = append(r.Metrics, page.Metric{Project: m.Project, Type: m.Type, Series: m.Series, Points: m.Points})
+		r.Metrics = append(r.Metrics, report.Metric{Project: m.Project, Type: m.Type, Series: m.Series, Points: m.Points})
 	}
-	slices.SortStableFunc(r.Metrics, func(a, b page.Metric) int { return cmp.Compare(b.Series, a.Series) })
+	slices.SortStableFunc(r.Metrics, func(a, b report.Metric) int { return cmp.Compare(b.Series, a.Series) })
 	if len(r.Metrics) > reportedMetrics {
 		r.Metrics, r.MoreMetrics = r.Metrics[:reportedMetrics], len(r.Metrics)-reportedMetrics
 	}
@@ -48,20 +47,20 @@ func (s *Server) report() *page.Report {
 }
 
 // brokenRules returns the rules with findings of a severity, the most broken first.
-func (l *ledger) brokenRules(severity validate.Severity) []page.Rule {
-	var all []page.Rule
+func (l *ledger) brokenRules(severity validate.Severity) []report.Rule {
+	var all []report.Rule
 	for kind, count := range l.byRule {
 		if kind.severity != severity {
 			continue
 		}
-		broken := page.Rule{Rule: rule.ID(kind.rule).Rule(), Count: count}
+		broken := report.Rule{Rule: rule.ID(kind.rule).Rule(), Count: count}
 		for _, f := range l.findings {
 			if f.Rule == kind.rule && f.Severity == severity && len(broken.Examples) < reportedExamples {
-				broken.Examples = append(broken.Examples, page.Example{Place: f.place(), Resource: f.Resource, Message: f.Message, Client: f.Client})
+				broken.Examples = append(broken.Examples, report.Example{Place: f.place(), Resource: f.Resource, Message: f.Message, Client: f.Client})
 			}
 		}
 		all = append(all, broken)
 	}
-	slices.SortFunc(all, func(a, b page.Rule) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(all, func(a, b report.Rule) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.ID, b.ID)) })
 	return all
 }

@@ -1,29 +1,22 @@
 package emulator
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net"
-	"slices"
-	"strconv"
 	"strings"
 
-	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
-	_ "google.golang.org/grpc/encoding/gzip" // lets clients compress
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/server"
 	"github.com/tsgate/tsgate/internal/server/rest"
 )
+
+// serverName is what error messages call the server.
+const serverName = "emulator"
 
 // memoryBuffer is what an in-memory connection holds in each direction.
 const memoryBuffer = 64 << 10
@@ -43,96 +36,39 @@ func (s *Server) ClientOptions() []option.ClientOption {
 	}
 }
 
-// ServeGRPC serves plaintext gRPC on l, and closes it when it returns. It
-// returns nil once the server is closed.
-func (s *Server) ServeGRPC(l net.Listener) error {
-	if err := s.grpc.Serve(&listener{Listener: l}); !errors.Is(err, grpc.ErrServerStopped) {
-		return err
-	}
-	return nil
-}
+// ServeGRPC serves gRPC on l, and closes l when it returns. It returns nil once
+// the server is closed.
+func (s *Server) ServeGRPC(l net.Listener) error { return s.transport.ServeGRPC(l) }
 
-func (s *Server) startGRPC() {
-	s.grpc = grpc.NewServer(
-		grpc.MaxRecvMsgSize(s.cfg.MaxRequestBytes),
-		grpc.WaitForHandlers(true),
-		grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
-			method, _ := grpc.MethodFromServerStream(stream)
-			return rest.Unimplemented(method).Err()
-		}),
-	)
-	desc := monitoringpb.MetricService_ServiceDesc
-	desc.Methods = slices.Clone(desc.Methods)
-	for i, m := range desc.Methods {
-		if strings.HasPrefix(m.MethodName, "Create") {
-			desc.Methods[i].Handler = s.notingUndecodable(m.MethodName, m.Handler)
-		}
-	}
-	s.grpc.RegisterService(&desc, service{Server: s})
+// ServeREST serves HTTP on l: the REST API under /v3/, the control routes under
+// /tsgate/ and the report at /. It closes l when it returns, and returns nil once the
+// server is closed.
+//
+// A web page from another origin cannot change anything. If l is on loopback, a
+// request must also name a loopback host, which defeats DNS rebinding.
+func (s *Server) ServeREST(l net.Listener) error { return s.transport.ServeREST(l) }
 
+func (s *Server) startTransport() {
+	s.transport = server.New(server.Config{
+		Name:            serverName,
+		Metrics:         service{Server: s},
+		Routes:          s.controlRoutes(),
+		MaxRequestBytes: s.cfg.MaxRequestBytes,
+		Refused: func(ctx context.Context, project string, id rule.ID, message string) {
+			s.turnAway(newCall(ctx, "", "projects/"+project), id, message)
+		},
+	})
 	s.memory = bufconn.Listen(memoryBuffer)
 	s.serving.Go(func() { _ = s.ServeGRPC(s.memory) }) // only Close ends it
 }
 
-// notingUndecodable makes a finding of a message that gRPC itself refuses.
-func (s *Server) notingUndecodable(method string, handler grpc.MethodHandler) grpc.MethodHandler {
-	return func(srv any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
-		return handler(srv, ctx, func(req any) error {
-			err := decode(req)
-			switch st := status.Convert(err); {
-			case st.Code() == codes.ResourceExhausted:
-				s.turnAway(newCall(ctx, method, ""), rule.RequestSize, st.Message())
-			case strings.Contains(st.Message(), "invalid UTF-8"):
-				s.turnAway(newCall(ctx, method, ""), rule.InvalidUTF8, st.Message())
-			case st.Code() == codes.Internal && strings.Contains(st.Message(), "unmarshal"):
-				s.turnAway(newCall(ctx, method, ""), rule.PayloadSyntax, st.Message())
-			}
-			return err
-		}, interceptor)
-	}
-}
-
-// A remote is a peer's address that leads back to its connection, which is the
-// one way for a handler to reach it.
-type remote struct {
-	net.Addr
-	name string
-	conn net.Conn
-}
-
-func (r *remote) String() string { return r.name }
-
-type listener struct {
-	net.Listener
-	accepted int
-}
-
-func (l *listener) Accept() (net.Conn, error) {
-	c, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	l.accepted++
-	r := &remote{Addr: c.RemoteAddr(), name: "connection " + strconv.Itoa(l.accepted), conn: c}
-	if _, ok := r.Addr.(*net.TCPAddr); ok {
-		r.name = r.Addr.String()
-	}
-	return conn{c, r}, nil
-}
-
-type conn struct {
-	net.Conn
-	remote *remote
-}
-
-func (c conn) RemoteAddr() net.Addr { return c.remote }
+func unimplemented(what string) error { return rest.Unimplemented(serverName, what).Err() }
 
 // A call is one request, over either protocol.
 type call struct {
 	method, project, client string
 	// metricType is one that the request names, for a fault's wording.
 	metricType string
-	remote     *remote
 	// number counts the writes of points from 0, and is -1 for other calls.
 	number int
 	points int
@@ -140,22 +76,9 @@ type call struct {
 
 // newCall describes a request to the resource with that name.
 func newCall(ctx context.Context, method, name string) *call {
-	c := &call{method: method, remote: &remote{}, number: -1}
+	c := &call{method: method, client: server.Client(ctx), number: -1}
 	if rest, ok := strings.CutPrefix(name, "projects/"); ok {
 		c.project, _, _ = strings.Cut(rest, "/")
 	}
-	if p, ok := peer.FromContext(ctx); ok {
-		if r, ok := p.Addr.(*remote); ok {
-			c.remote = r
-		}
-	}
-	agent := strings.Join(metadata.ValueFromIncomingContext(ctx, "user-agent"), " ")
-	c.client = fmt.Sprintf("%s (%.200s)", c.remote.name, cmp.Or(agent, "no user agent"))
 	return c
-}
-
-func (c *call) hangUp() {
-	if c.remote.conn != nil {
-		_ = c.remote.conn.Close() // it may be closed already
-	}
 }

@@ -12,11 +12,11 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/tsgate/tsgate/emulator/internal/report"
 	"github.com/tsgate/tsgate/emulator/internal/store"
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
-	"github.com/tsgate/tsgate/internal/server/page"
 )
 
 // service keeps MetricService's methods out of Server's own.
@@ -80,7 +80,7 @@ func (s *Server) commit(c *call, p *plan, req *monitoringpb.CreateTimeSeriesRequ
 		}
 	}
 
-	var points page.Tally
+	var points report.Tally
 	for i, ts := range all {
 		switch {
 		case v.refused || v.refusal(i) != nil:

@@ -1,5 +1,5 @@
-// Package page renders the emulator's report: one HTML file with no script,
-// which loads nothing.
+// Package page is the frame and style sheet of tsgate's HTML pages. A page is one
+// file with no script, and it loads nothing.
 package page
 
 import (
@@ -8,82 +8,66 @@ import (
 	"encoding/base64"
 	"html/template"
 	"io"
+	"net/http"
 	"strconv"
 	"strings"
 	"sync"
-	"time"
-
-	"github.com/tsgate/tsgate/internal/rule"
 )
-
-// Report is what the page shows.
-type Report struct {
-	Time    time.Time
-	Lenient bool
-	Tally
-	Requests, Series, Evicted, Erased int
-	Timeline                          Timeline
-	Errors, Warnings                  []Rule
-	Metrics                           []Metric
-	// MoreMetrics is how many were left out of Metrics.
-	MoreMetrics int
-}
-
-// Rule is a rule that was broken, with the first few cases.
-type Rule struct {
-	rule.Rule
-	Count    int
-	Examples []Example
-}
-
-// Example is one finding.
-type Example struct{ Place, Resource, Message, Client string }
-
-// Metric is how much of a metric is held.
-type Metric struct {
-	Project, Type  string
-	Series, Points int
-}
 
 var (
-	//go:embed report.html
-	markup string
-	//go:embed report.css
-	style string
-
-	// Parsed at first use, so that no command pays for it at start.
-	parsed = sync.OnceValue(func() *template.Template {
-		return template.Must(template.New("report").Funcs(template.FuncMap{
-			"policy": Policy,
-			"style":  func() template.CSS { return template.CSS(style) },
-			"number": number,
-			"spans":  func(markdown string) []string { return strings.Split(markdown, "`") },
-			"odd":    func(i int) bool { return i%2 == 1 },
-		}).Parse(markup))
-	})
+	//go:embed page.html
+	frame string
+	//go:embed page.css
+	sharedStyle string
 )
 
-// Policy is the page's Content-Security-Policy: its own style sheet, and nothing else.
-func Policy() string {
-	// A checkout may have given the file CRLF, which a browser hashes as LF.
-	sum := sha256.Sum256([]byte(strings.ReplaceAll(style, "\r\n", "\n")))
+// A Page renders values of type T.
+type Page[T any] struct {
+	style    string
+	template func() *template.Template
+}
+
+// New returns a page. Its style is added to the shared style sheet; the page's
+// policy forbids style attributes.
+//
+// The markup defines the templates "title" and "body", and may define "head". It can
+// call funcs, the function "number" ([Number]), the template "chart" (of a [Chart])
+// and the template "prose" (of a text with `code` spans).
+func New[T any](markup, style string, funcs template.FuncMap) *Page[T] {
+	p := &Page[T]{style: style}
+	// Parsed at first use, so that no command pays for it at start.
+	p.template = sync.OnceValue(func() *template.Template {
+		t := template.New("page").Funcs(funcs).Funcs(template.FuncMap{
+			"policy": p.policy,
+			"style":  func() template.CSS { return template.CSS(sharedStyle + p.style) },
+			"number": Number,
+			"spans":  func(markdown string) []string { return strings.Split(markdown, "`") },
+			"odd":    func(i int) bool { return i%2 == 1 },
+		})
+		return template.Must(template.Must(t.Parse(frame)).Parse(markup))
+	})
+	return p
+}
+
+// policy is the page's Content-Security-Policy: its own style sheet, and nothing else.
+func (p *Page[T]) policy() string {
+	// A checkout may have given the files CRLF, which a browser hashes as LF.
+	sum := sha256.Sum256([]byte(strings.ReplaceAll(sharedStyle+p.style, "\r\n", "\n")))
 	return "default-src 'none'; base-uri 'none'; form-action 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }
 
-// Write renders the report.
-func Write(w io.Writer, r *Report) error { return parsed().Execute(w, r) }
+// Write renders the page.
+func (p *Page[T]) Write(w io.Writer, value T) error { return p.template().Execute(w, value) }
 
-// MostSeries is the series count of the largest metric.
-func (r *Report) MostSeries() int {
-	most := 0
-	for _, m := range r.Metrics {
-		most = max(most, m.Series)
-	}
-	return most
+// Serve answers an HTTP request with the page.
+func (p *Page[T]) Serve(w http.ResponseWriter, value T) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.Header().Set("Content-Security-Policy", p.policy()+"; frame-ancestors 'none'")
+	_ = p.Write(w, value) // fails only if the client has gone
 }
 
-// number groups the digits of a count.
-func number(n int) string {
+// Number groups the digits of a count, as in 1,234.
+func Number(n int) string {
 	digits := strconv.Itoa(n)
 	for i := len(digits) - 3; i > 0; i -= 3 {
 		digits = digits[:i] + "," + digits[i:]

@@ -5,10 +5,13 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"io"
+	"math"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"google.golang.org/genproto/googleapis/rpc/code"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -43,8 +46,26 @@ type errorBody struct {
 
 // WriteError answers with Google's JSON error body.
 func WriteError(w http.ResponseWriter, r *http.Request, st *status.Status) {
+	writeError(w, r, HTTPCode(st.Code()), st)
+}
+
+// HTTPCode returns the HTTP status that Google's APIs give for a gRPC code.
+func HTTPCode(c codes.Code) int { return cmp.Or(httpCodes[c], http.StatusInternalServerError) }
+
+// SetRetryAfter sets the Retry-After header if st has a RetryInfo detail. The header
+// counts whole seconds, so the delay is rounded up.
+func SetRetryAfter(header http.Header, st *status.Status) {
+	for _, detail := range st.Details() {
+		if info, ok := detail.(*errdetails.RetryInfo); ok {
+			header.Set("Retry-After", strconv.Itoa(int(math.Ceil(info.GetRetryDelay().AsDuration().Seconds()))))
+		}
+	}
+}
+
+func writeError(w http.ResponseWriter, r *http.Request, httpCode int, st *status.Status) {
+	SetRetryAfter(w.Header(), st)
 	var body errorBody
-	body.Error.Code = cmp.Or(httpCodes[st.Code()], http.StatusInternalServerError)
+	body.Error.Code = httpCode
 	body.Error.Message = st.Message()
 	body.Error.Status = code.Code(st.Code()).String()
 	for _, detail := range st.Proto().GetDetails() {

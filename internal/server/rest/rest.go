@@ -4,7 +4,9 @@ package rest
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"os"
 	"path"
 	"strings"
 
@@ -20,10 +22,12 @@ import (
 
 // Config is what a handler needs.
 type Config struct {
+	// Name is "emulator" or "relay". Error messages use it.
+	Name    string
 	Service monitoringpb.MetricServiceServer
-	// MaxBytes bounds a body, both as sent and as inflated.
+	// MaxBytes bounds a body, both as sent and after decompression.
 	MaxBytes int
-	// Refused is told of each POST that is turned away before it reaches Service.
+	// Refused is told of each POST that is refused before it reaches Service.
 	Refused func(ctx context.Context, project string, id rule.ID, message string)
 }
 
@@ -49,12 +53,12 @@ func Handler(cfg Config) http.Handler {
 	handle("GET", "monitoredResourceDescriptors/{resource...}", route(&cfg, s.GetMonitoredResourceDescriptor, nil))
 
 	for _, name := range otherCollections {
-		handle("", name, unimplemented(name))
-		handle("", name+"/", unimplemented(name))
+		handle("", name, cfg.unimplemented(name))
+		handle("", name+"/", cfg.unimplemented(name))
 	}
-	mux.Handle("/v3/folders/", unimplemented("a query of a folder"))
-	mux.Handle("/v3/organizations/", unimplemented("a query of an organization"))
-	mux.Handle("/v1/", unimplemented("version 1 of the API (dashboards, metrics scopes and PromQL)"))
+	mux.Handle("/v3/folders/", cfg.unimplemented("a query of a folder"))
+	mux.Handle("/v3/organizations/", cfg.unimplemented("a query of an organization"))
+	mux.Handle("/v1/", cfg.unimplemented("version 1 of the API (dashboards, metrics scopes and PromQL)"))
 	for _, parent := range []string{"/v1/projects/{project}", "/v3/folders/{id}", "/v3/organizations/{id}"} {
 		mux.HandleFunc("POST "+parent+"/timeSeries", cfg.notFound) // which the service lacks too
 	}
@@ -87,12 +91,16 @@ func route[R any, Request interface {
 	return func(w http.ResponseWriter, r *http.Request) {
 		req := Request(new(R))
 		if body != nil {
-			if id, err := readBody(w, r, cfg.MaxBytes, body(req)); err != nil {
+			switch id, err := readMessage(w, r, cfg.MaxBytes, body(req)); {
+			case errors.Is(err, os.ErrDeadlineExceeded):
+				writeError(w, r, http.StatusRequestTimeout, status.New(codes.DeadlineExceeded, "The request's body did not arrive in time."))
+				return
+			case err != nil:
 				cfg.refuse(w, r, id, status.New(codes.InvalidArgument, err.Error()))
 				return
 			}
 		}
-		if err := bindQuery(req.ProtoReflect(), r.URL.RawQuery); err != nil {
+		if err := cfg.bindQuery(req.ProtoReflect(), r.URL.RawQuery); err != nil {
 			cfg.refuse(w, r, rule.PayloadSyntax, status.Convert(err))
 			return
 		}
@@ -132,11 +140,11 @@ func (cfg *Config) notFound(w http.ResponseWriter, r *http.Request) {
 		status.Newf(codes.NotFound, "The requested URL was not found on this server: %s %.500s", r.Method, r.URL.EscapedPath()))
 }
 
-func unimplemented(what string) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) { WriteError(w, r, Unimplemented(what)) }
+func (cfg *Config) unimplemented(what string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) { WriteError(w, r, Unimplemented(cfg.Name, what)) }
 }
 
-// Unimplemented is the answer to a part of the API that the emulator lacks.
-func Unimplemented(what string) *status.Status {
-	return status.Newf(codes.Unimplemented, "The tsgate emulator does not support %s.", what)
+// Unimplemented is the answer to a part of the API that the named server lacks.
+func Unimplemented(name, what string) *status.Status {
+	return status.Newf(codes.Unimplemented, "The tsgate %s does not support %s.", name, what)
 }

@@ -1,0 +1,54 @@
+// Package report renders the emulator's HTML report.
+package report
+
+import (
+	_ "embed"
+	"time"
+
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/server/page"
+)
+
+//go:embed report.html
+var markup string
+
+// Page renders a report.
+var Page = page.New[*Report](markup, "", nil)
+
+// Report is what the page shows.
+type Report struct {
+	Time    time.Time
+	Lenient bool
+	Tally
+	Requests, Series, Evicted, Erased int
+	Timeline                          Timeline
+	Errors, Warnings                  []Rule
+	Metrics                           []Metric
+	// MoreMetrics is how many were left out of Metrics.
+	MoreMetrics int
+}
+
+// Rule is a rule that was broken, with the first few cases.
+type Rule struct {
+	rule.Rule
+	Count    int
+	Examples []Example
+}
+
+// Example is one finding.
+type Example struct{ Place, Resource, Message, Client string }
+
+// Metric is how much of a metric is held.
+type Metric struct {
+	Project, Type  string
+	Series, Points int
+}
+
+// MostSeries is the series count of the largest metric.
+func (r *Report) MostSeries() int {
+	most := 0
+	for _, m := range r.Metrics {
+		most = max(most, m.Series)
+	}
+	return most
+}

@@ -1,0 +1,88 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	_ "google.golang.org/grpc/encoding/gzip" // lets clients compress
+	"google.golang.org/grpc/status"
+
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/server/rest"
+)
+
+// ServeGRPC serves gRPC on l, and closes l when it returns. It returns nil once
+// the server is closed.
+func (s *Server) ServeGRPC(l net.Listener) error {
+	if err := s.grpc.Serve(&peerListener{Listener: l}); !errors.Is(err, grpc.ErrServerStopped) {
+		return err
+	}
+	return nil
+}
+
+func (s *Server) newGRPC() *grpc.Server {
+	server := grpc.NewServer(append([]grpc.ServerOption{
+		grpc.MaxRecvMsgSize(s.cfg.MaxRequestBytes),
+		grpc.ConnectionTimeout(s.cfg.ReadTimeout),
+		grpc.WaitForHandlers(true),
+		grpc.UnknownServiceHandler(s.unknownMethod),
+	}, s.cfg.GRPCOptions...)...)
+	server.RegisterService(s.withReceive(monitoringpb.MetricService_ServiceDesc), s.cfg.Metrics)
+	return server
+}
+
+func (s *Server) unknownMethod(_ any, stream grpc.ServerStream) error {
+	method, _ := grpc.MethodFromServerStream(stream)
+	return rest.Unimplemented(s.cfg.Name, method).Err()
+}
+
+// withReceive returns a copy of a service whose methods read their requests through receive.
+func (s *Server) withReceive(desc grpc.ServiceDesc) *grpc.ServiceDesc {
+	desc.Methods = slices.Clone(desc.Methods)
+	for i, m := range desc.Methods {
+		isWrite := strings.HasPrefix(m.MethodName, "Create") || m.MethodName == "Export"
+		desc.Methods[i].Handler = func(srv any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
+			return m.Handler(srv, ctx, func(req any) error {
+				err := s.receive(decode, req)
+				if id := brokenRule(err); id != "" && isWrite {
+					s.cfg.Refused(ctx, "", id, status.Convert(err).Message())
+				}
+				return err
+			}, interceptor)
+		}
+	}
+	return &desc
+}
+
+// receive reads and decodes a request within the read timeout. gRPC cannot
+// interrupt a read, but it ends the stream, and so the read, when the handler returns.
+func (s *Server) receive(decode func(any) error, req any) error {
+	decoded := make(chan error, 1)
+	go func() { decoded <- decode(req) }()
+	select {
+	case err := <-decoded:
+		return err
+	case <-time.After(s.cfg.ReadTimeout):
+		return status.Errorf(codes.DeadlineExceeded, "The request did not arrive within %s.", s.cfg.ReadTimeout)
+	}
+}
+
+// brokenRule returns the rule behind one of gRPC's own errors, or "".
+func brokenRule(err error) rule.ID {
+	switch st := status.Convert(err); {
+	case st.Code() == codes.ResourceExhausted:
+		return rule.RequestSize
+	case strings.Contains(st.Message(), "invalid UTF-8"):
+		return rule.InvalidUTF8
+	case st.Code() == codes.Internal && strings.Contains(st.Message(), "unmarshal"):
+		return rule.PayloadSyntax
+	}
+	return ""
+}

@@ -1,0 +1,105 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/tsgate/tsgate/internal/server/rest"
+)
+
+// ServeREST serves every HTTP route on l, and closes l when it returns. It returns
+// nil once the server is closed.
+//
+// A web page of another origin cannot call the API or change anything. If l is on
+// loopback without TLS, a request must also name a loopback host, which defeats DNS
+// rebinding.
+func (s *Server) ServeREST(l net.Listener) error {
+	if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// onLoopback is the key of a context value: whether the listener is on loopback.
+type onLoopback struct{}
+
+func (s *Server) newHTTP() *http.Server {
+	routes := s.routes()
+	if s.cfg.Middleware != nil {
+		routes = s.cfg.Middleware(routes)
+	}
+	return &http.Server{
+		Handler:     s.checkOrigin(routes),
+		ReadTimeout: s.cfg.ReadTimeout,
+		IdleTimeout: idleTimeout,
+		BaseContext: func(l net.Listener) context.Context {
+			return context.WithValue(s.open, onLoopback{}, IsLoopback(l))
+		},
+		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
+			return peer.NewContext(ctx, &peer.Peer{Addr: &peerAddr{c.RemoteAddr(), c.RemoteAddr().String(), c}})
+		},
+	}
+}
+
+func (s *Server) routes() http.Handler {
+	api := rest.Handler(rest.Config{Name: s.cfg.Name, Service: s.cfg.Metrics, MaxBytes: s.cfg.MaxRequestBytes, Refused: s.cfg.Refused})
+	// A ServeMux here would redirect a path such as /v3/projects//timeSeries.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, pattern := s.cfg.Routes.Handler(r); pattern != "" || strings.HasPrefix(r.URL.Path, "/tsgate/") {
+			s.cfg.Routes.ServeHTTP(w, r)
+		} else {
+			api.ServeHTTP(w, r)
+		}
+	})
+}
+
+// checkOrigin refuses what a browser sends for another site. It gives the next
+// handler the context that it would have over gRPC.
+func (s *Server) checkOrigin(next http.Handler) http.Handler {
+	var origins http.CrossOriginProtection
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		// A GET of the API has effects too: it advances a fault, or uses the relay's credentials.
+		checked := *r
+		if strings.HasPrefix(r.URL.Path, "/v3/") {
+			checked.Method = http.MethodPost
+		}
+		loopback, _ := r.Context().Value(onLoopback{}).(bool)
+		switch {
+		case loopback && r.TLS == nil && !isLoopbackHost(r.Host):
+			WriteError(w, r, status.Newf(codes.PermissionDenied,
+				"The tsgate %s listens on loopback, so the Host must be localhost or a loopback address, not %.200q.", s.cfg.Name, r.Host))
+		case origins.Check(&checked) != nil:
+			WriteError(w, r, status.Newf(codes.PermissionDenied, "The tsgate %s takes no requests from a page of another origin.", s.cfg.Name))
+		case !s.addHandler():
+			WriteError(w, r, status.Newf(codes.Unavailable, "The tsgate %s is closing.", s.cfg.Name))
+		default:
+			defer s.handlers.Done()
+			next.ServeHTTP(w, r.WithContext(metadata.NewIncomingContext(r.Context(), metadata.Pairs("user-agent", r.UserAgent()))))
+		}
+	})
+}
+
+func isLoopbackHost(hostPort string) bool {
+	host := (&url.URL{Host: hostPort}).Hostname()
+	addr, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
+}
+
+// WriteError answers an HTTP request with an error, in the form that its route's
+// clients read. A RetryInfo detail also becomes a Retry-After header.
+func WriteError(w http.ResponseWriter, r *http.Request, st *status.Status) {
+	rest.WriteError(w, r, st)
+}

@@ -1,0 +1,116 @@
+// Package server holds the transports that the emulator and the relay share.
+//
+// It serves one MetricService over gRPC and REST, and one OTLP Export method over
+// gRPC and HTTP. A transport decodes a request, calls the method and encodes its
+// reply. What becomes of the points is up to the caller's [Config].
+package server
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/grpc"
+
+	"github.com/tsgate/tsgate/internal/rule"
+)
+
+// Config describes a server. Name, Metrics and MaxRequestBytes are required.
+type Config struct {
+	// Name is "emulator" or "relay". Error messages use it.
+	Name string
+	// Metrics is served over gRPC, and over REST under /v3/.
+	Metrics monitoringpb.MetricServiceServer
+	// Routes has the program's own pages, such as "GET /{$}". It also gets every
+	// path under /tsgate/.
+	Routes *http.ServeMux
+
+	// MaxRequestBytes bounds a request, both as sent and after decompression.
+	MaxRequestBytes int
+	// ReadTimeout bounds how long a request may take to arrive. The default is 2 minutes.
+	ReadTimeout time.Duration
+
+	// GRPCOptions are added to the server's own.
+	GRPCOptions []grpc.ServerOption
+	// Middleware wraps all HTTP routes. It runs after the origin and Host checks,
+	// and before the body is read.
+	Middleware func(http.Handler) http.Handler
+
+	// Refused is told of each write that a transport refuses before it reaches a
+	// method: one that is too large, cannot be decoded, or has a wrong URL. The
+	// project is empty if it is not known.
+	Refused func(ctx context.Context, project string, id rule.ID, message string)
+}
+
+const (
+	defaultReadTimeout = 2 * time.Minute
+	// idleTimeout is longer than that of Go's HTTP client, so that the client is the
+	// one to close a connection, and never sends a request into a closing one.
+	idleTimeout = 2 * time.Minute
+)
+
+// Server serves any number of listeners. It is safe for concurrent use.
+type Server struct {
+	cfg  Config
+	grpc *grpc.Server
+	http *http.Server
+
+	// open ends at Close, and with it the context of each HTTP request.
+	open  context.Context
+	close context.CancelFunc
+	// mu orders handlers.Add before the Wait in Close.
+	mu       sync.Mutex
+	handlers sync.WaitGroup
+}
+
+// New returns a server with no listener yet. The caller must close it.
+func New(cfg Config) *Server {
+	cfg.ReadTimeout = cmp.Or(cfg.ReadTimeout, defaultReadTimeout)
+	if cfg.Routes == nil {
+		cfg.Routes = http.NewServeMux()
+	}
+	if cfg.Refused == nil {
+		cfg.Refused = func(context.Context, string, rule.ID, string) {}
+	}
+	s := &Server{cfg: cfg}
+	s.open, s.close = context.WithCancel(context.Background())
+	s.grpc, s.http = s.newGRPC(), s.newHTTP()
+	return s
+}
+
+// Shutdown stops taking requests, and waits for those in progress. When ctx ends
+// first, it cancels them. Either way the server is then closed.
+func (s *Server) Shutdown(ctx context.Context) {
+	defer s.Close()
+	defer context.AfterFunc(ctx, s.Close)()
+	var stopping sync.WaitGroup
+	stopping.Go(s.grpc.GracefulStop)
+	_ = s.http.Shutdown(ctx) // Close ends what is left
+	stopping.Wait()
+}
+
+// Close ends all calls and connections, and waits for the handlers to return.
+// It may be called again.
+func (s *Server) Close() {
+	s.mu.Lock()
+	_ = s.http.Close() // the error is that of closing a listener
+	s.close()
+	s.mu.Unlock()
+	s.grpc.Stop()
+	s.handlers.Wait()
+}
+
+// addHandler counts an HTTP handler that Close must wait for. It returns false
+// if the server is closed. Otherwise the caller must call s.handlers.Done.
+func (s *Server) addHandler() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open.Err() != nil {
+		return false
+	}
+	s.handlers.Add(1)
+	return true
+}
