@@ -28,18 +28,27 @@ func brokenConnection(message string) bool {
 var (
 	// tokenStatus finds the HTTP status with which a token endpoint answered.
 	tokenStatus = regexp.MustCompile(`(?:cannot fetch token:|(?:credentials|impersonate): status code|compute: Received) (\d{3})\b`)
-	// tokenOutage holds the OAuth error codes that blame the endpoint.
-	tokenOutage = regexp.MustCompile(`"(?:temporarily_unavailable|server_error|internal_failure)"`)
+	// tokenRefusal matches the OAuth error codes that blame the credentials, and a
+	// metadata server that has no service account.
+	tokenRefusal = regexp.MustCompile(`\b(?:invalid_(?:grant|client|request|scope|target|rapt)|unauthorized_client|access_denied|` +
+		`unsupported_grant_type|disabled_client|deleted_client|admin_policy_enforced)\b|GCE metadata .* not defined`)
+	// proxyStatus finds the HTTP status with which something other than a gRPC server answered.
+	proxyStatus = regexp.MustCompile(`unexpected HTTP status code received from server: (\d{3})\b`)
 )
 
-// classifyClient classifies what a client says when it got no reply.
+// classifyClient classifies what a client says when it got no reply from the service.
 func classifyClient(code codes.Code, message string) (rule.ID, bool) {
-	// gRPC flattens every failure to fetch a token into one code and this text.
-	if strings.HasPrefix(message, tokenFailed) || code == codes.Unknown && tokenStatus.MatchString(message) {
+	if failedToGetToken(code, message) {
 		return classifyToken(message), true
 	}
-	if (code == codes.Unknown || code == codes.Canceled) && brokenConnection(message) && classify(message) == rule.Unclassified {
-		return rule.ServiceTransient, true
+	if code == codes.Unknown || code == codes.Canceled {
+		// gRPC reports a proxy's 500 or 408 as UNKNOWN.
+		if m := proxyStatus.FindStringSubmatch(message); m != nil && transientHTTP(m[1]) {
+			return rule.ServiceTransient, true
+		}
+		if brokenConnection(message) && classify(message) == rule.Unclassified {
+			return rule.ServiceTransient, true
+		}
 	}
 	// The OAuth error is in quotes, where the service's words never are.
 	if strings.Contains(message, `: "invalid_grant"`) {
@@ -48,14 +57,22 @@ func classifyClient(code codes.Code, message string) (rule.ID, bool) {
 	return "", false
 }
 
-// classifyToken tells a token endpoint that is out of reach from one that refused.
-func classifyToken(message string) rule.ID {
-	passing := tokenOutage.MatchString(message) || brokenConnection(message) || strings.Contains(message, "context canceled")
-	if m := tokenStatus.FindStringSubmatch(message); m != nil {
-		passing = m[1][0] == '5' || m[1] == "408" || m[1] == "429"
-	}
-	if passing {
-		return rule.ServiceTransient
-	}
-	return rule.Unauthenticated
+// failedToGetToken reports whether the call failed before it was sent, for lack of a token.
+// gRPC gives every such failure one code and one prefix.
+func failedToGetToken(code codes.Code, message string) bool {
+	return strings.HasPrefix(message, tokenFailed) || code == codes.Unknown && tokenStatus.MatchString(message)
 }
+
+// classifyToken calls a failure to fetch a token transient, unless it is a known refusal.
+func classifyToken(message string) rule.ID {
+	refused := tokenRefusal.MatchString(message)
+	if m := tokenStatus.FindStringSubmatch(message); m != nil {
+		refused = !transientHTTP(m[1])
+	}
+	if refused {
+		return rule.Unauthenticated
+	}
+	return rule.ServiceTransient
+}
+
+func transientHTTP(status string) bool { return status[0] == '5' || status == "408" || status == "429" }

@@ -113,6 +113,9 @@ func TestErrorsThatNoServerSent(t *testing.T) {
 			token("credentials: cannot fetch token: compute: Received 503 `busy`"),
 			token("auth: cannot fetch token: 429\nResponse: slow down"),
 			token(`auth: "temporarily_unavailable"`),
+			token("open /var/run/token: no such file or directory"),
+			status.Error(codes.Unknown, "unexpected HTTP status code received from server: 500 (Internal Server Error)"),
+			status.Error(codes.Unknown, "unexpected HTTP status code received from server: 408 (Request Timeout)"),
 		},
 		rule.Unauthenticated: {
 			token("auth: cannot fetch token: 400\nResponse: {\"error\": \"invalid_request\", \"error_description\": \"unexpected EOF\"}"),
