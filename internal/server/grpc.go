@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	colmetricspb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	_ "google.golang.org/grpc/encoding/gzip" // lets clients compress
@@ -35,20 +36,30 @@ func (s *Server) newGRPC() *grpc.Server {
 		grpc.UnknownServiceHandler(s.unknownMethod),
 	}, s.cfg.GRPCOptions...)...)
 	server.RegisterService(s.withReceive(monitoringpb.MetricService_ServiceDesc), s.cfg.Metrics)
+	server.RegisterService(s.withReceive(colmetricspb.MetricsService_ServiceDesc), exportService{export: s.cfg.Export})
 	return server
 }
 
 func (s *Server) unknownMethod(_ any, stream grpc.ServerStream) error {
 	method, _ := grpc.MethodFromServerStream(stream)
+	if signal := otherSignals[method]; signal != "" {
+		return s.refuseSignal(stream.Context(), signal).Err()
+	}
 	return rest.Unimplemented(s.cfg.Name, method).Err()
 }
 
-// withReceive returns a copy of a service whose methods read their requests through receive.
+// withReceive returns a copy of a service whose methods call Admit, and then read
+// their requests through receive.
 func (s *Server) withReceive(desc grpc.ServiceDesc) *grpc.ServiceDesc {
 	desc.Methods = slices.Clone(desc.Methods)
 	for i, m := range desc.Methods {
 		isWrite := strings.HasPrefix(m.MethodName, "Create") || m.MethodName == "Export"
 		desc.Methods[i].Handler = func(srv any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
+			release, err := s.cfg.Admit(ctx, -1)
+			if err != nil {
+				return nil, err
+			}
+			defer release()
 			return m.Handler(srv, ctx, func(req any) error {
 				err := s.receive(decode, req)
 				if id := brokenRule(err); id != "" && isWrite {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
@@ -17,8 +18,8 @@ import (
 	"github.com/tsgate/tsgate/internal/server/rest"
 )
 
-// ServeREST serves every HTTP route on l, and closes l when it returns. It returns
-// nil once the server is closed.
+// ServeREST serves every HTTP route on l, and gRPC too. It closes l when it returns,
+// and returns nil once the server is closed.
 //
 // A web page of another origin cannot call the API or change anything. If l is on
 // loopback without TLS, a request must also name a loopback host, which defeats DNS
@@ -39,9 +40,10 @@ func (s *Server) newHTTP() *http.Server {
 		routes = s.cfg.Middleware(routes)
 	}
 	return &http.Server{
-		Handler:     s.checkOrigin(routes),
-		ReadTimeout: s.cfg.ReadTimeout,
-		IdleTimeout: idleTimeout,
+		Handler:      s.handOverPlaintext(s.checkOrigin(routes)),
+		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": s.handOverTLS},
+		ReadTimeout:  s.cfg.ReadTimeout,
+		IdleTimeout:  idleTimeout,
 		BaseContext: func(l net.Listener) context.Context {
 			return context.WithValue(s.open, onLoopback{}, IsLoopback(l))
 		},
@@ -57,6 +59,20 @@ func (s *Server) routes() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, pattern := s.cfg.Routes.Handler(r); pattern != "" || strings.HasPrefix(r.URL.Path, "/tsgate/") {
 			s.cfg.Routes.ServeHTTP(w, r)
+			return
+		}
+		size := r.ContentLength
+		if r.Header.Get("Content-Encoding") != "" {
+			size = -1
+		}
+		release, err := s.cfg.Admit(r.Context(), size)
+		if err != nil {
+			WriteError(w, r, status.Convert(err))
+			return
+		}
+		defer release()
+		if isOTLPPath(r.URL.Path) {
+			s.serveOTLP(w, r)
 		} else {
 			api.ServeHTTP(w, r)
 		}
@@ -87,7 +103,8 @@ func (s *Server) checkOrigin(next http.Handler) http.Handler {
 			WriteError(w, r, status.Newf(codes.Unavailable, "The tsgate %s is closing.", s.cfg.Name))
 		default:
 			defer s.handlers.Done()
-			next.ServeHTTP(w, r.WithContext(metadata.NewIncomingContext(r.Context(), metadata.Pairs("user-agent", r.UserAgent()))))
+			headers := metadata.MD{"user-agent": {r.UserAgent()}, "authorization": r.Header.Values("Authorization")}
+			next.ServeHTTP(w, r.WithContext(metadata.NewIncomingContext(r.Context(), headers)))
 		}
 	})
 }
@@ -101,5 +118,9 @@ func isLoopbackHost(hostPort string) bool {
 // WriteError answers an HTTP request with an error, in the form that its route's
 // clients read. A RetryInfo detail also becomes a Retry-After header.
 func WriteError(w http.ResponseWriter, r *http.Request, st *status.Status) {
-	rest.WriteError(w, r, st)
+	if isOTLPPath(r.URL.Path) {
+		writeOTLPError(w, r, rest.HTTPCode(st.Code()), st)
+	} else {
+		rest.WriteError(w, r, st)
+	}
 }

@@ -1,9 +1,12 @@
 package server
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"net"
+	"strconv"
+	"strings"
 )
 
 // Listeners are the two sockets of a command.
@@ -20,7 +23,7 @@ func Listen(grpcAddr, httpAddr string, certificate *tls.Certificate) (*Listeners
 	if err != nil {
 		return nil, err
 	}
-	httpListener, err := listen("--http", httpAddr, certificate, "http/1.1")
+	httpListener, err := listen("--http", httpAddr, certificate, "http/1.1", "h2")
 	if err != nil {
 		_ = grpcListener.Close() // the first error is the one to report
 		return nil, err
@@ -28,7 +31,7 @@ func Listen(grpcAddr, httpAddr string, certificate *tls.Certificate) (*Listeners
 	return &Listeners{GRPC: grpcListener, HTTP: httpListener, TLS: certificate != nil}, nil
 }
 
-func listen(flag, addr string, certificate *tls.Certificate, protocol string) (net.Listener, error) {
+func listen(flag, addr string, certificate *tls.Certificate, protocols ...string) (net.Listener, error) {
 	if _, _, err := net.SplitHostPort(addr); err != nil {
 		return nil, &AddressError{flag, addr}
 	}
@@ -37,7 +40,7 @@ func listen(flag, addr string, certificate *tls.Certificate, protocol string) (n
 		return nil, fmt.Errorf("%s: %w; give another address, or port 0 for a free one", flag, err)
 	}
 	if certificate != nil {
-		l = tls.NewListener(l, &tls.Config{Certificates: []tls.Certificate{*certificate}, NextProtos: []string{protocol}})
+		l = tls.NewListener(l, &tls.Config{Certificates: []tls.Certificate{*certificate}, NextProtos: protocols})
 	}
 	return l, nil
 }
@@ -59,6 +62,25 @@ func (l *Listeners) Close() {
 // its child: TSGATE_GRPC_ENDPOINT=HOST:PORT and TSGATE_HTTP_ENDPOINT=URL.
 func (l *Listeners) Env() []string {
 	return []string{"TSGATE_GRPC_ENDPOINT=" + localAddress(l.GRPC), "TSGATE_HTTP_ENDPOINT=" + l.url(l.HTTP)}
+}
+
+// OTLPEnv returns the standard variables that send an OpenTelemetry SDK's metrics
+// to these listeners. They override the variables that all signals share, so traces
+// and logs still go where they did.
+//
+// The protocol is the one that the environment, which getenv reads, asks for, or else
+// the specification's default. A program that chose gRPC in its code ignores the
+// protocol and the URL's path, and reaches gRPC on the HTTP listener.
+func (l *Listeners) OTLPEnv(getenv func(string) string) []string {
+	const prefix = "OTEL_EXPORTER_OTLP_METRICS_"
+	protocol, endpoint := "http/protobuf", l.url(l.HTTP)+otlpMetricsPath
+	switch asked := strings.ToLower(cmp.Or(getenv(prefix+"PROTOCOL"), getenv("OTEL_EXPORTER_OTLP_PROTOCOL"))); asked {
+	case "grpc":
+		protocol, endpoint = asked, l.url(l.GRPC)
+	case "http/json":
+		protocol = asked
+	}
+	return []string{prefix + "ENDPOINT=" + endpoint, prefix + "PROTOCOL=" + protocol, prefix + "INSECURE=" + strconv.FormatBool(!l.TLS)}
 }
 
 func (l *Listeners) url(of net.Listener) string {

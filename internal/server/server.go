@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	colmetricspb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
 	"google.golang.org/grpc"
 
 	"github.com/tsgate/tsgate/internal/rule"
@@ -24,6 +25,8 @@ type Config struct {
 	Name string
 	// Metrics is served over gRPC, and over REST under /v3/.
 	Metrics monitoringpb.MetricServiceServer
+	// Export is served over gRPC, and at POST /v1/metrics. Without it, OTLP is unimplemented.
+	Export ExportFunc
 	// Routes has the program's own pages, such as "GET /{$}". It also gets every
 	// path under /tsgate/.
 	Routes *http.ServeMux
@@ -39,6 +42,14 @@ type Config struct {
 	// and before the body is read.
 	Middleware func(http.Handler) http.Handler
 
+	// Admit runs before the body of a call to Metrics or Export is read, over either
+	// protocol. Its error is the reply. Otherwise release is called when the handler
+	// has returned. The context's incoming metadata has "authorization" and "user-agent".
+	// The size is the Content-Length, or -1 if the request is compressed or does not say.
+	Admit func(ctx context.Context, size int64) (release func(), err error)
+
+	// OtherSignal is told of each export of "traces", "logs" or "profiles", which is refused.
+	OtherSignal func(ctx context.Context, signal string)
 	// Refused is told of each write that a transport refuses before it reaches a
 	// method: one that is too large, cannot be decoded, or has a wrong URL. The
 	// project is empty if it is not known.
@@ -74,6 +85,12 @@ func New(cfg Config) *Server {
 	}
 	if cfg.Refused == nil {
 		cfg.Refused = func(context.Context, string, rule.ID, string) {}
+	}
+	if cfg.Admit == nil {
+		cfg.Admit = func(context.Context, int64) (func(), error) { return func() {}, nil }
+	}
+	if cfg.Export == nil {
+		cfg.Export = colmetricspb.UnimplementedMetricsServiceServer{}.Export
 	}
 	s := &Server{cfg: cfg}
 	s.open, s.close = context.WithCancel(context.Background())

@@ -31,6 +31,9 @@ type Config struct {
 	Refused func(ctx context.Context, project string, id rule.ID, message string)
 }
 
+// LateBody is the error for a body that does not arrive within the read timeout.
+var LateBody = status.New(codes.DeadlineExceeded, "The request's body did not arrive in time.")
+
 // otherCollections belong to services of the API other than MetricService.
 var otherCollections = []string{
 	"alertPolicies", "alerts", "collectdTimeSeries", "groups", "notificationChannelDescriptors",
@@ -93,7 +96,7 @@ func route[R any, Request interface {
 		if body != nil {
 			switch id, err := readMessage(w, r, cfg.MaxBytes, body(req)); {
 			case errors.Is(err, os.ErrDeadlineExceeded):
-				writeError(w, r, http.StatusRequestTimeout, status.New(codes.DeadlineExceeded, "The request's body did not arrive in time."))
+				writeError(w, r, http.StatusRequestTimeout, LateBody)
 				return
 			case err != nil:
 				cfg.refuse(w, r, id, status.New(codes.InvalidArgument, err.Error()))

@@ -1,0 +1,140 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"mime"
+	"net/http"
+	"os"
+	"strings"
+
+	colmetricspb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tsgate/tsgate/internal/payload/otlp"
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/server/rest"
+)
+
+// The transports follow https://opentelemetry.io/docs/specs/otlp/.
+
+// An ExportFunc handles one OTLP export. A partial success is a response, not an error.
+type ExportFunc func(context.Context, *colmetricspb.ExportMetricsServiceRequest) (*colmetricspb.ExportMetricsServiceResponse, error)
+
+// exportService makes an ExportFunc a gRPC service.
+type exportService struct {
+	colmetricspb.UnimplementedMetricsServiceServer
+	export ExportFunc
+}
+
+func (s exportService) Export(ctx context.Context, req *colmetricspb.ExportMetricsServiceRequest) (*colmetricspb.ExportMetricsServiceResponse, error) {
+	return s.export(ctx, req)
+}
+
+const otlpMetricsPath = "/v1/metrics"
+
+// otherSignals has the HTTP paths and gRPC methods of the signals that are not served.
+var otherSignals = map[string]string{
+	"/v1/traces": "traces", "/opentelemetry.proto.collector.trace.v1.TraceService/Export": "traces",
+	"/v1/logs": "logs", "/opentelemetry.proto.collector.logs.v1.LogsService/Export": "logs",
+	"/v1development/profiles": "profiles", "/opentelemetry.proto.collector.profiles.v1development.ProfilesService/Export": "profiles",
+}
+
+func isOTLPPath(path string) bool { return path == otlpMetricsPath || otherSignals[path] != "" }
+
+func (s *Server) refuseSignal(ctx context.Context, signal string) *status.Status {
+	if s.cfg.OtherSignal != nil {
+		s.cfg.OtherSignal(ctx, signal)
+	}
+	return status.Newf(codes.Unimplemented, "The tsgate %s takes only metrics. Send %s to another endpoint, or turn their export off.", s.cfg.Name, signal)
+}
+
+const protobufType, jsonType = "application/x-protobuf", "application/json"
+
+func mediaType(r *http.Request) string {
+	name, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // a malformed type is an unknown one
+	return name
+}
+
+func (s *Server) serveOTLP(w http.ResponseWriter, r *http.Request) {
+	switch signal, media := otherSignals[r.URL.Path], mediaType(r); {
+	case signal != "":
+		writeOTLPError(w, r, http.StatusNotFound, s.refuseSignal(r.Context(), signal))
+	case r.Method != http.MethodPost:
+		w.Header().Set("Allow", http.MethodPost)
+		writeOTLPError(w, r, http.StatusMethodNotAllowed, status.New(codes.Unimplemented, "Send OTLP metrics with POST."))
+	case media != protobufType && media != jsonType:
+		s.refuseExport(w, r, http.StatusUnsupportedMediaType, rule.PayloadSyntax,
+			fmt.Sprintf("The Content-Type must be %s or %s, not %.100q.", protobufType, jsonType, r.Header.Get("Content-Type")))
+	default:
+		s.serveExport(w, r, media == jsonType)
+	}
+}
+
+func (s *Server) serveExport(w http.ResponseWriter, r *http.Request, isJSON bool) {
+	req := &colmetricspb.ExportMetricsServiceRequest{}
+	body, err := rest.ReadBody(w, r, s.cfg.MaxRequestBytes)
+	if err == nil && isJSON {
+		req.ResourceMetrics, err = otlp.DecodeJSON(body)
+	} else if err == nil {
+		err = proto.Unmarshal(body, req)
+	}
+	if err != nil {
+		s.refuseBody(w, r, err)
+		return
+	}
+
+	switch resp, err := s.cfg.Export(r.Context(), req); {
+	case err != nil:
+		WriteError(w, r, status.Convert(err))
+	case isJSON:
+		writeBody(w, http.StatusOK, jsonType, otlp.EncodeJSON(resp))
+	default:
+		encoded, _ := proto.Marshal(resp) // an ExportFunc's message must be valid UTF-8, as gRPC needs too
+		writeBody(w, http.StatusOK, protobufType, encoded)
+	}
+}
+
+func (s *Server) refuseBody(w http.ResponseWriter, r *http.Request, err error) {
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	message := fmt.Sprintf("The body is not an OTLP metrics export: %.1000s", err)
+	switch {
+	case tooLarge:
+		s.refuseExport(w, r, http.StatusRequestEntityTooLarge, rule.RequestSize,
+			fmt.Sprintf("Request payload size exceeds the limit: %d bytes.", s.cfg.MaxRequestBytes))
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		writeOTLPError(w, r, http.StatusRequestTimeout, rest.LateBody)
+	case strings.Contains(message, "invalid UTF-8"):
+		s.refuseExport(w, r, http.StatusBadRequest, rule.InvalidUTF8, message)
+	default:
+		s.refuseExport(w, r, http.StatusBadRequest, rule.PayloadSyntax, message)
+	}
+}
+
+func (s *Server) refuseExport(w http.ResponseWriter, r *http.Request, httpCode int, id rule.ID, message string) {
+	s.cfg.Refused(r.Context(), "", id, message)
+	writeOTLPError(w, r, httpCode, status.New(codes.InvalidArgument, message))
+}
+
+// writeOTLPError answers with a google.rpc.Status, in protobuf if the request is.
+func writeOTLPError(w http.ResponseWriter, r *http.Request, httpCode int, st *status.Status) {
+	rest.SetRetryAfter(w.Header(), st)
+	message := st.Proto()
+	message.Message = strings.ToValidUTF8(message.GetMessage(), "\uFFFD")
+	contentType, marshal := jsonType, protojson.Marshal
+	if mediaType(r) == protobufType {
+		contentType, marshal = protobufType, proto.Marshal
+	}
+	encoded, _ := marshal(message) // the text is valid, and the details' types are linked
+	writeBody(w, httpCode, contentType, encoded)
+}
+
+func writeBody(w http.ResponseWriter, httpCode int, contentType string, body []byte) {
+	w.Header().Set("Content-Type", contentType)
+	w.WriteHeader(httpCode)
+	_, _ = w.Write(body) // fails only if the client has gone
+}
