@@ -28,10 +28,10 @@ func brokenConnection(message string) bool {
 var (
 	// tokenStatus finds the HTTP status with which a token endpoint answered.
 	tokenStatus = regexp.MustCompile(`(?:cannot fetch token:|(?:credentials|impersonate): status code|compute: Received) (\d{3})\b`)
-	// tokenRefusal matches the OAuth error codes that blame the credentials, and a
+	// tokenRefusal matches the OAuth error codes that blame the credentials, a bad key, and a
 	// metadata server that has no service account.
 	tokenRefusal = regexp.MustCompile(`\b(?:invalid_(?:grant|client|request|scope|target|rapt)|unauthorized_client|access_denied|` +
-		`unsupported_grant_type|disabled_client|deleted_client|admin_policy_enforced)\b|GCE metadata .* not defined`)
+		`unsupported_grant_type|disabled_client|deleted_client|admin_policy_enforced)\b|GCE metadata .* not defined|private key`)
 	// proxyStatus finds the HTTP status with which something other than a gRPC server answered.
 	proxyStatus = regexp.MustCompile(`unexpected HTTP status code received from server: (\d{3})\b`)
 )
