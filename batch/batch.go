@@ -90,7 +90,7 @@ func Split(req *monitoringpb.CreateTimeSeriesRequest, cfg Config) (Plan, error) 
 
 // Batcher plans a sequence of requests, each legal after those before it. It takes
 // it that every plan is sent, and that no metric exists but those declared or
-// planned. It is safe for concurrent use.
+// planned, unless [validate.Config.UnlistedMetrics] is set. It is safe for concurrent use.
 type Batcher struct {
 	checker  *check.Checker
 	preparer *prepare.Preparer
@@ -110,7 +110,7 @@ func New(cfg Config) (*Batcher, error) {
 		return nil, fmt.Errorf("batch: %w", err)
 	}
 	checker := check.Of(validator)
-	return &Batcher{checker: checker, preparer: prepare.New(checker, repairs), history: checker.NewHistory(check.Planned)}, nil
+	return &Batcher{checker: checker, preparer: prepare.NewOffline(checker, repairs), history: checker.NewHistory(check.Planned)}, nil
 }
 
 // Split plans a request of any size, with any number of points in a series.

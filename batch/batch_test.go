@@ -188,3 +188,13 @@ func TestFirstPointGivenDecidesANewMetricsType(t *testing.T) {
 	stray.Points[0].Value = fixture.Double(1)
 	assert.Equal(t, []string{"1.0 value-type-mismatch"}, lossesOf(split(t, fixture.Request(gaugeAt(0, 0, 10), stray))))
 }
+
+func TestAProjectNumberIsPartOfTheIdentity(t *testing.T) {
+	numbered := func(number string) *timeSeries {
+		ts := gaugeAt(0, 0)
+		ts.Resource.Labels["project_id"] = number
+		return ts
+	}
+	plan := split(t, fixture.Request(gaugeAt(0, 0), numbered("111"), numbered("222"), numbered("111")))
+	assert.Equal(t, []string{"1.0 series-duplicate redundant"}, lossesOf(plan))
+}

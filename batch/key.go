@@ -18,7 +18,8 @@ import (
 type Key [16]byte
 
 // KeyOf returns the key of ts in a request of the given name, "projects/ID". It is
-// the same whether the resource states that project or leaves it out.
+// the same whether the resource states that project or leaves it out. A project's number
+// cannot be matched with its id, so always name a project in the same way.
 func KeyOf(name string, ts *monitoringpb.TimeSeries) Key {
 	project, _ := series.Project(name)
 	hash := series.KeyOf(project, ts)

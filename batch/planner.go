@@ -47,8 +47,8 @@ func (p *planner) Repaired(seriesIndex int, c repair.Change) {
 
 func (p *planner) lose(pt *point, d prepare.Decision) {
 	p.plan.Losses = append(p.plan.Losses, Loss{
-		Series: pt.at.Series, Point: pt.at.Point, Rule: validate.Rule(d.Why.Rule),
-		Message: series.Describe(pt.ts) + ": " + d.Why.Message, Redundant: d.Fate == prepare.Redundant,
+		Series: pt.at.Series, Point: pt.at.Point, Rule: validate.Rule(d.Finding.Rule),
+		Message: series.Describe(pt.ts) + ": " + d.Finding.Message, Redundant: d.Action == prepare.DropRedundant,
 	})
 }
 
@@ -74,18 +74,18 @@ func (p *planner) sift(points []*point) (chains []chain) {
 
 func (p *planner) admit(pt *point, final bool, now int64) bool {
 	var repairs []repair.Change
-	d := p.preparer.Decide(&pt.sample, p.history.Judge(p.project, &pt.sample, now))
-	for p.preparer.CanRetime(d) && (final || d.Fate != prepare.TooSoon) {
+	d := p.decide(pt, now)
+	for p.preparer.CanRetime(d) && (final || d.Action != prepare.DropTooSoon) {
 		mended := proto.CloneOf(pt.ts.Points[0])
 		message := p.preparer.Retime(d, &pt.sample, mended.Interval)
 		if message == "" {
 			break
 		}
 		pt.ts.Points[0] = mended
-		repairs = append(repairs, repair.Change{Point: pt.at.Point, Rule: d.Why.Rule, Message: message})
-		d = p.preparer.Decide(&pt.sample, p.history.Judge(p.project, &pt.sample, now))
+		repairs = append(repairs, repair.Change{Point: pt.at.Point, Rule: d.Finding.Rule, Message: message})
+		d = p.decide(pt, now)
 	}
-	if d.Fate != prepare.Send {
+	if d.Action != prepare.Send {
 		p.lose(pt, d)
 		return false
 	}
@@ -99,6 +99,14 @@ func (p *planner) admit(pt *point, final bool, now int64) bool {
 	}
 	p.history.Store(p.project, &pt.sample, now)
 	return true
+}
+
+func (p *planner) decide(pt *point, now int64) prepare.Decision {
+	// A repair may have moved the point too far ahead.
+	if f := p.checker.CheckAge(pt.sample.End, now); f != nil {
+		return prepare.Decision{Action: prepare.Reject, Finding: f}
+	}
+	return p.preparer.Decide(&pt.sample, p.history.Judge(p.project, &pt.sample, now))
 }
 
 func (p *planner) sortReports() {

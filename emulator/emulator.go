@@ -27,6 +27,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/test/bufconn"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/emulator/internal/store"
 	"github.com/tsgate/tsgate/internal/check"
@@ -125,6 +126,11 @@ func New(cfg Config) (*Server, error) {
 		s.clock.base = time.Now
 	}
 	cfg.Validate.Now = s.clock.now
+	// The history reads the whole messages later, to answer GetMetricDescriptor.
+	cfg.Validate.Descriptors = slices.Clone(cfg.Validate.Descriptors)
+	for i, md := range cfg.Validate.Descriptors {
+		cfg.Validate.Descriptors[i] = proto.CloneOf(md)
+	}
 	v, err := validate.New(cfg.Validate)
 	if err != nil {
 		return nil, fmt.Errorf("emulator: %w", err)

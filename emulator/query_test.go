@@ -184,7 +184,7 @@ func TestDescriptorLifeCycle(t *testing.T) {
 
 	_, err = create(nil)
 	assert.Equal(t, codes.InvalidArgument, status.Code(err))
-	assert.Equal(t, []validate.Rule{"value-type-mismatch", "value-type-mismatch", "series-incomplete"}, r.rules())
+	assert.Equal(t, []validate.Rule{"value-type-mismatch", "value-type-mismatch", "descriptor-invalid"}, r.rules())
 }
 
 func TestListMetricDescriptors(t *testing.T) {

@@ -24,8 +24,15 @@ type Config struct {
 	// Disable turns rules off. "invalid-utf8" and "series-incomplete" cannot be.
 	Disable []Rule
 
-	// Descriptors declares metrics that exist in every project. They are copied.
+	// Descriptors declares metrics that exist in every project. Later changes to
+	// them have no effect.
 	Descriptors []*metric.MetricDescriptor
+
+	// UnlistedMetrics says that metrics may exist that are not in Descriptors, as in a
+	// project that is already in use. A series with no metric_kind is then not taken for
+	// a new GAUGE, and "descriptor-quota" and "descriptor-rate" are left to the service.
+	// The writer always works this way.
+	UnlistedMetrics bool
 
 	// Limits raises or lowers the service's limits.
 	Limits Limits

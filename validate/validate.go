@@ -30,13 +30,14 @@ func New(cfg Config) (*Validator, error) {
 		disable[i] = rule.ID(id)
 	}
 	checker, err := check.New(check.Config{
-		Now:         cfg.Now,
-		Lenient:     cfg.Lenient,
-		Service:     cfg.Service,
-		Disable:     disable,
-		Descriptors: cfg.Descriptors,
-		Limits:      rule.Limits(cfg.Limits),
-		HistorySize: cfg.HistorySize,
+		Now:             cfg.Now,
+		Lenient:         cfg.Lenient,
+		Service:         cfg.Service,
+		Disable:         disable,
+		Descriptors:     cfg.Descriptors,
+		UnlistedMetrics: cfg.UnlistedMetrics,
+		Limits:          rule.Limits(cfg.Limits),
+		HistorySize:     cfg.HistorySize,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("validate: %w", err)

@@ -19,7 +19,7 @@ type holding struct {
 // mend makes a repair that only the history could show the need for.
 func (s *scheduler) mend(p *point, d prepare.Decision) {
 	switch {
-	case d.Fate != prepare.TooSoon:
+	case d.Action != prepare.DropTooSoon:
 		s.retime(p, d)
 	case p.followed || p.next != nil && p.next.sample.End >= p.sample.End:
 		s.end(p.endBy(d))
@@ -62,6 +62,6 @@ func (s *scheduler) retime(p *point, d prepare.Decision) {
 		return
 	}
 	p.encoded.Body = body
-	s.ledger.repaired(p.ticket, Repair{Series: p.at.Series, Point: p.at.Point, Rule: validate.Rule(d.Why.Rule), Message: message})
+	s.ledger.repaired(p.ticket, Repair{Series: p.at.Series, Point: p.at.Point, Rule: validate.Rule(d.Finding.Rule), Message: message})
 	s.heads.push(p)
 }

@@ -132,10 +132,10 @@ func (p *point) end(state State, why *cause) ending {
 
 // endBy ends a point for a decision other than to send it.
 func (p *point) endBy(d prepare.Decision) ending {
-	why := causeOf(d.Why)
+	why := causeOf(d.Finding)
 	why.message = p.sample.Metric + ": " + why.message
-	why.redundant = d.Fate == prepare.Redundant
-	if d.Fate == prepare.Refused {
+	why.redundant = d.Action == prepare.DropRedundant
+	if d.Action == prepare.Reject {
 		return p.end(Rejected, why)
 	}
 	return p.end(Dropped, why)

@@ -139,11 +139,14 @@ func (s *scheduler) promote() {
 // the point, put it off, or set it apart.
 func (s *scheduler) vet(p *point) bool {
 	d := s.preparer.Decide(&p.sample, s.history.Judge(p.lane.project, &p.sample, s.clock))
+	if f := s.checker.CheckAge(p.sample.End, s.clock); f != nil {
+		d = prepare.Decision{Action: prepare.Reject, Finding: f}
+	}
 	switch {
-	case d.Fate == prepare.SendAgain:
+	case d.Action == prepare.Resend:
 		p.unsure = true
-	case d.Fate == prepare.Send:
-	case p.sent && p.unsure && d.Why.Rule != rule.PointPast:
+	case d.Action == prepare.Send:
+	case p.sent && p.unsure && d.Finding.Rule != rule.PointPast:
 		// It may be stored already, so only the service can say.
 	case !p.sent && s.preparer.CanRetime(d):
 		s.mend(p, d)
@@ -159,9 +162,9 @@ func (s *scheduler) vet(p *point) bool {
 		s.at(turn, func() { s.heads.push(p) })
 		return false
 	}
-	if d.Why != nil && !p.warned {
+	if d.Finding != nil && !p.warned {
 		p.warned = true
-		s.ledger.log.note(pointsAtRisk, d.Why.Rule, p.sample.Metric+": "+d.Why.Message, 1)
+		s.ledger.log.note(pointsAtRisk, d.Finding.Rule, p.sample.Metric+": "+d.Finding.Message, 1)
 	}
 	return s.clearOfCulprits(p)
 }

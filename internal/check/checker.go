@@ -14,29 +14,33 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/genproto/googleapis/api/metric"
 
+	"github.com/tsgate/tsgate/internal/descriptor"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
-// Config is documented on validate.Config.
+// Config is documented on validate.Config. See [descriptor.NewSet] for what is copied
+// of the descriptors.
 type Config struct {
-	Now         func() time.Time
-	Lenient     bool
-	Service     bool
-	Disable     []rule.ID
-	Descriptors []*metric.MetricDescriptor
-	Limits      rule.Limits
-	HistorySize int
+	Now             func() time.Time
+	Lenient         bool
+	Service         bool
+	Disable         []rule.ID
+	Descriptors     []*metric.MetricDescriptor
+	UnlistedMetrics bool
+	Limits          rule.Limits
+	HistorySize     int
 }
 
 // Checker is a checked Config. It never changes, so it is safe for concurrent use.
 type Checker struct {
-	now         func() time.Time
-	lenient     bool
-	service     bool
-	disabled    map[rule.ID]bool
-	declared    map[string]*descriptor
-	limits      rule.Limits
-	historySize int
+	now             func() time.Time
+	lenient         bool
+	service         bool
+	disabled        map[rule.ID]bool
+	listed          *descriptor.Set
+	unlistedMetrics bool
+	limits          rule.Limits
+	historySize     int
 }
 
 // Handle lets a public type carry a Checker without showing it: embedded under an
@@ -61,12 +65,13 @@ func New(cfg Config) (*Checker, error) {
 		return nil, errors.New("the history's size is negative")
 	}
 	c := &Checker{
-		now:         cfg.Now,
-		lenient:     cfg.Lenient,
-		service:     cfg.Service,
-		disabled:    map[rule.ID]bool{},
-		limits:      limits,
-		historySize: cmp.Or(cfg.HistorySize, rule.DefaultHistorySize),
+		now:             cfg.Now,
+		lenient:         cfg.Lenient,
+		service:         cfg.Service,
+		disabled:        map[rule.ID]bool{},
+		unlistedMetrics: cfg.UnlistedMetrics,
+		limits:          limits,
+		historySize:     cmp.Or(cfg.HistorySize, rule.DefaultHistorySize),
 	}
 	if c.now == nil {
 		c.now = time.Now
@@ -80,7 +85,7 @@ func New(cfg Config) (*Checker, error) {
 		}
 		c.disabled[id] = true
 	}
-	if c.declared, err = indexDescriptors(cfg.Descriptors); err != nil {
+	if c.listed, err = descriptor.NewSet(cfg.Descriptors); err != nil {
 		return nil, err
 	}
 	return c, nil

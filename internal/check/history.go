@@ -1,79 +1,53 @@
 package check
 
 import (
-	"cmp"
 	"sync"
+	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
-	"github.com/tsgate/tsgate/internal/lru"
+	"github.com/tsgate/tsgate/internal/descriptor"
 	"github.com/tsgate/tsgate/internal/rule"
-	"github.com/tsgate/tsgate/internal/series"
 )
 
-// Mode says what a History sees.
-type Mode int
+// minCachedDescriptors keeps a small HistorySize from crowding out descriptors.
+const minCachedDescriptors = 10_000
 
-// Modes.
-const (
-	// Live sees every request, with the time of its arrival. It stands for the service.
-	Live Mode = iota
-	// Replay sees every request, after the fact. Rates go by the points' end times.
-	Replay
-	// Planned sees every point, before it is sent. Rates are left to the sender.
-	Planned
-	// Observed sees what one client sends to a project that it does not know.
-	Observed
-	// Confirmed sees what one client has written to a project that it does not know.
-	Confirmed
-)
+// maxClockStep is the most that one jump of a client's clock ages its history.
+const maxClockStep = time.Hour
 
-// History remembers descriptors and each series' last point. It is safe for
-// concurrent use, and forgets a series after a day or when it is full.
+// History runs the rules that need earlier writes. It remembers each series' last
+// point for a day or until it is full, and keeps the metrics' descriptors. Times are in
+// microseconds. It is safe for concurrent use.
+//
+// It has two ways in. Begin checks and stores a request as the service would. Judge and
+// Store take a point at a time, for a sender that learns the outcome later.
 type History struct {
-	checker *Checker
-	mode    Mode
+	checker  *Checker
+	settings Settings
 
-	mu       sync.Mutex
-	series   lru.Map[series.Key, lastPoint]
-	lastSlot lru.Hint
-	// active counts the series of each Sample.Resource.
-	active map[uint64]int32
-	catalog
-
-	// While a Request is open, the journal can undo what it stored.
-	open    bool
-	journal []replaced
-	undo    []func()
-}
-
-// lastPoint holds no pointer, so a large history costs the collector nothing.
-type lastPoint struct {
-	start, end int64
-	digest     uint64
-	resource   uint64
-	written    int64
-	generation uint32
-	// unsure is set if the point may not have been stored.
-	unsure bool
-}
-
-// keptJournal is the size above which a journal's memory is not kept for the next request.
-const keptJournal = 4096
-
-type replaced struct {
-	key     series.Key
-	old     lastPoint
-	existed bool
+	mu          sync.Mutex
+	points      lastPoints
+	descriptors *descriptor.Store
+	// now is the time last given, and clock is the time by which entries age. They
+	// differ only with Settings.OneClient.
+	now, clock int64
 }
 
 // NewHistory returns an empty history.
-func (c *Checker) NewHistory(mode Mode) *History {
-	return &History{checker: c, mode: mode, active: map[uint64]int32{}, catalog: newCatalog()}
+func (c *Checker) NewHistory(settings Settings) *History {
+	settings.UnlistedMetrics = settings.UnlistedMetrics || settings.OneClient || c.unlistedMetrics
+	var options descriptor.Options
+	if settings.UnlistedMetrics {
+		options.CacheSize = min(max(c.historySize, minCachedDescriptors), descriptor.MaxDescriptors)
+		options.TTL = settings.DescriptorTTL
+	}
+	return &History{
+		checker: c, settings: settings,
+		points:      newLastPoints(c.historySize, !settings.OneClient),
+		descriptors: descriptor.NewStore(c.listed, options),
+	}
 }
-
-// complete reports whether a metric that the history lacks does not exist.
-func (h *History) complete() bool { return h.mode != Observed && h.mode != Confirmed }
 
 // Apply checks a whole request, and stores the points that the service would.
 func (h *History) Apply(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
@@ -84,33 +58,20 @@ func (h *History) Apply(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
 func (h *History) Begin(target Target) *Request {
 	r := h.checker.begin(target, h)
 	h.mu.Lock()
-	h.open = true
-	h.expire(r.scanner.now)
+	h.advance(r.scanner.now)
+	h.points.begin()
+	h.descriptors.Begin()
 	return r
 }
 
 func (h *History) end(undo bool) {
-	if undo {
-		for _, change := range h.journal {
-			if change.existed {
-				h.put(change.key, 0, change.old)
-			} else {
-				h.forget(change.key)
-			}
-		}
-		for i := range h.undo {
-			h.undo[len(h.undo)-1-i]()
-		}
-	}
-	h.open, h.journal, h.undo = false, h.journal[:0], nil
-	if cap(h.journal) > keptJournal {
-		h.journal = nil
-	}
+	h.points.end(undo)
+	h.descriptors.End(undo)
 	h.mu.Unlock()
 }
 
-// Verdict is what a history makes of a point.
-type Verdict struct {
+// Result is what a history finds of a point.
+type Result struct {
 	Findings []Finding
 	// Repeat is set if the point is the series' last one, unchanged.
 	Repeat bool
@@ -120,45 +81,48 @@ type Verdict struct {
 	NextEnd int64
 }
 
-// Judge says what the service would make of a point now, and changes nothing but s,
-// whose unset Kind it may fill in. Its findings name no series.
-func (h *History) Judge(project string, s *Sample, now int64) Verdict {
+// Judge checks a point against its descriptor and its series' last point. It does not
+// check the point's age: see [Checker.CheckAge]. It stores nothing, but may fill in an
+// unset s.Kind. Its findings name no series.
+func (h *History) Judge(project string, s *Sample, now int64) Result {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.advance(now)
 	r := reporter{Checker: h.checker}
-	h.expire(now)
-	d := h.descriptor(project, s.Metric, now)
-	r.checkAge(s.End, nil, now, 0)
-	grows := r.conform(s, d, h.complete())
+	d := h.descriptor(project, s.Metric)
+	addsLabels := r.checkAgainstDescriptor(s, d, h.settings.UnlistedMetrics)
 	if r.errors > 0 {
-		return Verdict{Findings: r.findings}
+		return Result{Findings: r.findings}
 	}
-	if s.fits = nil; d != nil && d.kind != unsetKind && !grows {
-		s.fits = d
+	if s.matched = nil; d != nil && d.Kind != unsetKind && !addsLabels {
+		s.matched = d
 	}
-	last, found := h.admit(&r, project, s, d, now)
+	last, found := h.checkAgainstEarlierWrites(&r, project, s, d)
 	if !found {
-		return Verdict{Findings: r.findings}
+		return Result{Findings: r.findings}
 	}
-	return Verdict{
+	return Result{
 		Findings: r.findings,
 		Repeat:   last.repeatedBy(s),
-		Unsure:   last.unsure,
-		NextEnd:  last.end + r.limits.SamplingPeriod.Microseconds(),
+		Unsure:   last.certainty == unsure,
+		NextEnd:  rule.NextEnd(last.end, r.limits.SamplingPeriod),
 	}
 }
 
 // Store records a point that was written. It reports whether that changed what is
-// known of its metric, and so may change the verdict on other series.
+// known of its metric, which may change the result for other series.
 func (h *History) Store(project string, s *Sample, now int64) (learned bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if d := s.fits; d != nil {
-		// The point has nothing to teach, so its metric need not be looked up again.
-		h.remember(s, d.generation, now)
+	h.advance(now)
+	if s.matched != nil {
+		h.remember(s, s.matched, confirmed)
 		return false
 	}
-	return h.store(project, s, h.descriptor(project, s.Metric, now), now)
+	old := h.descriptor(project, s.Metric)
+	d := h.learn(project, s, old)
+	h.remember(s, d, confirmed)
+	return d != old
 }
 
 // StoreUnsure records a point that may have been written. It keeps later points
@@ -166,82 +130,81 @@ func (h *History) Store(project string, s *Sample, now int64) (learned bool) {
 func (h *History) StoreUnsure(s *Sample, now int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	old, _ := h.series.Get(s.Key)
-	if s.End > old.end {
-		h.put(s.Key, s.slot, lastPoint{start: s.Start, end: s.End, digest: s.Digest, resource: old.resource, written: now, generation: old.generation, unsure: true})
+	h.advance(now)
+	old, _ := h.points.get(s)
+	if s.End > old.end || h.misdated(&old, s) {
+		h.points.put(s, lastPoint{
+			start: s.Start, end: s.End, digest: s.Digest, storedAt: h.clock,
+			resource: old.resource, generation: old.generation, certainty: unsure,
+		})
 	}
 }
 
-// admit runs the rules that need earlier points, and returns the series' last.
-func (h *History) admit(r *reporter, project string, s *Sample, d *descriptor, now int64) (lastPoint, bool) {
-	// Exporters tend to write their series in the same order each time, which is then
-	// the order of their slots.
-	s.slot = cmp.Or(s.slot, h.lastSlot+1)
-	last, active := h.series.GetAt(s.Key, &s.slot)
-	h.lastSlot = s.slot
-	if active && (h.mode == Confirmed || d != nil && d.generation == last.generation || d == nil && last.generation == 0) {
+// advance sets the time, and forgets what has grown too old.
+func (h *History) advance(now int64) {
+	switch {
+	case now == h.now:
+		return
+	case h.settings.OneClient:
+		// A long pause looks like a step, and only makes the history remember for longer.
+		h.clock += min(max(now-h.now, 0), maxClockStep.Microseconds())
+	default:
+		h.clock = now
+	}
+	h.now = now
+	h.points.expire(h.clock - rule.ActiveWindow.Microseconds())
+	h.descriptors.Expire(h.clock)
+}
+
+func (h *History) descriptor(project, metricType string) *descriptor.Descriptor {
+	return h.descriptors.Get(descriptor.Name{Project: project, Type: metricType})
+}
+
+// checkAgainstEarlierWrites checks order and spacing, or the quotas if the series is new.
+// It returns the series' last point, if there is one. d is nil if the metric is unknown.
+func (h *History) checkAgainstEarlierWrites(r *reporter, project string, s *Sample, d *descriptor.Descriptor) (lastPoint, bool) {
+	last, found := h.points.get(s)
+	// A series starts afresh when its descriptor is deleted, which one client cannot see.
+	if found && (h.settings.OneClient || last.generation == generationOf(d)) && !h.misdated(&last, s) {
 		r.checkSequence(s, &last)
 		return last, true
 	}
 	before := r.errors
-	if !active {
-		r.checkCardinality(s, int(h.active[s.Resource]))
+	if !found && !h.settings.OneClient {
+		r.checkCardinality(s, h.points.activeOn(s.Resource))
 	}
 	if d == nil && r.errors == before {
-		h.checkCreation(r, project, s, now)
+		h.checkCreation(r, project, s)
 	}
 	return lastPoint{}, false
 }
 
-func (h *History) store(project string, s *Sample, d *descriptor, now int64) (learned bool) {
-	known, generation := h.learn(project, s, d, now), uint32(0)
-	if known != nil {
-		generation = known.generation
-	}
-	h.remember(s, generation, now)
-	return known != d
+// misdated reports whether last was stamped by a clock that ran ahead and has since been
+// set right. The service will have refused that point, so it must not hold up s.
+func (h *History) misdated(last *lastPoint, s *Sample) bool {
+	latest := h.now + h.checker.limits.PointLead.Microseconds()
+	return h.settings.OneClient && last.certainty != confirmed && last.end > latest && s.End <= latest
 }
 
-func (h *History) remember(s *Sample, generation uint32, now int64) {
-	old, existed := h.put(s.Key, s.slot, lastPoint{start: s.Start, end: s.End, digest: s.Digest, resource: s.Resource, written: now, generation: generation})
-	if h.open {
-		h.journal = append(h.journal, replaced{s.Key, old, existed})
+// learn updates the descriptor of a point that was written, and returns it.
+func (h *History) learn(project string, s *Sample, d *descriptor.Descriptor) *descriptor.Descriptor {
+	shape := descriptor.Shape{Kind: s.Kind, ValueType: s.ValueType, Labels: s.Labels}
+	if d == nil && s.Kind == unsetKind && s.Start == s.End {
+		shape.Kind = gauge
 	}
+	return h.descriptors.Learn(descriptor.Name{Project: project, Type: s.Metric}, d, shape, h.creationTime(s))
 }
 
-func (h *History) put(key series.Key, slot lru.Hint, last lastPoint) (old lastPoint, existed bool) {
-	old, existed = h.series.PutAt(key, slot, last)
-	if old.resource != last.resource {
-		h.count(old.resource, -1)
-		h.count(last.resource, +1)
-	}
-	if h.series.Len() > h.checker.historySize {
-		oldest, _, _ := h.series.Oldest()
-		h.forget(oldest)
-	}
-	return old, existed
+func (h *History) remember(s *Sample, d *descriptor.Descriptor, how certainty) {
+	h.points.put(s, lastPoint{
+		start: s.Start, end: s.End, digest: s.Digest, storedAt: h.clock,
+		resource: s.Resource, generation: generationOf(d), certainty: how,
+	})
 }
 
-func (h *History) forget(key series.Key) {
-	old, _ := h.series.Delete(key)
-	h.count(old.resource, -1)
-}
-
-func (h *History) count(resource uint64, change int32) {
-	if resource == 0 {
-		return
+func generationOf(d *descriptor.Descriptor) uint32 {
+	if d == nil {
+		return 0
 	}
-	if h.active[resource] += change; h.active[resource] == 0 {
-		delete(h.active, resource)
-	}
-}
-
-func (h *History) expire(now int64) {
-	for {
-		key, last, found := h.series.Oldest()
-		if !found || now-last.written <= rule.ActiveWindow.Microseconds() {
-			return
-		}
-		h.forget(key)
-	}
+	return d.Generation
 }

@@ -67,6 +67,14 @@ func formatGiven(micros int64, given *timestamppb.Timestamp) string {
 	return fmt.Sprintf("of %d seconds since 1970", given.Seconds)
 }
 
+// CheckAge returns the error of a point whose end time is too far before or after now,
+// or nil. Both times are in microseconds. The finding names no series.
+func (c *Checker) CheckAge(end, now int64) *Finding {
+	r := reporter{Checker: c, mute: true}
+	r.checkAge(end, nil, now, 0)
+	return FirstError(r.findings)
+}
+
 // checkAge needs given, which is end as the caller wrote it, only if that may be out of range.
 func (r *reporter) checkAge(end int64, given *timestamppb.Timestamp, now int64, point int) {
 	switch limits := &r.limits; {

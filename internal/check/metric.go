@@ -65,11 +65,18 @@ func (s *Scanner) checkMetric() {
 }
 
 func (s *Scanner) checkMetricType() {
+	if s.checkTypeSyntax() {
+		s.checkDomain()
+	}
+}
+
+// checkTypeSyntax reports whether the type is well enough formed to have a domain.
+func (s *Scanner) checkTypeSyntax() bool {
 	const field = "metric.type"
 	name := s.sample.Metric
 	host, path, _ := strings.Cut(name, "/")
 	if !s.checkTypeFormat(name, host, path) {
-		return
+		return false
 	}
 
 	switch limit := s.limits.MetricTypeLength; {
@@ -80,11 +87,21 @@ func (s *Scanner) checkMetricType() {
 		s.warn(rule.MetricTypeLength, field, fmt.Sprintf("the type has %d characters; the documented limit is %d, though %d have been taken",
 			len(name), rule.DocumentedMetricTypeLength, limit))
 	}
+	return true
+}
 
+func unsupportedDomainReply(host string) string {
+	return fmt.Sprintf("user defined metrics are not supported on the metric domain %q", host)
+}
+
+func (s *Scanner) checkDomain() {
+	const field = "metric.type"
+	name := s.sample.Metric
+	host, _, _ := strings.Cut(name, "/")
 	switch domain := s.sample.Domain; {
 	case domain == rule.Foreign:
 		s.refuse(rule.MetricDomainUnsupported, field, fmt.Sprintf("the domain %s is not one of Google's", series.Quote(host)),
-			fmt.Sprintf("user defined metrics are not supported on the metric domain %q", host))
+			unsupportedDomainReply(host))
 	case domain == rule.Reserved && !s.target.Service:
 		s.refuse(rule.MetricDomainReserved, field, fmt.Sprintf("the domain %s belongs to a Google service", series.Quote(host)),
 			"User does not have permission to write to metric "+name+".")

@@ -7,6 +7,7 @@ import (
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
+	"github.com/tsgate/tsgate/internal/descriptor"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
 )
@@ -43,7 +44,7 @@ func (r *Request) reset(c *Checker, target Target, history *History) {
 // All checks a whole request and ends it. Findings about the request itself come first.
 func (r *Request) All(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
 	var findings []Finding
-	for _, ts := range series.Warmed(req.GetTimeSeries()) {
+	for _, ts := range series.Prefetched(req.GetTimeSeries()) {
 		findings = append(findings, r.Add(ts)...)
 	}
 	findings = slices.Insert(findings, 0, r.End()...)
@@ -71,7 +72,7 @@ func (r *Request) Add(ts *monitoringpb.TimeSeries) []Finding {
 		if n := len(ts.Points); n > 1 {
 			s.refuse(rule.SeriesPoints, "points", fmt.Sprintf("the series has %d points; a request may hold 1", n), invalid("points", onePointEach))
 		}
-		r.relate(r.checkDuplicate(), before)
+		r.checkAgainstHistory(r.checkDuplicate(), before)
 	}
 	if s.errors > before {
 		r.refused = r.refused || slices.ContainsFunc(s.findings, func(f Finding) bool { return f.Reply.Scope == rule.WholeRequest })
@@ -79,12 +80,13 @@ func (r *Request) Add(ts *monitoringpb.TimeSeries) []Finding {
 	return s.Take()
 }
 
-// relate checks the series against its descriptor and its earlier points.
-func (r *Request) relate(first bool, errorsBefore int) {
+// checkAgainstHistory checks the series against its descriptor and its earlier points.
+func (r *Request) checkAgainstHistory(first bool, errorsBefore int) {
 	s := &r.scanner
-	d := s.declared[s.sample.Metric]
-	if r.history != nil {
-		d = r.history.descriptor(s.project, s.sample.Metric, s.now)
+	h := r.history
+	d, mayExist := s.listed.Get(s.sample.Metric), s.unlistedMetrics
+	if h != nil {
+		d, mayExist = h.descriptor(s.project, s.sample.Metric), h.settings.UnlistedMetrics
 	}
 	if s.errors > errorsBefore {
 		if d != nil {
@@ -96,27 +98,27 @@ func (r *Request) relate(first bool, errorsBefore int) {
 			return
 		}
 	}
-	s.conform(&s.sample, d, r.history == nil || r.history.complete())
-	if r.history == nil || !first || s.errors > errorsBefore {
+	s.checkAgainstDescriptor(&s.sample, d, mayExist)
+	if h == nil || !first || s.errors > errorsBefore {
 		return
 	}
 	sample := s.Sample()
-	if r.history.admit(&s.reporter, s.project, sample, d, s.now); s.errors == errorsBefore {
-		r.history.store(s.project, sample, d, s.now)
+	if h.checkAgainstEarlierWrites(&s.reporter, s.project, sample, d); s.errors == errorsBefore {
+		h.remember(sample, h.learn(s.project, sample, d), passed)
 	}
 }
 
 // narrowToSeries rewords the faults that refuse a whole request only because they
 // keep a descriptor from being created, for a metric that has one already.
-func (s *Scanner) narrowToSeries(d *descriptor) {
+func (s *Scanner) narrowToSeries(d *descriptor.Descriptor) {
 	for i := range s.findings {
 		switch f := &s.findings[i]; {
 		case f.Rule == rule.LabelKeyLength:
 			f.Reply.Scope = rule.OneSeries
-		case f.Rule == rule.MetricKindUnsupported && f.Severity == rule.Error && d.kind != s.ts.MetricKind:
-			f.Reply.Scope, f.Reply.Text = rule.OneSeries, mismatchReply("metric kind", d.kind, s.ts.MetricKind)
-		case f.Rule == rule.ValueTypeUnsupported && d.valueType != s.sample.ValueType:
-			f.Reply.Scope, f.Reply.Text = rule.OneSeries, mismatchReply("value type", d.valueType, s.sample.ValueType)
+		case f.Rule == rule.MetricKindUnsupported && f.Severity == rule.Error && d.Kind != s.ts.MetricKind:
+			f.Reply.Scope, f.Reply.Text = rule.OneSeries, mismatchReply("metric kind", d.Kind, s.ts.MetricKind)
+		case f.Rule == rule.ValueTypeUnsupported && d.ValueType != s.sample.ValueType:
+			f.Reply.Scope, f.Reply.Text = rule.OneSeries, mismatchReply("value type", d.ValueType, s.sample.ValueType)
 		}
 	}
 }

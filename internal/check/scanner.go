@@ -7,6 +7,7 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/genproto/googleapis/api/metric"
 
+	"github.com/tsgate/tsgate/internal/descriptor"
 	"github.com/tsgate/tsgate/internal/lru"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
@@ -33,8 +34,9 @@ type Sample struct {
 
 	// slot is where a history last found the series.
 	slot lru.Hint
-	// fits is the descriptor that Judge found to hold all of the point's kind and labels.
-	fits *descriptor
+	// matched is the descriptor that Judge found to have the point's kind and all its
+	// labels. Store then has nothing to learn, and need not look the metric up.
+	matched *descriptor.Descriptor
 }
 
 // Keep returns a copy that outlives the scanner's next call. Its label keys are
@@ -67,13 +69,13 @@ type Scanner struct {
 	point    int
 	scratch  []byte
 
-	passed passed
+	passed lastPassed
 	types  passedTypes
 }
 
-// passed holds what the last series got right, which the next one need not prove
+// lastPassed holds what the last series got right, which the next one need not prove
 // again if it is unchanged.
-type passed struct {
+type lastPassed struct {
 	keys     bool
 	resource *rule.Resource
 	// locations holds a few, since a fleet spans zones.
@@ -88,7 +90,7 @@ func (s *Scanner) Reset(c *Checker, target Target) {
 		now = c.now()
 	}
 	s.target, s.now = target, now.UnixMicro()
-	s.passed = passed{}
+	s.passed = lastPassed{}
 	s.types.keepFor(c, target.Service)
 
 	var ok bool
@@ -121,7 +123,7 @@ func (s *Scanner) Series(index int, ts *monitoringpb.TimeSeries) bool {
 	s.identity.Load(s.project, ts)
 	s.sample.Key = s.identity.Key()
 	if ts.GetMetric() == nil {
-		s.passed = passed{}
+		s.passed = lastPassed{}
 		s.missing("metric", "The TimeSeries must contain a metric.")
 		return false
 	}

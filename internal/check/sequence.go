@@ -28,14 +28,14 @@ func (r *reporter) checkSequence(s *Sample, last *lastPoint) {
 			// The service answers a new value for the same end as too frequent.
 			reply.Code, reply.Text = rule.SamplingPeriod.Rule().Code, tooFrequentReply(s, last)
 		}
-	case cumulative && s.Start < last.start && !last.unsure:
+	case cumulative && s.Start < last.start && last.certainty != unsure:
 		r.refuse(rule.StartOrder, pointField(0, startField),
 			fmt.Sprintf("the start time %s is before the series' last, %s%s", formatTime(s.Start), formatTime(last.start), sharingHint(s)),
 			fmt.Sprintf(outOfOrder, "start"))
-	case gap < period.Microseconds():
+	case s.End < rule.NextEnd(last.end, period):
 		before := r.errors
 		// The service has been seen to enforce half of the documented period.
-		r.refuseUnlessLenient(gap >= period.Microseconds()/2, rule.SamplingPeriod, pointField(0, endField),
+		r.refuseUnlessLenient(s.End >= rule.NextEnd(last.end, period/2), rule.SamplingPeriod, pointField(0, endField),
 			fmt.Sprintf("the end time %s is %s after the series' last, %s; they must be %s apart%s",
 				formatTime(s.End), between(last.end, s.End), formatTime(last.end), brief(period), sharingHint(s)),
 			tooFrequentReply(s, last))
@@ -71,12 +71,4 @@ func sharingHint(s *Sample) string {
 		return "; the resource is global or has a blank node or task, so two writers may be sharing this series"
 	}
 	return ""
-}
-
-func (r *reporter) checkCardinality(s *Sample, active int) {
-	if limit := r.limits.SeriesIn(s.Domain); active >= limit {
-		r.refuse(rule.SeriesCardinality, "metric.labels",
-			fmt.Sprintf("the series would be number %d among its resource's active %s series; the limit is %d in 24h", active+1, s.Domain, limit),
-			fmt.Sprintf("%sMonitored resource has too many time series (%s metrics).", storagePrefix, s.Domain))
-	}
 }

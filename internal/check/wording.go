@@ -11,14 +11,16 @@ import (
 const (
 	storagePrefix = "write for resource failed: "
 	outOfOrder    = storagePrefix + "Points must be written in order. One or more of the points specified had an older %s time than the most recent point."
-	tooFrequent   = storagePrefix + "One or more points were written more frequently than the maximum sampling period configured for the metric. " +
-		"{Metric: %s, Timestamps: {Youngest Existing: '%s', New: '%s'}}"
-	onePointEach = "Only one point can be written per TimeSeries per request."
-	notUTF8      = "grpc: error while marshaling: string field contains invalid UTF-8"
+	tooFrequent   = TooFrequentReply + " {Metric: %s, Timestamps: {Youngest Existing: '%s', New: '%s'}}"
+	onePointEach  = "Only one point can be written per TimeSeries per request."
+	notUTF8       = "grpc: error while marshaling: string field contains invalid UTF-8"
 )
 
 // DuplicateReply is how the service refuses a series that a request holds twice.
 const DuplicateReply = "Duplicate TimeSeries encountered. " + onePointEach
+
+// TooFrequentReply is how the service begins to refuse a point that is too soon.
+const TooFrequentReply = storagePrefix + "One or more points were written more frequently than the maximum sampling period configured for the metric."
 
 // pacific is the zone of times in the service's replies. Where the system has no
 // zone database, UTC names the same instants.

@@ -5,6 +5,11 @@
 // which is what lets a history hold millions of series.
 package lru
 
+import (
+	"iter"
+	"maps"
+)
+
 // Map is not safe for concurrent use. The zero value is empty and ready.
 type Map[K comparable, V any] struct {
 	index map[K]int32
@@ -24,6 +29,9 @@ const freed = -1
 
 // Len returns the number of entries.
 func (m *Map[K, V]) Len() int { return len(m.index) }
+
+// Keys yields the keys in no particular order.
+func (m *Map[K, V]) Keys() iter.Seq[K] { return maps.Keys(m.index) }
 
 // A Hint remembers where a key was, which spares the next lookup. The zero value, or
 // one for another key or map, does no harm.

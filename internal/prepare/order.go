@@ -19,16 +19,16 @@ var indexes = sync.Pool{New: func() any { return new(series.Index) }}
 // Order puts points in the order to send them, and drops all but the last of a series'
 // points with the same end. It reuses the slice.
 //
-// The points of a series come together and oldest first, but for the dissenters, which
+// The points of a series come together and oldest first, except the conflicting ones, which
 // come last. Those differ in kind or value type from the first point given for their
 // metric. Sorted by time, one stray could create the descriptor and cost all the others.
-func Order[P Point](pr *Preparer, points []P, drop func(P, Decision)) (ordered []P, dissenters int) {
-	var dissenting []P
+func Order[P Point](pr *Preparer, points []P, drop func(P, Decision)) (ordered []P, conflicts int) {
+	var conflicting []P
 	if !pr.checker.Disabled(rule.MetricKindMismatch) && !pr.checker.Disabled(rule.ValueTypeMismatch) {
-		points, dissenting = splitDissenters(points)
+		points, conflicting = splitConflicting(points)
 	}
-	dissenting = byTime(dissenting, drop)
-	return append(byTime(points, drop), dissenting...), len(dissenting)
+	conflicting = byTime(conflicting, drop)
+	return append(byTime(points, drop), conflicting...), len(conflicting)
 }
 
 // pooledMetrics is the size above which a table costs more to clear than to make.
@@ -36,7 +36,7 @@ const pooledMetrics = 1024
 
 var firstSamples = sync.Pool{New: func() any { return map[string]*check.Sample{} }}
 
-func splitDissenters[P Point](points []P) (agreeing, dissenting []P) {
+func splitConflicting[P Point](points []P) (agreeing, conflicting []P) {
 	firsts := firstSamples.Get().(map[string]*check.Sample)
 	agreeing = slices.DeleteFunc(points, func(p P) bool {
 		s := p.Sample()
@@ -45,17 +45,17 @@ func splitDissenters[P Point](points []P) (agreeing, dissenting []P) {
 			firsts[s.Metric] = s
 			return false
 		}
-		dissents := s.ValueType != first.ValueType || s.Kind != first.Kind && s.Kind != 0 && first.Kind != 0
-		if dissents {
-			dissenting = append(dissenting, p)
+		conflicts := s.ValueType != first.ValueType || s.Kind != first.Kind && s.Kind != 0 && first.Kind != 0
+		if conflicts {
+			conflicting = append(conflicting, p)
 		}
-		return dissents
+		return conflicts
 	})
 	if len(firsts) <= pooledMetrics {
 		clear(firsts)
 		firstSamples.Put(firsts)
 	}
-	return agreeing, dissenting
+	return agreeing, conflicting
 }
 
 // byTime leaves the series in the order that they first appear.
@@ -101,13 +101,13 @@ func byTime[P Point](points []P, drop func(P, Decision)) []P {
 func supersede(loser, winner *check.Sample) Decision {
 	end := time.UnixMicro(loser.End).UTC().Format(time.RFC3339Nano)
 	if loser.Same(winner) {
-		return duplicate(Redundant, "the point at "+end+" is given again, unchanged")
+		return duplicate(DropRedundant, "the point at "+end+" is given again, unchanged")
 	}
-	return duplicate(Superseded, "the point at "+end+" is given again with another value, and the last one wins")
+	return duplicate(DropSuperseded, "the point at "+end+" is given again with another value, and the last one wins")
 }
 
-func duplicate(fate Fate, message string) Decision {
-	return Decision{Fate: fate, Why: &check.Finding{
+func duplicate(action Action, message string) Decision {
+	return Decision{Action: action, Finding: &check.Finding{
 		Rule: rule.SeriesDuplicate, Severity: rule.Error, Message: message,
 		Reply: check.Reply{Code: rule.SeriesDuplicate.Rule().Code, Text: check.DuplicateReply},
 	}}

@@ -6,6 +6,7 @@ package prepare
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
@@ -36,6 +37,8 @@ type Sink interface {
 type Preparer struct {
 	checker *check.Checker
 	repairs repair.Rules
+	// offline is set if the points are planned now and sent by someone else.
+	offline bool
 
 	// These are kept only if something is repaired.
 	mu sync.Mutex
@@ -43,11 +46,20 @@ type Preparer struct {
 	// repair never makes one series of two.
 	origins lru.Map[series.Key, series.Key]
 	moves   lru.Map[series.Key, move]
+	// anyMoves spares the lock and the lookup until a point has been moved.
+	anyMoves atomic.Bool
 }
 
 // New returns a Preparer that repairs the given rules.
 func New(checker *check.Checker, repairs repair.Rules) *Preparer {
 	return &Preparer{checker: checker, repairs: repairs}
+}
+
+// NewOffline is New for a caller that only plans. Such a caller cannot wait for the clock
+// to catch up with a moved point, and may not see the series' later points. So a point is
+// moved by at most two sampling periods, and a start time is never moved.
+func NewOffline(checker *check.Checker, repairs repair.Rules) *Preparer {
+	return &Preparer{checker: checker, repairs: repairs, offline: true}
 }
 
 // reading is the state of one Read.
@@ -84,7 +96,7 @@ func (pr *Preparer) Read(target check.Target, all []*monitoringpb.TimeSeries, si
 		r.mender.Reset(pr.checker, target)
 		r.readRepairing(project, all)
 	default:
-		for i, ts := range series.Warmed(all) {
+		for i, ts := range series.Prefetched(all) {
 			r.read(i, ts, ts, nil)
 		}
 	}

@@ -69,7 +69,8 @@ type Identity struct {
 	//	project | resource type | resource labels | 0 | metric type | metric labels
 	//
 	// Each part is a protobuf field, with labels sorted. A project label that only
-	// repeats the request's project is left out, and noted in implied.
+	// repeats the request's project is left out, and noted in implied. A number beside
+	// an id stays in, because it may be the number of another project.
 	text                         []byte
 	resourceAt, resourceLabelsAt int
 	metricAt, metricLabelsAt     int
@@ -92,7 +93,7 @@ func (id *Identity) Load(project string, ts *monitoringpb.TimeSeries) {
 	id.resourceLabelsAt = len(text)
 	from := 0
 	for _, i := range id.ProjectLabels {
-		if value := id.Resource.Values[i]; value == project || MatchProject(project, value) != OtherProject {
+		if value := id.Resource.Values[i]; value == project || MatchProject(project, value) == SameProject {
 			text = id.appendLabels(text, id.Resource.Keys[from:i], id.Resource.Values[from:i])
 			id.implied, id.longest, from = append(id.implied, i), max(id.longest, len(value)), i+1
 		}

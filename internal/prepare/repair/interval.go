@@ -33,6 +33,14 @@ func Interval(id rule.ID, kind metric.MetricDescriptor_MetricKind, interval *mon
 	return "moved the end of the empty interval to 1ms after its start"
 }
 
+// PostponeStart moves a cumulative point's start to the given time, in microseconds.
+func PostponeStart(interval *monitoringpb.TimeInterval, start int64) string {
+	from, to := interval.StartTime, timestamppb.New(time.UnixMicro(start))
+	interval.StartTime = to
+	return fmt.Sprintf("moved the start time from %s to %s, after the point that was moved before it",
+		from.AsTime().Format(time.RFC3339Nano), to.AsTime().Format(time.RFC3339Nano))
+}
+
 // Postpone moves a too-soon point's end to the given time, in microseconds.
 func Postpone(interval *monitoringpb.TimeInterval, end int64) string {
 	from, to := interval.EndTime, timestamppb.New(time.UnixMicro(end))

@@ -8,18 +8,18 @@ import (
 	"google.golang.org/genproto/googleapis/api/distribution"
 )
 
-// warmAhead is about as many series as fit in the first-level cache.
-const warmAhead = 25
+// prefetchAhead is about as many series as fit in the first-level cache.
+const prefetchAhead = 25
 
-// Warmed yields each series with its index, having read ahead of it.
+// Prefetched yields each series with its index, having read ahead of it.
 //
 // A series is a dozen small objects that are seldom in a cache. Checking it waits for
 // each in turn; a loop that does nothing else lets the processor fetch many at once.
-func Warmed(all []*monitoringpb.TimeSeries) iter.Seq2[int, *monitoringpb.TimeSeries] {
+func Prefetched(all []*monitoringpb.TimeSeries) iter.Seq2[int, *monitoringpb.TimeSeries] {
 	return func(yield func(int, *monitoringpb.TimeSeries) bool) {
 		for i, ts := range all {
-			if i%warmAhead == 0 {
-				runtime.KeepAlive(touch(all[i:min(i+warmAhead, len(all))]))
+			if i%prefetchAhead == 0 {
+				runtime.KeepAlive(touch(all[i:min(i+prefetchAhead, len(all))]))
 			}
 			if !yield(i, ts) {
 				return
