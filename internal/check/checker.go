@@ -111,6 +111,9 @@ type Target struct {
 	Unnamed bool
 	// Service is set for CreateServiceTimeSeries.
 	Service bool
+	// Telemetry is set for series that the Telemetry API made from OTLP. It takes DELTA
+	// Prometheus metrics, and has its own rule for their label keys.
+	Telemetry bool
 	// Received, if set, stands in for the checker's clock.
 	Received time.Time
 }

@@ -183,11 +183,12 @@ func (s *Scanner) checkLabelKeys() {
 		if !plain && !utf8.ValidString(key) {
 			continue
 		}
-		if !plain {
+		ownRule := s.target.Telemetry && sample.Domain == rule.Prometheus
+		if !plain && !ownRule {
 			s.refuseUnlessLenient(isLooseLabelKey(key), rule.LabelKeyFormat, labelField("metric", key),
 				fmt.Sprintf("the label key %s does not match [A-Za-z][A-Za-z0-9_]*", series.Quote(key)),
 				invalidValue("metric.labels", key, "Label key contains invalid characters."))
-		} else if sample.Domain == rule.Prometheus && slices.Contains(prometheusTarget.Labels, key) {
+		} else if !ownRule && sample.Domain == rule.Prometheus && slices.Contains(prometheusTarget.Labels, key) {
 			s.warn(rule.LabelKeyFormat, labelField("metric", key),
 				fmt.Sprintf("the label key %q is also a label of prometheus_target, which Google documents as refused", key))
 		}
@@ -251,7 +252,7 @@ func (s *Scanner) checkKind(kind metric.MetricDescriptor_MetricKind) {
 	switch domain := s.sample.Domain; {
 	case kind < 0 || kind > metric.MetricDescriptor_CUMULATIVE:
 		s.unsupportedKind(kind, domain.String(), fmt.Sprintf("the metric kind %d is not GAUGE, DELTA or CUMULATIVE", kind))
-	case kind != metric.MetricDescriptor_DELTA:
+	case kind != metric.MetricDescriptor_DELTA, domain == rule.Prometheus && s.target.Telemetry:
 	case domain == rule.Prometheus:
 		s.refuse(rule.PrometheusDelta, field, "the metric kind is DELTA; a Prometheus metric is GAUGE or CUMULATIVE",
 			"ingestion of prometheus delta metrics is not supported in this API")

@@ -1,0 +1,87 @@
+package otlp
+
+import (
+	"slices"
+
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
+)
+
+// Info series carry the attributes of a resource or a scope, and come from no data point.
+const (
+	targetInfo = "target_info"
+	scopeInfo  = "otel_scope_info"
+)
+
+// targetLabels are the attributes that the exporter also leaves out of target_info.
+var targetLabels = []string{"location", "cluster", "namespace", "job", "service_namespace", "instance"}
+
+func (w *walker) addTargetInfo(at Location, end int64) {
+	if w.resource.target == nil || w.targetFault != None || end == 0 {
+		return
+	}
+	s := w.infoSlot(targetInfo)
+	for i, kv := range w.resource.attributes {
+		switch key := kv.GetKey(); {
+		case slices.Contains(serviceKeys, key):
+		case w.cfg.Mapping == ManagedPrometheus:
+			if !slices.Contains(targetLabels, key) {
+				s.metric.Labels[labelKey(key)] = text(kv.GetValue())
+			}
+		case isTelemetryKey(key):
+			s.metric.Labels[key] = text(kv.GetValue())
+		default:
+			if i < w.resource.own {
+				at.Attribute = i
+			}
+			w.warn(rule.LabelKeyFormat, at, badKey(key)+", so "+targetInfo+" may be refused")
+			return
+		}
+	}
+	w.emitInfo(s, at, end)
+}
+
+func (w *walker) addScopeInfo(at Location) {
+	if w.cfg.Mapping != ManagedPrometheus || w.addedFor == "" || len(w.added) == 0 || w.newest == 0 {
+		return
+	}
+	s := w.infoSlot(scopeInfo)
+	w.setLabels(s, w.scope.GetAttributes())
+	w.emitInfo(s, at, w.newest)
+}
+
+func (w *walker) infoSlot(name string) *slot {
+	s := w.slots.peek()
+	s.metric.Type, s.series.MetricKind, s.series.Resource = prometheusPrefix+name+"/gauge", gauge, w.resource.target.message
+	s.series.Unit, s.series.Description = "", ""
+	clear(s.metric.Labels)
+	return s
+}
+
+// emitInfo adds an info series once in an export.
+func (w *walker) emitInfo(s *slot, at Location, end int64) {
+	key := w.keyOf(s)
+	period := int64(w.cfg.Checker.Limits().SamplingPeriod)
+	if w.infos[key] || w.cfg.Mapping.Delivers() && !w.state.infoDue(key, end, period, w.now) {
+		return
+	}
+	if w.infos == nil {
+		w.infos = map[series.Key]bool{}
+	}
+	w.infos[key] = true
+	w.add(s, Origin{Location: at})
+	w.setPoint(s, &point{end: end, value: integerValue(1)}, w.cfg.Mapping)
+}
+
+// infoDue reports whether an info series should get a point at end. Each piece of a
+// split export would give one, and the service would refuse all but the first. The same
+// time is due again, because the export that gave it may not have been stored.
+func (s *state) infoDue(key series.Key, end, period, now int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e := s.get(key); e != nil && end != e.end && end < e.end+period {
+		return false
+	}
+	s.put(key, &entry{end: end}, now)
+	return true
+}
