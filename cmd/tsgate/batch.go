@@ -27,7 +27,7 @@ func (f *pipelineFlags) register(cmd *cobra.Command) {
 
 func (f *pipelineFlags) sources(cmd *cobra.Command, paths []string) (send.Input, error) {
 	sources, err := payload.Expand(paths, cmd.InOrStdin())
-	return send.Input{Sources: sources, Format: f.input.encoding(), Name: f.input.project.name()}, err
+	return send.Input{Sources: sources, Format: f.input.format, Name: f.input.project.name()}, err
 }
 
 func newBatchCommand() *cobra.Command {

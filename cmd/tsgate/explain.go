@@ -82,7 +82,7 @@ func (f *explainFlags) report(cmd *cobra.Command, stdinTaken bool) (explain.Repo
 			src = payload.FromReader(payload.StdinName, cmd.InOrStdin())
 		}
 		var err error
-		if requests, err = explain.ReadPayload(src, f.input.encoding()); err != nil {
+		if requests, err = explain.ReadPayload(src, f.input.format); err != nil {
 			return nil, fmt.Errorf("--payload: %w", err)
 		}
 	}

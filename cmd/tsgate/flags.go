@@ -60,20 +60,13 @@ func (f *checkFlags) config() (validate.Config, error) {
 // inputFlags choose how payload files are read.
 type inputFlags struct {
 	project projectValue
-	// format is "json", "text" or "binary", or empty to go by the file's extension.
-	format string
+	format payload.Format
 }
 
 func (f *inputFlags) register(cmd *cobra.Command) {
 	cmd.Flags().Var(&f.project, "project", "the project `ID` for files that name none")
 	complete(cmd, "project", cobra.NoFileCompletions)
-	choiceVar(cmd, &f.format, "input", "how files are encoded, if their extensions do not say", "json", "text", "binary")
-}
-
-// encoding returns the format that --input names.
-func (f *inputFlags) encoding() payload.Format {
-	format, _ := payload.ParseFormat(f.format) // the flag takes no other word
-	return format
+	choiceVar(cmd, &f.format, "input", "how files are encoded, if their extensions do not say", payload.JSON, payload.Text, payload.Binary)
 }
 
 // needPaths is the Args of a command that reads payloads.

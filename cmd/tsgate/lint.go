@@ -97,7 +97,7 @@ func (f *lintFlags) config(stdin io.Reader) (lint.Config, error) {
 	}
 	cfg := lint.Config{
 		Checker: check.Of(validator), Name: f.input.project.name(), Service: f.check.service, FixedNow: rules.Now != nil,
-		Format: f.input.encoding(), Stdin: stdin, Excerpts: f.format == report.Text,
+		Format: f.input.format, Stdin: stdin, Excerpts: f.format == report.Text,
 	}
 	if f.format == report.Text && !f.all {
 		cfg.Examples = lintExamples

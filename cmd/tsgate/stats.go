@@ -55,7 +55,7 @@ func (f *statsFlags) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	report, err := stats.Measure(cmd.Context(), sources, stats.Config{
-		Format: f.input.encoding(), Project: string(f.input.project), Top: f.top, OnFault: printFirstFaults(cmd.ErrOrStderr()),
+		Format: f.input.format, Project: string(f.input.project), Top: f.top, OnFault: printFirstFaults(cmd.ErrOrStderr()),
 	})
 	if err != nil {
 		return err

@@ -139,7 +139,7 @@ func TestPositionsHoldAcrossBlocksOfOneLine(t *testing.T) {
 			require.Equal(t, Position{2, first + s.Index*width}, p)
 			line, caret := c.Excerpt(p)
 			require.True(t, strings.HasPrefix(line[caret:], fmt.Sprintf(`"a\"].":"%06d"`, s.Index)), line)
-			require.LessOrEqual(t, len(line), 2*excerptReach+10)
+			require.LessOrEqual(t, len(line), 200+10)
 			require.Equal(t, s.Index > 0, strings.HasPrefix(line, "..."), line)
 		}
 		require.True(t, strings.HasPrefix(pointsAt(c, c.Locate(-1, "name")), `"name"`))

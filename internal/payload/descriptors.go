@@ -1,19 +1,20 @@
 package payload
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/genproto/googleapis/api/metric"
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/tsgate/tsgate/internal/payload/internal/input"
+	"github.com/tsgate/tsgate/internal/payload/json"
 )
+
+// maxDescriptorsBytes bounds a file of descriptors, which is read whole.
+const maxDescriptorsBytes = 256 << 20
 
 // ReadDescriptors reads a file of metric descriptors: one, an array or stream
 // of them, metricDescriptors.list output, create requests, or the exporter's
@@ -37,11 +38,11 @@ func ReadDescriptors(path string) ([]*metric.MetricDescriptor, error) {
 	var found []*metric.MetricDescriptor
 	switch format {
 	case Text:
-		found, err = protoDescriptors(data, prototext.UnmarshalOptions{RecursionLimit: maxDepth}.Unmarshal)
+		found, err = protoDescriptors(data, prototext.UnmarshalOptions{RecursionLimit: input.MaxDepth}.Unmarshal)
 	case Binary:
 		found, err = protoDescriptors(data, proto.Unmarshal)
 	default:
-		found, err = jsonDescriptors(data)
+		found, err = json.Descriptors(data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -68,67 +69,4 @@ func protoDescriptors(data []byte, unmarshal func([]byte, proto.Message) error) 
 	}
 	one := &metric.MetricDescriptor{}
 	return []*metric.MetricDescriptor{one}, unmarshal(data, one)
-}
-
-func jsonDescriptors(data []byte) ([]*metric.MetricDescriptor, error) {
-	var found []*metric.MetricDescriptor
-	dec := jsontext.NewDecoder(bytes.NewReader(data))
-	for {
-		value, err := dec.ReadValue()
-		if errors.Is(err, io.EOF) {
-			return found, nil
-		}
-		if err != nil {
-			f := syntaxFlaw(err, data)
-			at := Position{1, 1}.after(data[:min(f.offset, len(data))])
-			return nil, fmt.Errorf("line %d, column %d: %s", at.Line, at.Column, f.message)
-		}
-		if found, err = appendDescriptors(found, value, 0); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// appendDescriptors unwraps value down to its descriptors.
-func appendDescriptors(found []*metric.MetricDescriptor, value jsontext.Value, depth int) ([]*metric.MetricDescriptor, error) {
-	// The deepest form is an array of wrappers, each with a list of create requests.
-	const deepest = 4
-	inner, wrapped, err := unwrapDescriptors(value)
-	if err != nil || depth > deepest {
-		return nil, fmt.Errorf("descriptor %d: expected an object, or a list of them", len(found))
-	}
-	for _, v := range inner {
-		if found, err = appendDescriptors(found, v, depth+1); err != nil {
-			return nil, err
-		}
-	}
-	if wrapped {
-		return found, nil
-	}
-	d := &metric.MetricDescriptor{}
-	if err := protojson.Unmarshal(value, d); err != nil {
-		return nil, fmt.Errorf("descriptor %d: %s", len(found), protoMessage(err))
-	}
-	return append(found, d), nil
-}
-
-func unwrapDescriptors(value jsontext.Value) (inner []jsontext.Value, wrapped bool, err error) {
-	if value.Kind() == '[' {
-		err = json.Unmarshal(value, &inner)
-		return inner, true, err
-	}
-	var members map[string]jsontext.Value
-	if err := json.Unmarshal(value, &members); err != nil {
-		return nil, false, err
-	}
-	for name, member := range members {
-		switch fold(name) {
-		case "metricdescriptor", "metricdescriptors", "createmetricdescriptorrequests":
-			if member.Kind() != 'n' {
-				return []jsontext.Value{member}, true, nil
-			}
-		}
-		wrapped = wrapped || wrapperShape.find(name) >= 0
-	}
-	return nil, wrapped || len(members) == 0, nil
 }

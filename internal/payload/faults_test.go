@@ -71,7 +71,7 @@ func TestFaultsAroundTheSeries(t *testing.T) {
 		input, want, message string
 	}{
 		{JSON, "", "!", "1:1 the file is empty"},
-		{JSON, byteOrderMark + " \r\n", "!", "the file is empty"},
+		{JSON, "\ufeff" + " \r\n", "!", "the file is empty"},
 		{Text, "# nothing", "!", "the file is empty"},
 		{Binary, "", "!", "0:0 the file is empty"},
 		{JSON, `{"name":5,"timeSeries":[` + good + `]}`, "[.!]", "1:9 name: expected a string, found the number 5"},

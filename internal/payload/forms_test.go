@@ -40,7 +40,7 @@ func savedAs(t *testing.T, data []byte, format Format) map[string][]byte {
 			require.NoError(t, err)
 			return encoded
 		}
-		saved["bom"] = append([]byte(byteOrderMark), data...)
+		saved["bom"] = append([]byte("\ufeff"), data...)
 		saved["crlf"] = bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n"))
 		saved["blank lines"] = bytes.ReplaceAll(data, []byte("\n"), []byte("\n \n"))
 		saved["utf-16le"] = utf16(unicode.LittleEndian, saved["crlf"])
@@ -118,7 +118,7 @@ func TestWhatMakesARequest(t *testing.T) {
 	}{
 		{"JSON Lines", JSON, request(good) + "\n" + request(good, good), "[.][..]", false},
 		{"no line breaks", JSON, request(good) + request(good), "[.][.]", false},
-		{"files with marks, joined", JSON, byteOrderMark + request(good) + byteOrderMark + request(good), "[.][.]", false},
+		{"files with marks, joined", JSON, "\ufeff" + request(good) + "\ufeff" + request(good), "[.][.]", false},
 		{"empty object", JSON, `{}`, "[]", false},
 		{"null series", JSON, `{"name":null,"timeSeries":null}`, "[]", false},
 		{"loose time", JSON, request(strings.Replace(good, "11T11", "11 11", 1)), "[.]", true},
@@ -189,7 +189,7 @@ func TestInvalidUTF8IsPassedOn(t *testing.T) {
 		input, want string
 	}{
 		{JSON, "{\"metric\":{\"labels\":{\"k\":\"caf\xe9\"}}}", "caf\xe9"},
-		{JSON, byteOrderMark + "{\"metric\":{\"labels\":{\"k\":\"\\t\xff\"}}}", "\t\xff"},
+		{JSON, "\ufeff" + "{\"metric\":{\"labels\":{\"k\":\"\\t\xff\"}}}", "\t\xff"},
 		{JSON, `{"metric":{"labels":{"k":"\ud83d\u0041\ud83d\ude00\udc00"}}}`, "\xed\xa0\xbdA😀\xed\xb0\x80"},
 		{Text, "metric { labels { key: 'k' value: 'caf\\351 \\xff \xe9 \\u00e9' } }", "caf\xe9 \xff \xe9 é"},
 		{Binary, "\x12\x0a\x0a\x08\x12\x06\x0a\x01k\x12\x01\xff", "\xff"},

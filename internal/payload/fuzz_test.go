@@ -45,7 +45,7 @@ func fuzz(f *testing.F, format Format, seeds string, unmarshal func([]byte, prot
 				requests++
 			}
 			open = c.IsRequest && !c.Last
-			checkChunk(t, c)
+			checkChunk(t, c, formats[format].isText)
 		}
 		require.False(t, open)
 
@@ -56,7 +56,7 @@ func fuzz(f *testing.F, format Format, seeds string, unmarshal func([]byte, prot
 	})
 }
 
-func checkChunk(t *testing.T, c *Chunk) {
+func checkChunk(t *testing.T, c *Chunk, isText bool) {
 	positions := []Position{c.Locate(-1, "name"), c.Locate(-1, "time_series")}
 	faults := c.Faults
 	for _, s := range c.Series {
@@ -73,7 +73,7 @@ func checkChunk(t *testing.T, c *Chunk) {
 		positions = append(positions, f.Position)
 	}
 	for _, p := range positions {
-		require.Equal(t, c.format == Binary, p == Position{})
+		require.Equal(t, !isText, p == Position{})
 		line, caret := c.Excerpt(p)
 		require.LessOrEqual(t, caret, len(line))
 		require.NotContains(t, line, "\n")

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/tsgate/tsgate/internal/payload/internal/chunk"
+	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
@@ -23,11 +25,11 @@ func TestNestingLimit(t *testing.T) {
 	nested := func(depth int) string { // the series, its metadata and its labels are three levels
 		return `{"metadata":{"systemLabels":{"a":` + strings.Repeat("[", depth-3) + strings.Repeat("]", depth-3) + `}}}`
 	}
-	assert.Equal(t, "[.]", sketch(read(t, JSON, request(nested(maxDepth)))))
-	requireRefusal(t, read(t, JSON, request(nested(maxDepth+1), good)), "[x.]", tooDeep)
-	requireRefusal(t, read(t, JSON, strings.Repeat("[", 100_000)), "!", tooDeep)
-	requireRefusal(t, read(t, JSON, `{"tsgate":{"a":`+strings.Repeat("[", 100_000)), "[!]", tooDeep)
-	requireRefusal(t, read(t, Text, "time_series {"+strings.Repeat("a {", 100_000)+goodText), "[x.]", tooDeep)
+	assert.Equal(t, "[.]", sketch(read(t, JSON, request(nested(input.MaxDepth)))))
+	requireRefusal(t, read(t, JSON, request(nested(input.MaxDepth+1), good)), "[x.]", input.TooDeep)
+	requireRefusal(t, read(t, JSON, strings.Repeat("[", 100_000)), "!", input.TooDeep)
+	requireRefusal(t, read(t, JSON, `{"tsgate":{"a":`+strings.Repeat("[", 100_000)), "[!]", input.TooDeep)
+	requireRefusal(t, read(t, Text, "time_series {"+strings.Repeat("a {", 100_000)+goodText), "[x.]", input.TooDeep)
 
 	wrap := func(body []byte, numbers ...protowire.Number) []byte {
 		for _, n := range numbers {
@@ -36,10 +38,10 @@ func TestNestingLimit(t *testing.T) {
 		return body
 	}
 	var value []byte
-	for range maxDepth {
+	for range input.MaxDepth {
 		value = wrap(value, 1, 6) // in a list, in a value
 	}
-	requireRefusal(t, read(t, Binary, string(wrap(value, 2, 1, 1, 7, seriesNumber))), "[x]", tooDeep)
+	requireRefusal(t, read(t, Binary, string(wrap(value, 2, 1, 1, 7, 2))), "[x]", input.TooDeep)
 }
 
 func TestGzipFaults(t *testing.T) {
@@ -53,18 +55,18 @@ func TestGzipFaults(t *testing.T) {
 }
 
 func TestFaultsOfOneChunkAreBounded(t *testing.T) {
-	chunks := read(t, JSON, `{"name":"a"`+strings.Repeat(`,"x":1`, 10*maxChunkFaults)+`}`)
-	assert.Len(t, complaints(chunks), maxChunkFaults)
+	chunks := read(t, JSON, `{"name":"a"`+strings.Repeat(`,"x":1`, 10*chunk.MaxFaults)+`}`)
+	assert.Len(t, complaints(chunks), chunk.MaxFaults)
 }
 
 func TestDocsStateTheLimits(t *testing.T) {
 	docs := string(readFile(t, fixture.Testdata("..", "docs", "input.md")))
-	for _, size := range []int{maxSeriesBytes, maxNameDistance, maxBinaryNameDistance, expansionGrace, maxDescriptorsBytes} {
+	for _, size := range []int{input.MaxValueBytes, input.MaxNameDistance, input.MaxBinaryNameDistance, expansionGrace, maxDescriptorsBytes} {
 		assert.Contains(t, docs, fmt.Sprintf(" %d MiB", size>>20))
 	}
-	assert.Contains(t, docs, fmt.Sprintf(" %d levels", maxDepth))
+	assert.Contains(t, docs, fmt.Sprintf(" %d levels", input.MaxDepth))
 	assert.Contains(t, docs, fmt.Sprintf(" %d times", maxExpansion))
-	assert.Contains(t, strings.ReplaceAll(docs, ",", ""), fmt.Sprintf(" %d entries", maxEntries))
+	assert.Contains(t, strings.ReplaceAll(docs, ",", ""), fmt.Sprintf(" %d entries", input.MaxEntries))
 	for extension := range formatByExtension {
 		assert.Contains(t, docs, "`"+extension+"`")
 	}

@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/tsgate/tsgate/internal/payload/internal/input"
 )
 
 // jsontext moves its buffer onto itself at each read. That is free, except that the race
@@ -20,17 +22,17 @@ func TestSizeLimits(t *testing.T) {
 		t.Skip("reads over 100 MB")
 	}
 	huge := io.MultiReader(strings.NewReader(`{"timeSeries":[{"unit":"`),
-		bytes.NewReader(bytes.Repeat([]byte{'a'}, maxSeriesBytes)), strings.NewReader(`"},`+good+`]}`))
+		bytes.NewReader(bytes.Repeat([]byte{'a'}, input.MaxValueBytes)), strings.NewReader(`"},`+good+`]}`))
 	requireRefusal(t, collect(t, FromReader("input", huge), JSON), "[x.]", "over 64 MiB")
-	requireRefusal(t, read(t, Binary, string(protowire.AppendVarint([]byte{0x12}, maxSeriesBytes+1))), "[x]", "over 64 MiB")
+	requireRefusal(t, read(t, Binary, string(protowire.AppendVarint([]byte{0x12}, input.MaxValueBytes+1))), "[x]", "over 64 MiB")
 
 	counts := func(n int) string {
 		return `{"points":[{"value":{"distributionValue":{"bucketCounts":[` + strings.Repeat("0,", n-1) + `0]}}}]}`
 	}
-	requireRefusal(t, read(t, JSON, request(counts(maxEntries), counts(maxEntries+1))), "[.x]", tooMany)
+	requireRefusal(t, read(t, JSON, request(counts(input.MaxEntries), counts(input.MaxEntries+1))), "[.x]", input.TooMany)
 
 	padded := `{"unit":"` + strings.Repeat("a", 1<<20) + `"},`
-	late := read(t, JSON, `{"timeSeries":[`+strings.Repeat("{},", ChunkSize)+strings.Repeat(padded, maxNameDistance>>20)+`{}],"name":"a"}`)
+	late := read(t, JSON, `{"timeSeries":[`+strings.Repeat("{},", ChunkSize)+strings.Repeat(padded, input.MaxNameDistance>>20)+`{}],"name":"a"}`)
 	require.Len(t, complaints(late), 1)
 	assert.Contains(t, complaints(late)[0], `the name "a" was not applied`)
 	assert.False(t, late[len(late)-1].Named)

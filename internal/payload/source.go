@@ -2,6 +2,7 @@ package payload
 
 import (
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/tsgate/tsgate/internal/payload/internal/input"
 )
 
 // StdinName is the Name of the source that the path "-" stands for.
@@ -99,10 +102,7 @@ func formatOf(name string) Format {
 }
 
 func (s Source) resolve(format Format) Format {
-	if format != Auto {
-		return format
-	}
-	return max(formatOf(s.Name), JSON)
+	return cmp.Or(format, formatOf(s.Name), JSON)
 }
 
 // open returns the source's content: unpacked and, unless it is binary, as UTF-8.
@@ -124,7 +124,7 @@ func (s Source) open(format Format) (io.ReadCloser, error) {
 	if string(magic) == "\x1f\x8b" {
 		content = &gunzipper{packed: meter{r: buffered}}
 	}
-	if format != Binary {
+	if formats[format].isText {
 		// Nop leaves invalid UTF-8 as it is, for the validator to find.
 		content = transform.NewReader(content, unicode.BOMOverride(transform.Nop))
 	}
@@ -133,11 +133,6 @@ func (s Source) open(format Format) (io.ReadCloser, error) {
 		io.Closer
 	}{content, raw}, nil
 }
-
-// A contentError stops reading because of what a source holds, so it is a Fault.
-type contentError string
-
-func (e contentError) Error() string { return string(e) }
 
 // A meter counts the bytes that it passes on, and remembers a failure to get them.
 type meter struct {
@@ -152,6 +147,13 @@ func (m *meter) Read(p []byte) (int, error) {
 	m.failed = err != nil && !errors.Is(err, io.EOF)
 	return n, err
 }
+
+// Once past expansionGrace bytes, gzip may expand maxExpansion times. The same
+// request over and over stays under 300; a run of one byte reaches 1,000.
+const (
+	maxExpansion   = 500
+	expansionGrace = 16 << 20
+)
 
 // A gunzipper unpacks gzip within maxExpansion.
 type gunzipper struct {
@@ -170,9 +172,9 @@ func (g *gunzipper) Read(p []byte) (n int, err error) {
 	g.unpacked += int64(n)
 	switch {
 	case g.unpacked > max(expansionGrace, g.packed.n*maxExpansion):
-		err = contentError(fmt.Sprintf("the gzip data expands more than %d times, which is the limit; unpack it first if it is genuine", maxExpansion))
+		err = input.ContentError(fmt.Sprintf("the gzip data expands more than %d times, which is the limit; unpack it first if it is genuine", maxExpansion))
 	case err != nil && !errors.Is(err, io.EOF) && !g.packed.failed:
-		err = contentError("the gzip data is damaged or cut short: " + err.Error())
+		err = input.ContentError("the gzip data is damaged or cut short: " + err.Error())
 	}
 	return n, err
 }

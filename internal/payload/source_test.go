@@ -39,21 +39,11 @@ func TestExpand(t *testing.T) {
 	assert.ErrorContains(t, err, "twice")
 }
 
-func TestParseFormat(t *testing.T) {
-	for name, want := range map[string]Format{"": Auto, "json": JSON, "text": Text, "binary": Binary} {
-		got, err := ParseFormat(name)
-		require.NoError(t, err)
-		assert.Equal(t, want, got)
-	}
-	_, err := ParseFormat("yaml")
-	assert.ErrorContains(t, err, "json, text or binary")
-}
-
 func TestReadDescriptors(t *testing.T) {
 	const a, b = `{"type":"a","metricKind":"GAUGE"}`, `{"type":"b","metric_kind":1}`
 	for content, name := range map[string]string{
 		a + "\n" + b:                            "d.json",
-		byteOrderMark + "[" + a + "," + b + "]": "d.json",
+		"\ufeff" + "[" + a + "," + b + "]": "d.json",
 		string(gzipped(t, []byte(a+b))):         "d.json.gz",
 		`{"metricDescriptors":[` + a + `,` + b + `],"nextPageToken":"t"} {}`:          "d.json",
 		`[{"name":"p","metricDescriptor":` + a + `},{"metric_descriptor":` + b + `}]`: "d.json",

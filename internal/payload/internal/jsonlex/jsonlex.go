@@ -169,3 +169,8 @@ func Exact(text []byte) (*big.Rat, bool) {
 	}
 	return new(big.Rat).SetString(string(text))
 }
+
+// NextToken returns the offset of the first name or value at or after from.
+func NextToken(text []byte, from int) int {
+	return len(text) - len(bytes.TrimLeft(text[from:], " \t\r\n,:"))
+}

@@ -1,4 +1,4 @@
-package payload
+package json
 
 import (
 	"bytes"
@@ -29,7 +29,7 @@ func (r *repeats[M]) read(d *decoder, decode func(*decoder) *M) *M {
 		return slot.message
 	}
 	message := decode(d)
-	if d.flaw == nil && d.dialect == "" && d.offset()-start <= longestRepeat {
+	if d.err == nil && d.dialect == "" && d.offset()-start <= longestRepeat {
 		slot.text, slot.message = append(slot.text[:0], d.text()[start:d.offset()]...), message
 	}
 	return message

@@ -1,14 +1,23 @@
-package payload
+// Package json reads requests and series from JSON, in protojson and in the dialects
+// that programs print. It finds its place again after damage, so one fault does not
+// hide the rest of a file.
+package json
 
-// A jsonReader walks what surrounds the series: streams, arrays, requests and
+import (
+	"github.com/tsgate/tsgate/internal/payload/internal/chunk"
+	"github.com/tsgate/tsgate/internal/payload/internal/input"
+	"github.com/tsgate/tsgate/internal/payload/internal/jsonlex"
+)
+
+// A reader walks what surrounds the series: streams, arrays, requests and
 // the fixture wrapper. It does so by hand, because these may be of any size and
 // must be picked up again after damage; each value inside goes to the decoder.
 //
 // A method that returns false has lost its place: it has reported why, and left
 // the cursor at a landmark or at the end of the input. Or the caller has stopped.
-type jsonReader struct {
-	in  *window
-	out *assembler
+type reader struct {
+	in  *input.Window
+	out *chunk.Assembler
 	dec decoder
 
 	// topLine is the line on which the current top-level value starts.
@@ -20,22 +29,26 @@ type jsonReader struct {
 	// landed is the landmark at which the reader last found its place again.
 	landed landmark
 	// gap is where the last run of white space, or the last comment, began.
-	gap place
+	gap input.Place
 }
 
-func readJSON(in *window, out *assembler) {
-	r := &jsonReader{in: in, out: out, gap: in.here()}
+// Decoder reads JSON.
+type Decoder struct{}
+
+// Decode implements chunk.Decoder.
+func (Decoder) Decode(in *input.Window, out *chunk.Assembler) {
+	r := &reader{in: in, out: out, gap: in.Here()}
 	lost := false
-	for !out.stopped {
+	for !out.Stopped() {
 		c := r.next()
-		r.topLine, r.enclosure, r.inList = in.here().Line, "", false
+		r.topLine, r.enclosure, r.inList = in.Here().Line, "", false
 		switch {
-		case c == endOfInput:
+		case c == input.EOF:
 			return
-		case in.has(0, byteOrderMark): // of a file that was appended to another
-			in.advance(len(byteOrderMark))
+		case in.Has(0, byteOrderMark): // of a file that was appended to another
+			in.Advance(len(byteOrderMark))
 		case lost && (c == ',' || c == ']' || c == '}'): // what is left of the damaged value
-			in.advance(1)
+			in.Advance(1)
 		case c == '[':
 			lost = !r.array(false, 0) || lost
 		case c == '{':
@@ -44,22 +57,22 @@ func readJSON(in *window, out *assembler) {
 			lost = true
 			r.notJSON()
 		}
-		out.end()
+		out.End()
 	}
 }
 
 const byteOrderMark = "\ufeff"
 
 // classify tells the shape of the object at the cursor by its first telling key.
-func (r *jsonReader) classify(otherwise *shape) *shape {
+func (r *reader) classify(otherwise *shape) *shape {
 	if s := r.shapeByFirstKey(); s != nil {
 		return s
 	}
 	d := &r.dec
 	d.start(r.in, 0)
-	d.source.limit = blockSize
+	d.source.Limit = input.BlockSize
 	for d.open('{', "an object"); d.more(); d.skip() {
-		key := string(bare(d.raw()))
+		key := string(jsonlex.Bare(d.raw()))
 		if s := shapeByKey(key); s != nil {
 			return s
 		}
@@ -79,89 +92,89 @@ func shapeByKey(key string) *shape {
 	return nil
 }
 
-func (r *jsonReader) object(s *shape, service bool, depth int) bool {
+func (r *reader) object(s *shape, service bool, depth int) bool {
 	switch s {
 	case wrapperShape:
 		return r.wrapper(depth)
 	case seriesShape:
-		r.out.begin(service)
-		r.out.warnForm(r.in.here(), "a series with no request around it")
+		r.out.Begin(service)
+		r.out.WarnForm(r.in.Here(), "a series with no request around it")
 		return r.series()
 	}
 	return r.request(service)
 }
 
 // array reads an array of requests, or of series, which make one request.
-func (r *jsonReader) array(service bool, depth int) bool {
-	if depth == maxDepth {
-		return r.lose(r.in.here(), tooDeep)
+func (r *reader) array(service bool, depth int) bool {
+	if depth == input.MaxDepth {
+		return r.lose(r.in.Here(), input.TooDeep)
 	}
 	if r.enclosure == "" {
 		r.enclosure = "an array of requests"
 	}
 	// The array's own request starts at its bracket, but is known only from its entries.
-	start, requests := r.in.here(), r.out.requests
+	start, requests := r.in.Here(), r.out.Requests()
 	begin := func() {
-		r.out.beginAt(start, service)
-		r.out.warnForm(start, "an array of series")
+		r.out.BeginAt(start, service)
+		r.out.WarnForm(start, "an array of series")
 	}
-	defer r.out.end()
+	defer r.out.End()
 	ok := r.entries(func(c int) bool {
 		usual := requestShape
-		if r.out.inRequest() {
+		if r.out.InRequest() {
 			usual = seriesShape
 		}
 		switch s := r.classify(usual); {
 		case c == '[':
-			r.out.end()
+			r.out.End()
 			return r.array(service, depth+1)
 		case s == seriesShape:
-			if r.inList = true; !r.out.inRequest() {
+			if r.inList = true; !r.out.InRequest() {
 				begin()
 			}
-			return r.out.makeRoom(func() string { return "" }) && r.series() || r.landed == nextSeries
+			return r.out.MakeRoom(func() string { return "" }) && r.series() || r.landed == nextSeries
 		case c != '{':
 			r.dec.start(r.in, 0)
 			r.dec.open('{', "a request or a series")
 			return r.finishValue("")
 		default:
-			defer r.out.end()
+			defer r.out.End()
 			return r.object(s, service, depth+1) || r.landed == nextRequest
 		}
 	})
-	if ok && depth == 0 && r.out.requests == requests {
+	if ok && depth == 0 && r.out.Requests() == requests {
 		begin()
 	}
 	return ok
 }
 
-func (r *jsonReader) request(service bool) bool {
-	r.out.begin(service)
+func (r *reader) request(service bool) bool {
+	r.out.Begin(service)
 	r.inList = false
 	if r.enclosure != "" {
-		r.out.warnForm(r.in.here(), r.enclosure)
+		r.out.WarnForm(r.in.Here(), r.enclosure)
 	}
-	return r.members(requestShape, func(name string, key place) bool {
+	return r.members(requestShape, func(name string, key input.Place) bool {
 		switch name {
 		case "name":
 			r.startField(name)
-			if value := r.dec.string(); r.dec.flaw == nil {
-				r.out.setName(value, key)
+			if value := r.dec.string(); r.dec.err == nil {
+				r.out.SetName(value, key)
 			}
 			return r.finishValue(name)
 		case "time_series":
-			r.out.chunk.head.series = key
+			r.out.SetSeriesPlace(key)
 			return r.seriesList()
 		case "tsgate":
 			return r.record(key)
 		}
-		r.out.warnForm(key, "the output of timeSeries.list")
+		r.out.WarnForm(key, "the output of timeSeries.list")
 		return r.skipValue()
 	})
 }
 
-func (r *jsonReader) seriesList() bool {
-	if r.in.at(0) != '[' {
+func (r *reader) seriesList() bool {
+	if r.in.At(0) != '[' {
 		r.startField("time_series")
 		r.dec.open('[', "an array")
 		return r.finishValue("time_series")
@@ -171,47 +184,47 @@ func (r *jsonReader) seriesList() bool {
 		if r.atNextRecord() || r.atMember() {
 			return r.expected("a series or ']'") || r.landed == nextSeries
 		}
-		return r.out.makeRoom(r.findName) && r.series() || r.landed == nextSeries
+		return r.out.MakeRoom(r.findName) && r.series() || r.landed == nextSeries
 	})
 }
 
-func (r *jsonReader) series() bool {
+func (r *reader) series() bool {
 	d := &r.dec
 	d.start(r.in, 0)
 	value := d.series()
-	at := r.in.here()
-	if d.flaw != nil {
-		f, points, ok := r.passFlawed()
-		r.out.addFaulty(at, points, f)
+	at := r.in.Here()
+	if d.err != nil {
+		f, points, ok := r.passInvalid()
+		r.out.AddFaulty(at, points, f)
 		return ok
 	}
-	if d.dialect != "" && !r.out.warned {
-		r.out.warnForm(at.plus(d.dialectOffset), d.dialect)
+	if d.dialect != "" {
+		r.out.WarnForm(at.Plus(d.dialectOffset), d.dialect)
 	}
-	r.out.add(value, at)
-	r.in.advance(d.offset())
+	r.out.Add(value, at)
+	r.in.Advance(d.offset())
 	return true
 }
 
 // wrapper reads a test fixture of Google's OpenTelemetry exporter.
-func (r *jsonReader) wrapper(depth int) bool {
-	r.out.end()
+func (r *reader) wrapper(depth int) bool {
+	r.out.End()
 	r.enclosure = "the exporter's test fixture"
-	start, requests := r.in.here(), r.out.requests
-	ok := r.members(wrapperShape, func(name string, _ place) bool {
+	start, requests := r.in.Here(), r.out.Requests()
+	ok := r.members(wrapperShape, func(name string, _ input.Place) bool {
 		service := name == "create_service_time_series_requests"
 		if !service && name != "create_time_series_requests" {
 			return r.skipValue()
 		}
-		if r.in.at(0) == '[' {
+		if r.in.At(0) == '[' {
 			return r.array(service, depth+1)
 		}
 		r.startField(name)
 		r.dec.open('[', "an array")
 		return r.finishValue(name)
 	})
-	if ok && r.out.requests == requests {
-		r.out.fault(start, "", "the fixture holds no request to write time series")
+	if ok && r.out.Requests() == requests {
+		r.out.Fault(start, "", "the fixture holds no request to write time series")
 	}
 	return ok
 }

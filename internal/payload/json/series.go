@@ -1,14 +1,17 @@
-package payload
+package json
 
 import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"google.golang.org/genproto/googleapis/api/distribution"
 	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/genproto/googleapis/api/monitoredres"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/tsgate/tsgate/internal/payload/internal/input"
+	"github.com/tsgate/tsgate/internal/payload/internal/schema"
 )
 
 // The functions of this file mirror the messages, field for field. A test fills
@@ -123,7 +126,7 @@ func (d *decoder) interval() *monitoringpb.TimeInterval {
 // onlyOne fails if a oneof is already set.
 func (d *decoder) onlyOne(set bool, s *shape) {
 	if set {
-		d.fail(d.nextOffset(), formatPath(d.path)+": "+s.what+" can have only one field set")
+		d.fail(d.nextOffset(), input.FormatPath(d.path)+": "+s.what+" can have only one field set")
 	}
 }
 
@@ -268,7 +271,7 @@ func (d *decoder) attachment() *anypb.Any {
 		return nil
 	}
 	start := d.nextOffset()
-	if d.skip(); d.flaw != nil {
+	if d.skip(); d.err != nil {
 		return nil
 	}
 	raw := d.text()[start:d.offset()]
@@ -281,8 +284,8 @@ func (d *decoder) attachment() *anypb.Any {
 		TypeURL string `json:"typeUrl,case:ignore"`
 		Value   []byte `json:"value"`
 	}
-	if json.Unmarshal(raw, &packed, json.RejectUnknownMembers(true)) != nil {
-		d.fail(start, formatPath(d.path)+": "+protoMessage(err))
+	if jsonv2.Unmarshal(raw, &packed, jsonv2.RejectUnknownMembers(true)) != nil {
+		d.fail(start, input.FormatPath(d.path)+": "+schema.LibraryMessage(err))
 		return nil
 	}
 	d.noteDialect(start, "an attachment given as a type URL and bytes")

@@ -1,4 +1,4 @@
-package payload
+package json
 
 import (
 	"bytes"
@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/tsgate/tsgate/internal/payload/internal/jsonlex"
 )
 
 func (d *decoder) timestamp() *timestamppb.Timestamp {
@@ -16,7 +18,7 @@ func (d *decoder) timestamp() *timestamppb.Timestamp {
 		return d.secondsAndNanos()
 	}
 	raw := d.scalar(want)
-	text := bare(raw)
+	text := jsonlex.Bare(raw)
 	var t time.Time
 	err := t.UnmarshalText(text)
 	if err != nil && raw != nil {
@@ -78,10 +80,10 @@ func (d *decoder) secondsAndNanos() *timestamppb.Timestamp {
 func (d *decoder) seconds() (whole int64, nanos int32) {
 	const want = "a number of seconds"
 	raw := d.scalar(want)
-	if n, err := strconv.ParseInt(string(bare(raw)), 10, 64); err == nil {
+	if n, err := strconv.ParseInt(string(jsonlex.Bare(raw)), 10, 64); err == nil {
 		return n, 0
 	}
-	if exact, ok := parseExact(bare(raw)); ok {
+	if exact, ok := jsonlex.Exact(jsonlex.Bare(raw)); ok {
 		seconds, rest := new(big.Int).DivMod(exact.Num(), exact.Denom(), new(big.Int))
 		if seconds.IsInt64() {
 			rest.Mul(rest, big.NewInt(int64(time.Second))).Quo(rest, exact.Denom())

@@ -1,95 +1,98 @@
-package payload
+package text
 
 import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/tsgate/tsgate/internal/payload/internal/input"
+	"github.com/tsgate/tsgate/internal/payload/internal/jsonlex"
 )
 
-// A textField is one value of a field in text proto. A list gives one for each entry.
-type textField struct {
+// A parsedField is one value of a field in text proto. A list gives one for each entry.
+type parsedField struct {
 	name        string
 	offset      int // of the name, or of the entry in a list
 	valueOffset int
-	kind        textKind
+	kind        valueKind
 	scalar      string // a word as it stands, or a string's content
-	fields      []textField
+	fields      []parsedField
 }
 
-type textKind int
+type valueKind int
 
 const (
-	textWord textKind = iota // a number or an identifier
-	textString
-	textMessage
+	wordValue valueKind = iota // a number or an identifier
+	stringValue
+	messageValue
 )
 
-// A textParser parses text proto ahead of a window's cursor, from which its
-// offsets count. It keeps the first flaw, and from then on sees no more input.
-type textParser struct {
-	in    *window
+// A parser parses text proto ahead of a window's cursor, from which its
+// offsets count. It keeps the first error, and from then on sees no more input.
+type parser struct {
+	in    *input.Window
 	next  int
 	limit int
-	flaw  *flaw
+	err   *input.Error
 }
 
-func newTextParser(in *window) *textParser {
-	return &textParser{in: in, limit: maxSeriesBytes}
+func newParser(in *input.Window) *parser {
+	return &parser{in: in, limit: input.MaxValueBytes}
 }
 
-func (p *textParser) fail(offset int, message string) {
-	if p.flaw == nil {
-		p.flaw = &flaw{offset: offset, message: message}
+func (p *parser) fail(offset int, message string) {
+	if p.err == nil {
+		p.err = &input.Error{Offset: offset, Message: message}
 	}
 }
 
-func (p *textParser) current() int {
+func (p *parser) current() int {
 	if p.next >= p.limit {
-		p.fail(0, errTooLarge.Error())
+		p.fail(0, input.ErrTooLarge.Error())
 	}
-	if p.flaw != nil {
-		return endOfInput
+	if p.err != nil {
+		return input.EOF
 	}
-	return p.in.at(p.next)
+	return p.in.At(p.next)
 }
 
 // peek passes white space and comments, and returns the byte after them.
-func (p *textParser) peek() int {
+func (p *parser) peek() int {
 	for inComment := false; ; p.next++ {
 		c := p.current()
 		inComment = c == '#' || inComment && c != '\n'
-		if c == endOfInput || !inComment && !isSpace(c) {
+		if c == input.EOF || !inComment && !input.IsSpace(c) {
 			return c
 		}
 	}
 }
 
 // accept passes the next byte if it is one of marks.
-func (p *textParser) accept(marks string) bool {
+func (p *parser) accept(marks string) bool {
 	c := p.peek()
-	found := c != endOfInput && strings.IndexByte(marks, byte(c)) >= 0
+	found := c != input.EOF && strings.IndexByte(marks, byte(c)) >= 0
 	if found {
 		p.next++
 	}
 	return found
 }
 
-func (p *textParser) expected(what string) {
+func (p *parser) expected(what string) {
 	before := p.next
-	if p.peek() == endOfInput {
-		p.fail(len(strings.TrimRight(string(p.in.ahead(0)[:before]), " \t\r\n")), cutShort)
+	if p.peek() == input.EOF {
+		p.fail(len(strings.TrimRight(string(p.in.Ahead(0)[:before]), " \t\r\n")), input.CutShort)
 		return
 	}
-	text := p.in.ahead(0)[p.next:]
+	text := p.in.Ahead(0)[p.next:]
 	_, size := utf8.DecodeRune(text)
-	p.fail(p.next, "malformed text proto: expected "+what+", found "+quote(string(text[:size])))
+	p.fail(p.next, "malformed text proto: expected "+what+", found "+input.Quote(string(text[:size])))
 }
 
 func isWordByte(c int) bool {
 	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '_' || c == '.' || c == '-' || c == '+'
 }
 
-func (p *textParser) word(what string) string {
+func (p *parser) word(what string) string {
 	if !isWordByte(p.peek()) {
 		p.expected(what)
 	}
@@ -97,11 +100,11 @@ func (p *textParser) word(what string) string {
 	for isWordByte(p.current()) {
 		p.next++
 	}
-	return string(p.in.ahead(0)[start:p.next])
+	return string(p.in.Ahead(0)[start:p.next])
 }
 
 // name parses a field's name and its colon. The name of an Any's type keeps its opening bracket.
-func (p *textParser) name() (name string) {
+func (p *parser) name() (name string) {
 	if p.accept("[") {
 		for name = "[" + p.word("a type URL"); p.accept("/") && len(name) < 1024; {
 			name += "/" + p.word("a type name")
@@ -119,42 +122,42 @@ func (p *textParser) name() (name string) {
 }
 
 // appendField parses a field, with the separator that may follow it.
-func (p *textParser) appendField(fields []textField, depth int) []textField {
+func (p *parser) appendField(fields []parsedField, depth int) []parsedField {
 	p.peek()
 	offset := p.next
 	name := p.name()
 	if !p.accept("[") {
 		fields = append(fields, p.value(name, offset, depth))
 	} else if !p.accept("]") {
-		for more := true; more && len(fields) <= maxEntries; more = p.accept(",") {
+		for more := true; more && len(fields) <= input.MaxEntries; more = p.accept(",") {
 			p.peek()
 			fields = append(fields, p.value(name, p.next, depth))
 		}
-		if len(fields) <= maxEntries && !p.accept("]") {
+		if len(fields) <= input.MaxEntries && !p.accept("]") {
 			p.expected("',' or ']'")
 		}
 	}
-	if len(fields) > maxEntries {
-		p.fail(offset, tooMany)
+	if len(fields) > input.MaxEntries {
+		p.fail(offset, input.TooMany)
 	}
 	p.accept(",;")
 	return fields
 }
 
-func (p *textParser) value(name string, offset, depth int) textField {
+func (p *parser) value(name string, offset, depth int) parsedField {
 	c := p.peek()
-	f := textField{name: name, offset: offset, valueOffset: p.next}
+	f := parsedField{name: name, offset: offset, valueOffset: p.next}
 	switch c {
 	case '{', '<':
-		f.kind = textMessage
-		if depth >= maxDepth {
-			p.fail(p.next, tooDeep)
+		f.kind = messageValue
+		if depth >= input.MaxDepth {
+			p.fail(p.next, input.TooDeep)
 		}
 		closing := "}"
 		if p.next++; c == '<' {
 			closing = ">"
 		}
-		for p.flaw == nil && !p.accept(closing) {
+		for p.err == nil && !p.accept(closing) {
 			f.fields = p.appendField(f.fields, depth+1)
 		}
 	case '"', '\'':
@@ -162,21 +165,21 @@ func (p *textParser) value(name string, offset, depth int) textField {
 		for ; c == '"' || c == '\''; c = p.peek() { // adjacent strings are joined
 			content = p.appendString(content, c)
 		}
-		f.kind, f.scalar = textString, string(content)
+		f.kind, f.scalar = stringValue, string(content)
 	default:
 		f.scalar = p.word("a value")
 	}
 	return f
 }
 
-func (p *textParser) appendString(content []byte, closing int) []byte {
+func (p *parser) appendString(content []byte, closing int) []byte {
 	for p.next++; ; {
 		switch c := p.current(); c {
 		case closing:
 			p.next++
 			return content
-		case endOfInput:
-			p.fail(p.next, cutShort)
+		case input.EOF:
+			p.fail(p.next, input.CutShort)
 			return content
 		case '\n':
 			p.fail(p.next, "malformed text proto: the string is not closed on its line")
@@ -189,7 +192,7 @@ func (p *textParser) appendString(content []byte, closing int) []byte {
 	}
 }
 
-func (p *textParser) appendEscape(content []byte) []byte {
+func (p *parser) appendEscape(content []byte) []byte {
 	start := p.next
 	p.next++
 	c := p.current()
@@ -205,7 +208,7 @@ func (p *textParser) appendEscape(content []byte) []byte {
 			length = 8
 		}
 		if r, digits := p.digits(16, length); digits == length && r <= utf8.MaxRune {
-			return appendCodePoint(content, rune(r))
+			return jsonlex.AppendCodePoint(content, rune(r))
 		}
 	case 'x', 'X':
 		p.next++
@@ -222,7 +225,7 @@ func (p *textParser) appendEscape(content []byte) []byte {
 }
 
 // digits parses a number of at most the given length.
-func (p *textParser) digits(base, most int) (value uint64, count int) {
+func (p *parser) digits(base, most int) (value uint64, count int) {
 	for ; count < most; count++ {
 		digit, err := strconv.ParseUint(string(rune(p.current())), base, 8)
 		if err != nil {

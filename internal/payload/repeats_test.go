@@ -20,7 +20,7 @@ func TestARepeatedResourceIsDecodedOnce(t *testing.T) {
 }
 
 func TestResourcesThatStartAlikeStayApart(t *testing.T) {
-	long := strings.Repeat("x", longestRepeat)
+	long := strings.Repeat("x", 2000)
 	input := request(
 		on(`{"labels":{"pod":"a"}}`),
 		on(`{"labels":{"pod":"a"},"type":"t"}`),

@@ -1,4 +1,4 @@
-package payload
+package json
 
 import (
 	"fmt"
@@ -10,8 +10,10 @@ import (
 	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/genproto/googleapis/api/monitoredres"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/tsgate/tsgate/internal/payload/internal/input"
+	"github.com/tsgate/tsgate/internal/payload/internal/schema"
 )
 
 // A shape lists the fields of an object under each of their spellings.
@@ -56,21 +58,13 @@ func newShape(what string, names ...string) *shape {
 
 func shapeOf(what string, m proto.Message) *shape {
 	message := m.ProtoReflect().Descriptor()
-	s := newShape(what, fieldNames(message)...)
+	s := newShape(what, schema.FieldNames(message)...)
 	if message.Oneofs().Len() > 0 {
 		for _, name := range s.names {
 			s.goName = append(s.goName, pascalCase(name))
 		}
 	}
 	return s
-}
-
-func fieldNames(message protoreflect.MessageDescriptor) []string {
-	names := make([]string, message.Fields().Len())
-	for i := range names {
-		names[i] = string(message.Fields().Get(i).Name())
-	}
-	return names
 }
 
 func pascalCase(name string) string {
@@ -95,14 +89,14 @@ func (s *shape) unknown(key string) string {
 	if strings.Contains(key, "_") {
 		choices = s.names
 	}
-	advice := suggest(key, choices)
-	if nearMiss(key, choices) == "" {
+	advice := schema.Suggest(key, choices)
+	if schema.NearMiss(key, choices) == "" {
 		switch s {
 		case metricShape, resourceShape:
 			advice = `if it is a label, move it under "labels"`
 		case requestShape:
-			advice = suggest(key, choices[:2])
+			advice = schema.Suggest(key, choices[:2])
 		}
 	}
-	return fmt.Sprintf("unknown field %s in %s; %s", quote(key), s.what, advice)
+	return fmt.Sprintf("unknown field %s in %s; %s", input.Quote(key), s.what, advice)
 }

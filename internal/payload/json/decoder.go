@@ -1,85 +1,79 @@
-package payload
+package json
 
 import (
-	"bytes"
 	"iter"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/genproto/googleapis/api/distribution"
 	"google.golang.org/genproto/googleapis/api/monitoredres"
+
+	"github.com/tsgate/tsgate/internal/payload/internal/input"
+	"github.com/tsgate/tsgate/internal/payload/internal/jsonlex"
 )
 
-// The decoder finds repeated names itself, far more cheaply, and passes invalid UTF-8 on.
-var jsonOptions = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
 // A decoder decodes one JSON value at a time from a window, without moving its
-// cursor. It keeps the first flaw, after which every method returns a zero value
+// cursor. It keeps the first error, after which every method returns a zero value
 // and every loop ends, so that decoding reads as the shape of the message.
 type decoder struct {
-	source lookahead
+	source input.Lookahead
 	tokens jsontext.Decoder
 	from   int // the value's distance from the cursor
-	path   []step
-	flaw   *flaw
+	path   []input.Step
+	err    *input.Error
 
 	// dialect names the first thing in the value that REST would not take.
 	dialect       string
 	dialectOffset int
 
-	strings   interner
+	strings   jsonlex.Interner
 	resources repeats[monitoredres.MonitoredResource]
 	buckets   repeats[distribution.Distribution_BucketOptions]
 }
 
 // start makes ready for the value that lies from bytes past the cursor.
-func (d *decoder) start(in *window, from int) {
-	d.source = lookahead{in: in, next: from, limit: maxSeriesBytes}
-	d.tokens.Reset(&d.source, jsonOptions)
-	d.from, d.path, d.flaw, d.dialect = from, d.path[:0], nil, ""
+func (d *decoder) start(in *input.Window, from int) {
+	d.source = input.Lookahead{In: in, Next: from, Limit: input.MaxValueBytes}
+	d.tokens.Reset(&d.source, jsonlex.Options)
+	d.from, d.path, d.err, d.dialect = from, d.path[:0], nil, ""
 }
 
 // offset is the distance from the cursor to the end of the last token.
 func (d *decoder) offset() int { return d.from + int(d.tokens.InputOffset()) }
 
-func (d *decoder) text() []byte { return d.source.in.ahead(0) }
+func (d *decoder) text() []byte { return d.source.In.Ahead(0) }
 
 // nextOffset is the distance from the cursor to a token that has been peeked at.
-func (d *decoder) nextOffset() int { return nextToken(d.text(), d.offset()) }
-
-func nextToken(text []byte, from int) int {
-	return len(text) - len(bytes.TrimLeft(text[from:], " \t\r\n,:"))
-}
+func (d *decoder) nextOffset() int { return jsonlex.NextToken(d.text(), d.offset()) }
 
 func (d *decoder) fail(offset int, message string) {
-	if d.flaw == nil {
-		d.flaw = &flaw{offset: offset, field: formatPath(d.path), message: message}
+	if d.err == nil {
+		d.err = &input.Error{Offset: offset, Field: input.FormatPath(d.path), Message: message}
 	}
 }
 
 // reject fails at the value that was just read.
 func (d *decoder) reject(raw []byte, want string) {
-	if d.flaw == nil {
-		d.mismatch(d.offset()-len(raw), want, describe(raw))
+	if d.err == nil {
+		d.mismatch(d.offset()-len(raw), want, jsonlex.Describe(raw))
 	}
 }
 
 func (d *decoder) mismatch(offset int, want, found string) {
 	message := "expected " + want + ", found " + found
 	if len(d.path) > 0 {
-		message = formatPath(d.path) + ": " + message
+		message = input.FormatPath(d.path) + ": " + message
 	}
 	d.fail(offset, message)
 }
 
 func (d *decoder) check(err error) bool {
-	if err != nil && d.flaw == nil {
-		f := syntaxFlaw(err, d.text()[d.from:])
-		d.fail(d.from+f.offset, f.message)
+	if err != nil && d.err == nil {
+		f := jsonlex.SyntaxError(err, d.text()[d.from:])
+		d.fail(d.from+f.Offset, f.Message)
 	}
-	return d.flaw == nil
+	return d.err == nil
 }
 
 func (d *decoder) noteDialect(offset int, dialect string) {
@@ -88,9 +82,9 @@ func (d *decoder) noteDialect(offset int, dialect string) {
 	}
 }
 
-// peek returns the kind of the next token, or 0 after a flaw.
+// peek returns the kind of the next token, or 0 after an error.
 func (d *decoder) peek() jsontext.Kind {
-	if d.flaw != nil {
+	if d.err != nil {
 		return 0
 	}
 	kind := d.tokens.PeekKind()
@@ -105,7 +99,7 @@ func (d *decoder) consume() bool {
 	return err == nil || d.check(err)
 }
 
-// raw returns the next value as it stands, valid until the next read, or nil after a flaw.
+// raw returns the next value as it stands, valid until the next read, or nil after an error.
 func (d *decoder) raw() []byte {
 	value, err := d.tokens.ReadValue()
 	if err != nil {
@@ -117,7 +111,7 @@ func (d *decoder) raw() []byte {
 
 // scalar is raw for a value that must be neither object nor array.
 func (d *decoder) scalar(want string) []byte {
-	if d.flaw != nil {
+	if d.err != nil {
 		return nil
 	}
 	raw := d.raw()
@@ -139,11 +133,11 @@ func (d *decoder) open(kind jsontext.Kind, want string) bool {
 	default:
 		d.reject(d.scalar(want), want)
 	}
-	if d.flaw != nil {
+	if d.err != nil {
 		return false
 	}
-	if d.tokens.StackDepth() >= maxDepth {
-		d.fail(d.nextOffset(), tooDeep)
+	if d.tokens.StackDepth() >= input.MaxDepth {
+		d.fail(d.nextOffset(), input.TooDeep)
 		return false
 	}
 	return d.consume()
@@ -178,7 +172,7 @@ func (d *decoder) eachField(s *shape, spelling []string, yield func(string) bool
 		if raw == nil {
 			return
 		}
-		key, keyOffset := unquote(raw), d.offset()-len(raw)
+		key, keyOffset := jsonlex.Unquote(raw), d.offset()-len(raw)
 		i := indexOf(spelling, key)
 		if i < 0 {
 			i = indexOf(s.names, key)
@@ -187,13 +181,13 @@ func (d *decoder) eachField(s *shape, spelling []string, yield func(string) bool
 		case i < 0:
 			d.otherField(s, string(key), keyOffset, yield)
 		case seen&(1<<i) != 0:
-			d.fail(keyOffset, "field "+quote(string(key))+" is given twice")
+			d.fail(keyOffset, "field "+input.Quote(string(key))+" is given twice")
 		case d.peek() == 'n':
 			seen |= 1 << i
 			d.consume()
 		default:
 			seen |= 1 << i
-			d.path = append(d.path, step{name: s.names[i]})
+			d.path = append(d.path, input.Step{Name: s.names[i]})
 			if !yield(s.names[i]) {
 				return
 			}
@@ -236,11 +230,11 @@ func (d *decoder) elements() iter.Seq[int] {
 			return
 		}
 		for i := 0; d.more(); i++ {
-			if i == maxEntries {
-				d.fail(d.nextOffset(), tooMany)
+			if i == input.MaxEntries {
+				d.fail(d.nextOffset(), input.TooMany)
 				return
 			}
-			d.path = append(d.path, step{index: i})
+			d.path = append(d.path, input.Step{Index: i})
 			if !yield(i) {
 				return
 			}
@@ -260,15 +254,15 @@ func decodeMap[V any](d *decoder, value func(*decoder) V) map[string]V {
 		if raw == nil {
 			return nil
 		}
-		key, keyOffset, before := d.strings.intern(unquote(raw)), d.offset()-len(raw), len(entries)
-		d.path = append(d.path, step{name: key, keyed: true})
+		key, keyOffset, before := d.strings.Intern(jsonlex.Unquote(raw)), d.offset()-len(raw), len(entries)
+		d.path = append(d.path, input.Step{Name: key, Keyed: true})
 		entries[key] = value(d)
 		if len(entries) == before {
-			d.fail(keyOffset, "key "+quote(key)+" is given twice")
+			d.fail(keyOffset, "key "+input.Quote(key)+" is given twice")
 		}
 		d.path = d.path[:len(d.path)-1]
-		if len(entries) > maxEntries {
-			d.fail(keyOffset, tooMany)
+		if len(entries) > input.MaxEntries {
+			d.fail(keyOffset, input.TooMany)
 		}
 	}
 	return entries
@@ -276,9 +270,9 @@ func decodeMap[V any](d *decoder, value func(*decoder) V) map[string]V {
 
 // skip passes over a value, which must be well formed.
 func (d *decoder) skip() {
-	for depth := d.tokens.StackDepth(); d.flaw == nil && d.consume() && d.tokens.StackDepth() > depth; {
-		if d.tokens.StackDepth() > maxDepth {
-			d.fail(d.offset()-1, tooDeep)
+	for depth := d.tokens.StackDepth(); d.err == nil && d.consume() && d.tokens.StackDepth() > depth; {
+		if d.tokens.StackDepth() > input.MaxDepth {
+			d.fail(d.offset()-1, input.TooDeep)
 		}
 	}
 }

@@ -1,8 +1,11 @@
-package payload
+package json
 
 import (
 	"bytes"
 	"unicode/utf8"
+
+	"github.com/tsgate/tsgate/internal/payload/internal/input"
+	"github.com/tsgate/tsgate/internal/payload/internal/jsonlex"
 )
 
 // After malformed JSON, quotes and brackets can no longer be trusted. The reader
@@ -20,21 +23,21 @@ const (
 )
 
 // shapeByFirstKey returns the shape that the first key of the object at the cursor tells, or nil.
-func (r *jsonReader) shapeByFirstKey() *shape {
+func (r *reader) shapeByFirstKey() *shape {
 	const mostIndent, longestKey = 200, 40
-	if r.in.at(0) != '{' {
+	if r.in.At(0) != '{' {
 		return nil
 	}
 	start := 1
-	for start < mostIndent && isSpace(r.in.at(start)) {
+	for start < mostIndent && input.IsSpace(r.in.At(start)) {
 		start++
 	}
-	if r.in.at(start) != '"' {
+	if r.in.At(start) != '"' {
 		return nil
 	}
-	for end := start + 1; end < start+longestKey && r.in.at(end) != endOfInput; end++ {
-		if r.in.at(end) == '"' {
-			return shapeByKey(string(r.in.ahead(end)[start+1 : end]))
+	for end := start + 1; end < start+longestKey && r.in.At(end) != input.EOF; end++ {
+		if r.in.At(end) == '"' {
+			return shapeByKey(string(r.in.Ahead(end)[start+1 : end]))
 		}
 	}
 	return nil
@@ -42,8 +45,8 @@ func (r *jsonReader) shapeByFirstKey() *shape {
 
 // atNextRecord reports whether the cursor is at the next line of JSON Lines,
 // which means that the line before it was cut short.
-func (r *jsonReader) atNextRecord() bool {
-	if !r.in.startsLine() || r.in.at(0) != '{' {
+func (r *reader) atNextRecord() bool {
+	if !r.in.StartsLine() || r.in.At(0) != '{' {
 		return false
 	}
 	s := r.shapeByFirstKey()
@@ -51,19 +54,19 @@ func (r *jsonReader) atNextRecord() bool {
 }
 
 // atMember reports whether the cursor is at a key, where a bracket too many or too few leaves it.
-func (r *jsonReader) atMember() bool {
-	if r.in.at(0) != '"' {
+func (r *reader) atMember() bool {
+	if r.in.At(0) != '"' {
 		return false
 	}
 	r.dec.start(r.in, 0)
 	r.dec.raw()
-	return r.dec.flaw == nil && r.in.at(r.dec.offset()) == ':'
+	return r.dec.err == nil && r.in.At(r.dec.offset()) == ':'
 }
 
 // landmark classifies the cursor, given the last byte before it that is not a space.
-func (r *jsonReader) landmark(previous int) landmark {
-	c, startsLine := r.in.at(0), r.in.startsLine()
-	if c == '"' && !r.inList && r.out.inRequest() && (r.in.has(0, `"timeSeries"`) || r.in.has(0, `"time_series"`)) {
+func (r *reader) landmark(previous int) landmark {
+	c, startsLine := r.in.At(0), r.in.StartsLine()
+	if c == '"' && !r.inList && r.out.InRequest() && (r.in.Has(0, `"timeSeries"`) || r.in.Has(0, `"time_series"`)) {
 		return seriesKey
 	}
 	if c != '{' && c != '[' || !startsLine && previous != ',' && previous != '}' {
@@ -73,7 +76,7 @@ func (r *jsonReader) landmark(previous int) landmark {
 	switch {
 	case s == seriesShape && r.inList:
 		return nextSeries
-	case startsLine && r.in.here().Line == r.topLine+1:
+	case startsLine && r.in.Here().Line == r.topLine+1:
 		return nextRecord
 	case s == nil:
 		return none
@@ -94,13 +97,13 @@ type passage struct {
 
 // pass moves the cursor on by at least a byte, to the next landmark. With
 // balanced it stops sooner if the brackets of the value at the cursor do close.
-func (r *jsonReader) pass(balanced bool) passage {
+func (r *reader) pass(balanced bool) passage {
 	var p passage
 	var nesting brackets
 	previous := 0
 	for n := 1; ; n++ {
-		c := r.in.at(0)
-		if r.landed = none; c == endOfInput {
+		c := r.in.At(0)
+		if r.landed = none; c == input.EOF {
 			r.landed = nextRecord
 		} else if n > 1 {
 			r.landed = r.landmark(previous)
@@ -108,14 +111,14 @@ func (r *jsonReader) pass(balanced bool) passage {
 		if r.landed != none {
 			return p
 		}
-		if c == '"' && r.in.has(0, `"interval"`) {
+		if c == '"' && r.in.Has(0, `"interval"`) {
 			p.points++
 		}
-		r.in.advance(1)
-		if !isSpace(c) {
+		r.in.Advance(1)
+		if !input.IsSpace(c) {
 			previous, p.length = c, n
 		}
-		if balanced && nesting.closedBy(byte(c)) && !nesting.mismatched && !isSpace(c) && r.atEndOfValue() {
+		if balanced && nesting.closedBy(byte(c)) && !nesting.mismatched && !input.IsSpace(c) && r.atEndOfValue() {
 			p.whole = true
 			return p
 		}
@@ -123,14 +126,14 @@ func (r *jsonReader) pass(balanced bool) passage {
 }
 
 // atEndOfValue reports whether what follows could follow a whole value.
-func (r *jsonReader) atEndOfValue() bool {
+func (r *reader) atEndOfValue() bool {
 	const mostSpace = 200
 	i := 0
-	for i < mostSpace && isSpace(r.in.at(i)) {
+	for i < mostSpace && input.IsSpace(r.in.At(i)) {
 		i++
 	}
-	c := r.in.at(i)
-	return c == ',' || c == ']' || c == '}' || c == endOfInput
+	c := r.in.At(i)
+	return c == ',' || c == ']' || c == '}' || c == input.EOF
 }
 
 // brackets follows the nesting of text that may be malformed.
@@ -162,50 +165,50 @@ func (b *brackets) closedBy(c byte) bool {
 	return b.depth == 0 && !b.inString
 }
 
-// passFlawed moves past the value at the cursor, in which the decoder found a flaw.
-func (r *jsonReader) passFlawed() (f *flaw, points int, ok bool) {
-	f = r.dec.flaw
+// passInvalid moves past the value at the cursor, in which the decoder found an error.
+func (r *reader) passInvalid() (f *input.Error, points int, ok bool) {
+	f = r.dec.err
 	p := r.pass(true)
-	if !p.whole && f.offset >= p.length && r.in.at(0) != endOfInput {
+	if !p.whole && f.Offset >= p.length && r.in.At(0) != input.EOF {
 		// The decoder ran on into what follows, so its complaint is about the wrong text.
-		f = &flaw{offset: p.length, message: "malformed JSON: the value is not closed; a bracket is missing, or the line was cut short"}
+		f = &input.Error{Offset: p.length, Message: "malformed JSON: the value is not closed; a bracket is missing, or the line was cut short"}
 	}
 	return f, p.points, p.whole
 }
 
 // lose reports damage, and moves to the next landmark.
-func (r *jsonReader) lose(at place, message string) bool {
-	r.out.fault(at, "", message)
+func (r *reader) lose(at input.Place, message string) bool {
+	r.out.Fault(at, "", message)
 	r.pass(false)
 	return false
 }
 
 // expected reports that the cursor is not at what has to come next.
-func (r *jsonReader) expected(what string) bool {
+func (r *reader) expected(what string) bool {
 	switch {
-	case r.in.at(0) == endOfInput && r.in.startsLine():
-		r.out.fault(r.gap, "", cutShort)
-	case r.in.at(0) == endOfInput:
-		r.out.fault(r.in.here(), "", cutShort)
-	case r.in.startsLine() && r.gap.Line == r.topLine && (r.in.at(0) == '{' || r.in.at(0) == '['):
-		r.out.fault(r.gap, "", "malformed JSON: the line ends in the middle of a request; it may have been cut short")
+	case r.in.At(0) == input.EOF && r.in.StartsLine():
+		r.out.Fault(r.gap, "", input.CutShort)
+	case r.in.At(0) == input.EOF:
+		r.out.Fault(r.in.Here(), "", input.CutShort)
+	case r.in.StartsLine() && r.gap.Line == r.topLine && (r.in.At(0) == '{' || r.in.At(0) == '['):
+		r.out.Fault(r.gap, "", "malformed JSON: the line ends in the middle of a request; it may have been cut short")
 	default:
-		return r.lose(r.in.here(), "malformed JSON: expected "+what+", found "+r.found())
+		return r.lose(r.in.Here(), "malformed JSON: expected "+what+", found "+r.found())
 	}
 	r.landed = nextRecord
 	return false
 }
 
-func (r *jsonReader) found() string {
-	text := r.in.ahead(1)
+func (r *reader) found() string {
+	text := r.in.Ahead(1)
 	_, size := utf8.DecodeRune(text)
-	return quote(string(text[:size])) + syntaxHint(text)
+	return input.Quote(string(text[:size])) + jsonlex.SyntaxHint(text)
 }
 
 // notJSON reports top-level text that starts no object or array.
-func (r *jsonReader) notJSON() {
+func (r *reader) notJSON() {
 	message := "expected a JSON object or array, found " + r.found()
-	text := r.in.ahead(1)
+	text := r.in.Ahead(1)
 	switch {
 	case bytes.HasPrefix(text, []byte("name:")) || bytes.HasPrefix(text, []byte("time_series")) || bytes.HasPrefix(text, []byte("metric")):
 		message += "; if this is a text proto, use --input text"
@@ -214,25 +217,25 @@ func (r *jsonReader) notJSON() {
 	case text[0] == ',':
 		message += "; put the values in an array, or drop the commas between them"
 	}
-	r.out.fault(r.in.here(), "", message)
-	for r.in.advance(1); r.in.at(0) != endOfInput; r.in.advance(1) {
-		if c := r.in.at(0); r.in.startsLine() && (c == '{' || c == '[') || r.shapeByFirstKey() == requestShape {
+	r.out.Fault(r.in.Here(), "", message)
+	for r.in.Advance(1); r.in.At(0) != input.EOF; r.in.Advance(1) {
+		if c := r.in.At(0); r.in.StartsLine() && (c == '{' || c == '[') || r.shapeByFirstKey() == requestShape {
 			return
 		}
 	}
 }
 
 // findName looks past the rest of the series at the cursor for the request's name.
-func (r *jsonReader) findName() string {
+func (r *reader) findName() string {
 	nesting := brackets{depth: 1}
 	end := 0
 	for closed := false; !closed; end++ {
-		c := r.in.at(end)
-		if c == endOfInput || end > maxNameDistance {
+		c := r.in.At(end)
+		if c == input.EOF || end > input.MaxNameDistance {
 			return ""
 		}
 		// Damage may keep the brackets from closing, but the request still ends with its line.
-		if c == '\n' && (r.in.has(end+1, `{"name"`) || r.in.has(end+1, `{"time`)) {
+		if c == '\n' && (r.in.Has(end+1, `{"name"`) || r.in.Has(end+1, `{"time`)) {
 			return ""
 		}
 		closed = nesting.closedBy(byte(c))
@@ -240,10 +243,10 @@ func (r *jsonReader) findName() string {
 	d := &r.dec
 	// past returns the offset after a punctuation mark that comes next, or 0.
 	past := func(from, mark int) int {
-		for from < maxSeriesBytes && isSpace(r.in.at(from)) {
+		for from < input.MaxValueBytes && input.IsSpace(r.in.At(from)) {
 			from++
 		}
-		if r.in.at(from) != mark {
+		if r.in.At(from) != mark {
 			return 0
 		}
 		return from + 1
@@ -251,13 +254,13 @@ func (r *jsonReader) findName() string {
 	for end = past(end, ','); end > 0; end = past(d.offset(), ',') {
 		d.start(r.in, end)
 		key := d.string()
-		if end = past(d.offset(), ':'); d.flaw != nil || end == 0 {
+		if end = past(d.offset(), ':'); d.err != nil || end == 0 {
 			break
 		}
 		if d.start(r.in, end); key == "name" {
 			return d.string()
 		}
-		if d.skip(); d.flaw != nil {
+		if d.skip(); d.err != nil {
 			break
 		}
 	}

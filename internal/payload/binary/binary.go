@@ -1,0 +1,164 @@
+// Package binary reads requests from the protobuf wire format.
+package binary
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/tsgate/tsgate/internal/payload/internal/chunk"
+	"github.com/tsgate/tsgate/internal/payload/internal/input"
+	"github.com/tsgate/tsgate/internal/payload/internal/schema"
+)
+
+// Field numbers of CreateTimeSeriesRequest and of TimeSeries.
+const (
+	seriesNumber = 2
+	nameNumber   = 3
+	pointsNumber = 5
+)
+
+// Decoder reads binary proto.
+type Decoder struct{}
+
+// Outline implements chunk.Decoder.
+func (Decoder) Outline(input.Place) *chunk.Node { return nil }
+
+// Decode implements chunk.Decoder. It reads a CreateTimeSeriesRequest. The wire
+// format has no landmarks, so a fault outside a series ends the file.
+func (Decoder) Decode(in *input.Window, out *chunk.Assembler) {
+	requests := &chunk.Splitter{Out: out, Form: "a binary proto", FindName: func() string { return findName(in) }}
+	for offset := 0; !out.Stopped() && in.At(0) != input.EOF; {
+		number, start, end, problem := frame(in, 0)
+		if problem != "" {
+			message := fmt.Sprintf("byte %d: %s", offset, problem)
+			if number != seriesNumber {
+				out.Fault(input.Place{}, "", message)
+			} else if requests.BeforeSeries() {
+				out.AddFaulty(input.Place{}, 1, &input.Error{Message: message})
+			}
+			return
+		}
+		body := in.Ahead(end)[start:end]
+		if number == nameNumber {
+			requests.Name(string(body))
+		} else if !requests.BeforeSeries() {
+			return
+		} else if value, f := decodeSeries(body); f != nil {
+			f.Message = fmt.Sprintf("in the series at byte %d: %s", offset, f.Message)
+			out.AddFaulty(input.Place{}, countPoints(body), f)
+		} else {
+			out.Add(value, input.Place{})
+		}
+		in.Advance(end)
+		offset += end
+	}
+}
+
+// frame loads the request's field that lies from bytes past the cursor, and returns the bounds of its body.
+func frame(in *input.Window, from int) (number protowire.Number, start, end int, problem string) {
+	header := in.Ahead(from + 1 + binary.MaxVarintLen64)[from:]
+	number, typ, tagSize := protowire.ConsumeTag(header)
+	if tagSize < 0 || typ != protowire.BytesType || number != seriesNumber && number != nameNumber {
+		return 0, 0, 0, "expected the name or a series of a binary CreateTimeSeriesRequest; the rest of the file was not read"
+	}
+	size, lengthSize := protowire.ConsumeVarint(header[tagSize:])
+	switch {
+	case lengthSize < 0:
+		return number, 0, 0, input.CutShort
+	case size > input.MaxValueBytes:
+		return number, 0, 0, input.ErrTooLarge.Error() + "; the rest of the file was not read"
+	}
+	start = from + tagSize + lengthSize
+	end = start + int(size)
+	if len(in.Ahead(end)) < end {
+		return number, 0, 0, input.CutShort
+	}
+	return number, start, end, ""
+}
+
+func findName(in *input.Window) string {
+	for from := 0; from <= input.MaxBinaryNameDistance; {
+		number, start, end, problem := frame(in, from)
+		if problem != "" {
+			break
+		}
+		if number == nameNumber {
+			return string(in.Ahead(end)[start:end])
+		}
+		from = end
+	}
+	return ""
+}
+
+func countPoints(series []byte) (points int) {
+	for {
+		number, _, size := protowire.ConsumeField(series)
+		if size < 0 {
+			return points
+		}
+		if number == pointsNumber {
+			points++
+		}
+		series = series[size:]
+	}
+}
+
+func decodeSeries(body []byte) (*monitoringpb.TimeSeries, *input.Error) {
+	series := &monitoringpb.TimeSeries{}
+	if f := merge(series.ProtoReflect(), body, make([]input.Step, 0, 8)); f != nil {
+		return nil, f
+	}
+	return series, nil
+}
+
+// merge is proto.Unmarshal, except that it lets invalid UTF-8 through and
+// refuses unknown fields, which the other formats could not carry.
+func merge(m protoreflect.Message, body []byte, path []input.Step) *input.Error {
+	fail := func(path []input.Step, message string) *input.Error {
+		return &input.Error{Field: input.FormatPath(path), Message: message}
+	}
+	if len(path) > input.MaxDepth {
+		return fail(nil, input.TooDeep)
+	}
+	for len(body) > 0 {
+		number, typ, size := protowire.ConsumeField(body)
+		if size < 0 {
+			return fail(path, "malformed wire format in "+string(m.Descriptor().Name()))
+		}
+		encoded := body[:size]
+		body = body[size:]
+		field := m.Descriptor().Fields().ByNumber(number)
+		if field == nil {
+			return fail(path, fmt.Sprintf("unknown field number %d in %s", number, m.Descriptor().Name()))
+		}
+		path := append(path, input.Step{Name: string(field.Name())})
+		if field.Kind() != protoreflect.MessageKind && field.Kind() != protoreflect.StringKind || typ != protowire.BytesType {
+			if (proto.UnmarshalOptions{Merge: true}).Unmarshal(encoded, m.Interface()) != nil || len(m.GetUnknown()) > 0 {
+				return fail(path, input.FormatPath(path)+" has the wrong wire type")
+			}
+		} else if f := mergeDelimited(m, field, encoded, path); f != nil {
+			return f
+		}
+		if schema.Entries(m, field) > input.MaxEntries {
+			return fail(path, input.TooMany)
+		}
+	}
+	return nil
+}
+
+func mergeDelimited(m protoreflect.Message, field protoreflect.FieldDescriptor, encoded []byte, path []input.Step) *input.Error {
+	_, _, tagSize := protowire.ConsumeTag(encoded)
+	body, _ := protowire.ConsumeBytes(encoded[tagSize:])
+	if field.Kind() == protoreflect.StringKind {
+		schema.Store(m, field, protoreflect.ValueOfString(string(body)))
+		return nil
+	}
+	return schema.FillMessage(m, field, path, func(child protoreflect.Message, path []input.Step) *input.Error {
+		return merge(child, body, path)
+	})
+}

@@ -1,0 +1,73 @@
+package chunk
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tsgate/tsgate/internal/payload/internal/input"
+)
+
+// Locate returns the position of a field, or of its nearest parent that is in
+// the file. series is a Series.Index, or -1 for the request. field is a path in
+// proto names, such as `metric.labels["k"]` or `points[0].interval.end_time`.
+// Locating many fields of one series in a row reads it only once.
+func (c *Chunk) Locate(series int, field string) input.Position {
+	if len(c.Series) > 0 {
+		if i := series - c.Series[0].Index; i >= 0 && i < len(c.Series) {
+			return c.locateIn(&c.Series[i], field)
+		}
+	}
+	switch field {
+	case "name":
+		return cmp.Or(c.head.name.Position, c.Position)
+	case "time_series":
+		return cmp.Or(c.head.series.Position, c.Position)
+	}
+	return c.Position
+}
+
+func (c *Chunk) locateIn(s *Series, field string) input.Position {
+	if s.Position.Line == 0 || s.Fault != nil || field == "" {
+		return s.Position
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.outline == nil || c.outlined != s.Index {
+		c.outline, c.outlined = c.decoder.Outline(s.place), s.Index
+	}
+	at := c.outline.find(field).Place
+	c.remember(at)
+	return at.Position
+}
+
+func (c *Chunk) remember(at input.Place) {
+	if c.given == nil {
+		c.given = map[input.Position]input.Place{}
+	}
+	c.given[at.Position] = at
+}
+
+// Excerpt returns the source line at a position that came from this chunk, cut
+// to about 200 bytes with "..." at each cut end. caret is the position's byte
+// offset in line. The text is raw, so escape it before printing. line is empty
+// for binary input and for any other position.
+func (c *Chunk) Excerpt(p input.Position) (line string, caret int) {
+	if p.Line == 0 {
+		return "", 0
+	}
+	c.mu.Lock()
+	at, ok := c.given[p]
+	c.mu.Unlock()
+	if ok {
+		return at.Excerpt()
+	}
+	if i := slices.IndexFunc(c.Series, func(s Series) bool { return s.Position == p }); i >= 0 {
+		return c.Series[i].place.Excerpt()
+	}
+	for _, at := range []input.Place{c.head.start, c.head.name, c.head.series} {
+		if at.Position == p {
+			return at.Excerpt()
+		}
+	}
+	return "", 0
+}
