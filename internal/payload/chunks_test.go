@@ -136,7 +136,7 @@ func TestPositionsHoldAcrossBlocksOfOneLine(t *testing.T) {
 	for _, c := range read(t, JSON, "\r\n"+request(series...)) {
 		for _, s := range c.Series {
 			p := c.Locate(s.Index, `metric.labels["a\"]."]`)
-			require.Equal(t, Position{2, first + s.Index*width}, p)
+			require.Equal(t, Position{Line: 2, Column: first + s.Index*width}, p)
 			line, caret := c.Excerpt(p)
 			require.True(t, strings.HasPrefix(line[caret:], fmt.Sprintf(`"a\"].":"%06d"`, s.Index)), line)
 			require.LessOrEqual(t, len(line), 200+10)
