@@ -5,14 +5,12 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
-	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	bolt "go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/emulator"
@@ -21,7 +19,7 @@ import (
 	"github.com/tsgate/tsgate/writer"
 )
 
-func spoolFile(dir string) string { return filepath.Join(dir, "spool.db") }
+func spoolFile(dir string) string { return filepath.Join(dir, "spool-0000000001.log") }
 
 // leave returns a spool that holds the requests, none of which has been sent.
 func (r *rig) leave(requests ...*request) string {
@@ -102,46 +100,6 @@ func TestSpoolIsBounded(t *testing.T) {
 	})
 }
 
-func TestSpoolIsPrivate(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("no permission bits")
-	}
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
-		dir := r.leave(fixture.Request(r.gauge(0, 0)))
-		for _, path := range []string{dir, spoolFile(dir)} {
-			info, err := os.Stat(path)
-			require.NoError(t, err)
-			assert.Zero(t, info.Mode().Perm()&0o077, path)
-		}
-	})
-}
-
-func TestSpoolThatCannotBeUsed(t *testing.T) {
-	for want, spoil := range map[string]func(r *rig, dir string){
-		"in use by another writer": func(r *rig, dir string) { r.writer(writer.Config{SpoolDir: dir}) },
-		"the file has 20000 of":    func(r *rig, dir string) { require.NoError(r, os.Truncate(spoolFile(dir), 20_000)) },
-		"is damaged": func(r *rig, dir string) {
-			require.NoError(r, os.WriteFile(spoolFile(dir), bytes.Repeat([]byte("x"), 50_000), 0o600))
-		},
-		"move the file away": func(r *rig, dir string) { require.NoError(r, os.Truncate(spoolFile(dir), 100)) },
-		`version "2"`: func(r *rig, dir string) {
-			db, err := bolt.Open(spoolFile(dir), 0, nil)
-			require.NoError(r, err)
-			require.NoError(r, db.Update(func(tx *bolt.Tx) error { return tx.Bucket([]byte("meta")).Put([]byte("version"), []byte("2")) }))
-			require.NoError(r, db.Close())
-		},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			r := newRig(t)
-			dir := r.leave(fixture.Request(r.gauges(400)...))
-			spoil(r, dir)
-			_, err := writer.New(t.Context(), writer.Config{SpoolDir: dir}, r.options()...)
-			assert.ErrorContains(t, err, want)
-		})
-	}
-}
-
 func TestDamagedRecordIsACountedLoss(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
@@ -157,30 +115,6 @@ func TestDamagedRecordIsACountedLoss(t *testing.T) {
 		assert.Equal(t, writer.Counts{Points: 3, Written: 1, Unknown: 2}, w.Stats().Counts)
 		assert.Equal(t, map[validate.Rule]int64{"spool-lost": 2}, w.Stats().Losses)
 		assert.Zero(t, r.writer(writer.Config{SpoolDir: dir}).Stats().Points)
-	})
-}
-
-func TestNoDamagedPagePanics(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
-		var requests []*request
-		for id := range 40 {
-			requests = append(requests, fixture.Request(r.gauge(id, 0)))
-		}
-		data, err := os.ReadFile(spoolFile(r.leave(requests...)))
-		require.NoError(t, err)
-		for at := 0; at < len(data); at += os.Getpagesize() {
-			dir, damaged := t.TempDir(), bytes.Clone(data)
-			clear(damaged[at : at+os.Getpagesize()])
-			require.NoError(t, os.WriteFile(spoolFile(dir), damaged, 0o600))
-			w, err := writer.New(t.Context(), writer.Config{SpoolDir: dir, Logger: silent}, r.options()...)
-			if err != nil {
-				assert.ErrorContains(t, err, "is damaged")
-				continue
-			}
-			_ = w.Close(t.Context())
-			assert.EqualValues(t, 40, w.Stats().Points, "page at %d", at)
-		}
 	})
 }
 

@@ -48,13 +48,13 @@ type record struct {
 }
 
 func (e *engine) openSpool(by *caller) error {
-	store, headers, err := spool.Open(e.cfg.SpoolDir)
+	store, contents, err := spool.Open(e.cfg.SpoolDir)
 	if err != nil {
 		return err
 	}
 	s := &spooler{engine: e, spool: store, disk: newBuffer(math.MaxInt, e.cfg.MaxSpoolBytes), backlogs: map[string]*fifo[record]{}}
 	e.spooler = s
-	for _, h := range headers {
+	for _, h := range contents.Records {
 		t := &ticket{destination: destination{h.Project, h.Service}, name: "projects/" + h.Project, caller: by, began: time.Now(), inherited: true, done: make(chan struct{})}
 		e.ledger.open(t, h.Points, nil)
 		s.disk.adjust(h.Project, h.Points, h.Bytes)
@@ -193,7 +193,7 @@ func (p *point) entry(ordinal int) spool.Entry {
 		Ordinal: ordinal, Series: p.at.Series, Point: p.at.Point, Head: p.encoded.Head, Body: p.encoded.Body,
 		KeyHi: s.Key.Hi, KeyLo: s.Key.Lo, Metric: s.Metric, Labels: s.Labels, Resource: s.Resource, Digest: s.Digest,
 		Start: s.Start, End: s.End, Kind: int32(s.Kind), ValueType: int32(s.ValueType), Anonymous: s.Anonymous,
-		Followed: p.followed, Dissents: p.dissents,
+		Followed: p.followed, ConflictsWithFirst: p.dissents,
 	}
 }
 
@@ -206,7 +206,7 @@ func pointOf(e *spool.Entry, rec record) *point {
 		},
 		encoded: series.Encoded{Head: e.Head, Body: e.Body},
 		at:      prepare.Position{Series: e.Series, Point: e.Point},
-		ticket:  rec.ticket, record: rec.ID, ordinal: int32(e.Ordinal), followed: e.Followed, dissents: e.Dissents, unsure: e.Unsure,
+		ticket:  rec.ticket, record: rec.ID, ordinal: int32(e.Ordinal), followed: e.Followed, dissents: e.ConflictsWithFirst, unsure: e.Unsure,
 		// What was read back shares nothing, so its metric's type and keys count again.
 		memory: int32(2*len(e.Head) + len(e.Body) + pointOverhead), disk: int32(e.Size()),
 	}

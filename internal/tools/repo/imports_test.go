@@ -76,7 +76,7 @@ func TestLibraryLinksNoneOfTheCommandLine(t *testing.T) {
 	// Beyond what Google's client brings anyway.
 	allowed := append(modules("cloud.google.com/go/monitoring/apiv3/v2"), strings.TrimSuffix(module, "/"), "github.com/zeebo/xxh3", "github.com/klauspost/cpuid/v2")
 	assert.Subset(t, allowed, modules("./validate", "./batch", "./ratelimit"))
-	assert.Subset(t, append(allowed, "go.etcd.io/bbolt"), modules("./writer"))
+	assert.Subset(t, allowed, modules("./writer"))
 }
 
 func TestModuleHasNoReplace(t *testing.T) {

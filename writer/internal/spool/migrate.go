@@ -1,0 +1,106 @@
+package spool
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// migratedSuffix marks the segments of a migration until it is committed.
+const migratedSuffix = ".new"
+
+// upgrade brings a locked folder to format 2, and returns the damage that it met.
+//
+// A migration writes its segments under temporary names, and leaves the format 1 file as it
+// is. Writing the marker over that file commits it. After a crash, the temporary segments
+// are therefore deleted if the file is still in format 1, and renamed if it is a marker.
+func upgrade(dir string, file *os.File) (damage Contents, err error) {
+	info, err := file.Stat()
+	if err != nil {
+		return damage, err
+	}
+	differences, err := markerDistance(file)
+	switch {
+	case err != nil:
+		return damage, err
+	case info.Size() == 0:
+	case differences <= markerTolerance:
+		damage.Damaged = differences > 0
+	default:
+		if damage, err = migrate(dir, file, info); err != nil {
+			return damage, err
+		}
+	}
+	if err := writeMarker(file); err != nil {
+		return damage, err
+	}
+	err = forEachMigrated(dir, func(path string, number uint64) error {
+		return os.Rename(path, filepath.Join(dir, segmentName(number, segmentSuffix)))
+	})
+	return damage, errors.Join(err, syncDir(dir))
+}
+
+func forEachMigrated(dir string, f func(path string, number uint64) error) error {
+	numbers, err := listSegments(dir, migratedSuffix)
+	for _, number := range numbers {
+		err = errors.Join(err, f(filepath.Join(dir, segmentName(number, migratedSuffix)), number))
+	}
+	return err
+}
+
+// migrate copies a format 1 file's records to temporary segments.
+func migrate(dir string, file *os.File, info os.FileInfo) (Contents, error) {
+	old, err := openFormat1(file, info.Size())
+	if errors.Is(err, ErrDamaged) {
+		// Beside segments, the file can only have been a marker, which holds no points.
+		if numbers, _ := listSegments(dir, segmentSuffix); len(numbers) > 0 {
+			return Contents{Damaged: true}, nil
+		}
+	}
+	switch {
+	case err != nil:
+		return Contents{}, err
+	case old.version == version:
+		return Contents{}, nil
+	case old.version != "1":
+		return Contents{}, fmt.Errorf("its format is version %q, and this tsgate reads versions 1 and %s; upgrade tsgate", old.version, version)
+	}
+	removeMigrated := func() error {
+		return forEachMigrated(dir, func(path string, _ uint64) error { return os.Remove(path) })
+	}
+	if err := removeMigrated(); err != nil {
+		return Contents{}, err
+	}
+	// There are segments already if the file was restored into a folder in use.
+	existing, _, err := load(dir)
+	if err != nil {
+		return Contents{}, err
+	}
+	l := &log{
+		dir: dir, suffix: migratedSuffix, segmentBytes: defaultSegmentBytes, index: map[uint64]location{},
+		lastID: existing.lastID, lastSegment: existing.lastSegment,
+	}
+	if err := errors.Join(copyFormat1(l, old, info.ModTime().UnixNano()), l.close(true)); err != nil {
+		return Contents{}, fmt.Errorf("migrating from format 1: %w", errors.Join(err, removeMigrated()))
+	}
+	return Contents{LostPoints: old.lostPoints, Damaged: old.damaged}, nil
+}
+
+// copyFormat1 gives every record the same time, since format 1 stored none.
+func copyFormat1(to *log, old *format1, stored int64) error {
+	var pending batch
+	err := old.forEachRecord(func(h recordHeader, entries []Entry) error {
+		h.stored = stored
+		if err := pending.add(h, entries); err != nil || len(pending.data) < 4*compactStepBytes {
+			return err
+		}
+		full := pending
+		pending = batch{data: pending.data[:0]}
+		return to.append(&full)
+	})
+	if err != nil || len(pending.headers) == 0 {
+		return err
+	}
+	return to.append(&pending)
+}

@@ -1,0 +1,141 @@
+package spool
+
+import (
+	"bufio"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestDrainedSpoolGivesItsSpaceBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		s, _ := mustOpen(t, dir)
+		s.SetMaxBytes(8 << 20)
+		entries := entriesFor("p", 0, 200)
+		var ids []uint64
+		for range 100 {
+			ids = append(ids, mustAppend(t, s, "p", entries).ID)
+		}
+		full := folderBytes(t, dir)
+		for i, id := range ids {
+			s.Settle(id, ordinals(0, 200)...)
+			if i == len(ids)/2 {
+				waitForIdle()
+				assert.Less(t, folderBytes(t, dir), full*3/4)
+			}
+		}
+		waitForIdle()
+		assert.Equal(t, markerLength, folderBytes(t, dir))
+		assert.Nil(t, s.timer, "nothing is left to run")
+	})
+}
+
+func TestStuckPointsPinNoSegments(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const bound = 1 << 20
+		dir := t.TempDir()
+		s, _ := mustOpen(t, dir)
+		s.SetMaxBytes(bound)
+		want := map[uint64]point{}
+		for round := range 100 {
+			entries := entriesFor("p", 200*round, 200)
+			s.Settle(mustAppend(t, s, "p", entries).ID, ordinals(1, 200)...)
+			want[entries[0].Digest] = point{"p", entries[0]}
+			time.Sleep(settleDelay / 2)
+			synctest.Wait()
+			require.Less(t, folderBytes(t, dir), bound/2)
+		}
+		assert.Equal(t, recovered{points: want}, reopen(t, snapshot(t, dir)))
+	})
+}
+
+func TestCompactionKeepsWhatIsKnownOfARecord(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		s, _ := mustOpen(t, dir)
+		kept := mustAppend(t, s, "p", entriesFor("p", 0, 2))
+		damaged := mustAppend(t, s, "p", []Entry{{Head: []byte("bit rot")}})
+		large := mustAppend(t, s, "p", entriesFor("p", 2, 4000))
+		dir = snapshot(t, dir)
+		files, first := readFolder(t, dir), segmentName(1, segmentSuffix)
+		files[first] = []byte(strings.Replace(string(files[first]), "bit rot", "bat rot", 1))
+		writeFolder(t, dir, files)
+
+		s, _ = mustOpen(t, dir)
+		s.Discard(large.ID)
+		waitForIdle()
+		require.NoFileExists(t, filepath.Join(dir, first))
+		require.NoError(t, s.Close())
+		s, contents := mustOpen(t, dir)
+		assert.Equal(t, Contents{Records: []Header{kept, damaged}}, contents)
+		assert.Equal(t, []int{0, 1}, unsureOrdinals(mustRead(t, s, kept.ID)), "the crash is remembered")
+		_, err := s.Read(damaged.ID)
+		assert.ErrorIs(t, err, ErrDamaged)
+	})
+}
+
+// churn appends, replaces, settles and compacts until it is killed. It prints each record
+// that it has stored. The record's first point is never settled.
+func churn(t *testing.T, first int) {
+	s, _ := mustOpen(t, childDir)
+	s.SetMaxBytes(1)
+	for round := range 5000 {
+		entries := entriesFor("p", first+50*round, 50)
+		id := mustAppend(t, s, "p", entries).ID
+		entries[0].Start = 1
+		require.NoError(t, s.Replace([]Replacement{{id, entries[0]}}))
+		fmt.Println(entries[0].Digest)
+		s.Settle(id, ordinals(1, 50)...)
+		s.maintain(false)
+	}
+}
+
+func TestSlowKillLosesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("kills 40 processes")
+	}
+	if childDir != "" {
+		var first int
+		_, err := fmt.Fscan(os.Stdin, &first)
+		require.NoError(t, err)
+		churn(t, first)
+		return
+	}
+	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 2))
+	var stored []uint64
+	for run := range 40 {
+		cmd := child(t, dir)
+		cmd.Stdin = strings.NewReader(fmt.Sprintln(run * 1_000_000))
+		stdout, err := cmd.StdoutPipe()
+		require.NoError(t, err)
+		require.NoError(t, cmd.Start())
+		lines, killAfter := bufio.NewScanner(stdout), 1+random.IntN(20)
+		for lines.Scan() {
+			var digest uint64
+			_, err := fmt.Sscan(lines.Text(), &digest)
+			require.NoError(t, err, lines.Text())
+			stored = append(stored, digest)
+			if killAfter--; killAfter == 0 {
+				time.Sleep(time.Duration(random.IntN(3000)) * time.Microsecond)
+				require.NoError(t, cmd.Process.Kill())
+			}
+		}
+		require.Error(t, cmd.Wait())
+
+		got := reopen(t, snapshot(t, dir))
+		require.Zero(t, got.lost)
+		for _, digest := range stored {
+			require.EqualValues(t, 1, got.points[digest].entry.Start, "point %d is there, as replaced", digest)
+		}
+		require.LessOrEqual(t, len(got.points), len(stored)+100*(run+1), "a kill brings back at most the records in progress")
+	}
+}
