@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A clock tells two times: the date by which points are judged, and how long
+// A clock tells two times: the date by which points are checked, and how long
 // the server has run. Faults and the request quota go by the second, so that
 // they end even when the date stands still or is set back.
 type clock struct {
@@ -44,7 +44,7 @@ func (c *clock) reset() {
 	c.pinned, c.started, c.advanced = time.Time{}, time.Now(), 0
 }
 
-// Now returns the time by which the server judges points.
+// Now returns the time by which the server checks points.
 func (s *Server) Now() time.Time { return s.clock.now() }
 
 // SetTime sets the server's clock, which then runs on as its base clock does.

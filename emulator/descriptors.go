@@ -36,8 +36,8 @@ func serve[Response any](
 	ctx context.Context, s *Server, method, name, collection string, handle func(c *call, item string) (*Response, error),
 ) (*Response, error) {
 	c := newCall(ctx, method, name)
-	p := s.plan(c, nil)
-	if err := s.begin(ctx, c, p); err != nil {
+	p := s.planFaults(c, nil)
+	if err := p.beforeCommit(ctx, c, func() {}); err != nil {
 		return nil, err
 	}
 	var resp *Response
@@ -47,9 +47,9 @@ func serve[Response any](
 		resp, err = handle(c, item)
 		s.mu.Unlock()
 	} else if method == createDescriptor {
-		s.turnAway(c, rule.RequestName, status.Convert(err).Message())
+		s.addRefusal(c, rule.RequestName, status.Convert(err).Message())
 	}
-	return resp, p.end(ctx, c, err)
+	return resp, p.afterCommit(ctx, c, err)
 }
 
 func parseName(name, collection string) (item string, err error) {
@@ -73,13 +73,14 @@ func (s service) CreateMetricDescriptor(ctx context.Context, req *monitoringpb.C
 		for _, f := range findings {
 			f.Series = check.WholeRequest
 			f.Message = "descriptor " + series.Quote(req.GetMetricDescriptor().GetType()) + ": " + f.Message
-			s.note(c, f, nil)
+			s.addFinding(c, f, nil)
 		}
 		if f := check.FirstError(findings); f != nil {
 			return nil, status.Error(f.Reply.Code, f.Reply.Text)
 		}
 		md, err := s.descriptor(c.project, req.GetMetricDescriptor().GetType())
 		if err == nil {
+			s.stats.Declared++
 			s.recordDescriptor(store.MetricID{Project: c.project, Type: md.GetType()}, md)
 		}
 		return md, err

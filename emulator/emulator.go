@@ -10,7 +10,9 @@
 //	srv := emulator.Start(t, emulator.Config{})
 //	client, err := monitoring.NewMetricClient(ctx, srv.ClientOptions()...)
 //	// ... run the code under test, and close the client ...
+//	srv.AssertAccepted(t, 3) // the points that it should have written
 //	srv.AssertNothingRefused(t)
+//	srv.AssertNothingLost(t)
 //
 // That works inside a [testing/synctest] bubble, where latency and hangs take no
 // real time. For other languages, `tsgate emulate` serves the same on loopback.
@@ -59,7 +61,7 @@ type Config struct {
 	// MaxRequestBytes bounds a request, after decompression. The default is 16 MiB.
 	MaxRequestBytes int
 
-	// Record, if set, is given each write request that is judged, in one Write, as
+	// Record, if set, is given each write request that is checked, in one Write, as
 	// a line that `tsgate lint` reads. Series that a fault fails before they are
 	// committed are left out, so lint finds what the server did. Close reports any error.
 	Record io.Writer
@@ -84,11 +86,11 @@ type Server struct {
 	running context.Context
 	stop    context.CancelFunc
 
-	// mu makes judging, storing and recording a request one step.
+	// mu makes checking, storing and recording a request one step.
 	mu sync.Mutex
 	state
-	// stored, if not nil, is closed when a point is next stored.
-	stored chan struct{}
+	// counted, if not nil, is closed when points are next counted.
+	counted chan struct{}
 	// recorded is set once the recording has a line.
 	recorded  bool
 	recordErr error
@@ -98,10 +100,12 @@ type Server struct {
 type state struct {
 	history    *check.History
 	store      *store.Store
-	faults     []*armed
+	faults     []*activeFault
 	quota      quota
 	unrecorded unrecorded
-	ledger
+	lost       lostPoints
+	counters
+	findingLog
 	// writes is scratch space for one request.
 	writes []store.Write
 }
@@ -146,7 +150,7 @@ func faultError(f Fault, err error) error { return fmt.Errorf("emulator: fault %
 
 // Reset returns the server to how it began: no points, descriptors, findings or
 // counts, and the clock and faults of its [Config]. Connections stay open, and
-// a call that a fault is delaying is judged afterwards.
+// a call that a fault is delaying is checked afterwards.
 func (s *Server) Reset() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -156,7 +160,7 @@ func (s *Server) Reset() {
 		store:   store.New(store.Limits{Points: s.cfg.RetainPoints, Bytes: s.cfg.RetainBytes}),
 	}
 	for _, f := range s.cfg.Faults {
-		s.arm(f)
+		s.activate(f)
 	}
 }
 

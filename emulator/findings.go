@@ -9,7 +9,6 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/genproto/googleapis/api/metric"
 
-	"github.com/tsgate/tsgate/emulator/internal/report"
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
@@ -23,7 +22,7 @@ type Finding struct {
 	// Request numbers the writes of points from 0. It is -1 for any other call, and
 	// for one that could not be decoded.
 	Request int
-	// Time is when the request was judged, by the server's clock.
+	// Time is when the request was checked, by the server's clock.
 	Time    time.Time
 	Project string
 	// Resource describes the series' monitored resource, for people.
@@ -49,53 +48,6 @@ func (f *Finding) place() string {
 	return fmt.Sprintf("request %d, series %d", f.Request, f.Series)
 }
 
-// Stats count what the server has seen since its start or the last Reset.
-type Stats struct {
-	// Requests counts the writes of points that have arrived.
-	Requests int `json:"requests"`
-	// Points is Accepted + Refused + Faulted.
-	Points int `json:"points"`
-	// Accepted points were stored, even if a fault then told the client otherwise.
-	Accepted int `json:"accepted"`
-	// Refused points broke a rule, or were in a request that was refused whole.
-	Refused int `json:"refused"`
-	// Faulted points were not stored because of an injected fault.
-	Faulted int `json:"faulted"`
-
-	// Stored points can be read back. Accepted is Stored + Resent + Erased + Evicted.
-	Stored int `json:"stored"`
-	// Resent points repeated their series' last, and are stored once.
-	Resent int `json:"resent"`
-	// Erased points were overlapped by a reset, or their descriptor was deleted.
-	Erased int `json:"erased"`
-	// Evicted points were dropped, oldest first, to stay within the retention.
-	Evicted int `json:"evicted"`
-	// Series counts the series that have stored points.
-	Series int `json:"series"`
-
-	// Errors and Warnings count all findings, kept or not.
-	Errors   int `json:"errors"`
-	Warnings int `json:"warnings"`
-	// FaultsApplied counts the times that a fault met a call.
-	FaultsApplied int `json:"faultsApplied"`
-}
-
-// Stats returns the server's counts.
-func (s *Server) Stats() Stats {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.currentStats()
-}
-
-// currentStats needs s.mu.
-func (s *Server) currentStats() Stats {
-	stats, held := s.stats, s.store.Counts()
-	stats.Points = stats.Accepted + stats.Refused + stats.Faulted
-	stats.Stored, stats.Series = held.Points, held.Series
-	stats.Resent, stats.Erased, stats.Evicted = held.Resent, held.Erased, held.Evicted
-	return stats
-}
-
 // Findings returns the findings in order of arrival. The first 1,000 are kept, and
 // the first 10 of each rule and severity; [Stats] counts them all.
 func (s *Server) Findings() []Finding {
@@ -111,14 +63,10 @@ const (
 	keptBytes    = 2000
 )
 
-// A ledger is the account of a run. Its methods need s.mu.
-type ledger struct {
-	stats    Stats
+// A findingLog holds the findings that are kept, and counts them all.
+type findingLog struct {
 	findings []Finding
 	byRule   map[ruleAndSeverity]int
-	timeline report.Timeline
-	// began is the server's running time at the first request.
-	began time.Duration
 }
 
 type ruleAndSeverity struct {
@@ -126,16 +74,9 @@ type ruleAndSeverity struct {
 	severity validate.Severity
 }
 
-func (s *Server) tally(points report.Tally) {
-	s.stats.Accepted += points.Accepted
-	s.stats.Refused += points.Refused
-	s.stats.Faulted += points.Faulted
-	s.timeline.Add(max(0, s.clock.elapsed()-s.began), points)
-}
-
-// note counts a finding about ts, which may be nil, and keeps it if there is room.
-// It must come before the request's own points are stored.
-func (s *Server) note(c *call, found check.Finding, ts *monitoringpb.TimeSeries) {
+// addFinding counts a finding about ts, which may be nil, and keeps it if there is room.
+// It must come before the request's own points are stored. It needs s.mu.
+func (s *Server) addFinding(c *call, found check.Finding, ts *monitoringpb.TimeSeries) {
 	kind := ruleAndSeverity{validate.Rule(found.Rule), validate.Severity(found.Severity)}
 	if kind.severity == validate.Error {
 		s.stats.Errors++
@@ -177,9 +118,9 @@ func clip(text string) string {
 	return strings.Clone(text)
 }
 
-// turnAway notes a request that was refused before it could be judged.
-func (s *Server) turnAway(c *call, id rule.ID, message string) {
+// addRefusal adds the finding for a request that was refused before it could be checked.
+func (s *Server) addRefusal(c *call, id rule.ID, message string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.note(c, check.Finding{Rule: id, Severity: rule.Error, Series: check.WholeRequest, Message: message}, nil)
+	s.addFinding(c, check.Finding{Rule: id, Severity: rule.Error, Series: check.WholeRequest, Message: message}, nil)
 }

@@ -210,7 +210,7 @@ func TestControlRoutes(t *testing.T) {
 	s.do("POST", seriesPath, body(fixture.Gauge(1, now, 1)))
 	assert.JSONEq(t, `{"faults":[{"spec":"UNAVAILABLE,every=2","matched":2,"applied":1}]}`, s.do("GET", "/tsgate/faults", "").body)
 	assert.JSONEq(t, `{"faults":[]}`, s.do("DELETE", "/tsgate/faults", "").body)
-	assert.JSONEq(t, `{"requests":2,"points":1,"accepted":0,"refused":0,"faulted":1,"stored":0,"resent":0,"erased":0,"evicted":0,
+	assert.JSONEq(t, `{"requests":2,"points":1,"accepted":0,"refused":0,"faulted":1,"lost":1,"stored":0,"resent":0,"erased":0,"evicted":0,
 		"series":0,"errors":1,"warnings":0,"faultsApplied":1}`, s.do("GET", "/tsgate/stats", "").body)
 
 	f := r.Findings()[0]

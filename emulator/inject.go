@@ -12,21 +12,20 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/tsgate/tsgate/emulator/internal/report"
 	"github.com/tsgate/tsgate/internal/server"
 )
 
-// An armed fault is a Fault with its progress. Each has its own random source,
+// An activeFault is a Fault with its progress. Each has its own random source,
 // so adding one does not change what the others do.
-type armed struct {
+type activeFault struct {
 	Fault
 	random        *rand.Rand
 	seen, applied int
 	began         time.Duration
 }
 
-// A plan is what the faults will do to one call.
-type plan struct {
+// A faultPlan is what the faults will do to one call.
+type faultPlan struct {
 	before, after time.Duration
 	// whole fails the whole call.
 	whole *Fault
@@ -36,11 +35,11 @@ type plan struct {
 	retryAfter          time.Duration
 }
 
-// plan counts a call, and advances the faults by it.
-func (s *Server) plan(c *call, series []*monitoringpb.TimeSeries) *plan {
+// planFaults counts a call, and advances the faults by it.
+func (s *Server) planFaults(c *call, series []*monitoringpb.TimeSeries) *faultPlan {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p, now := &plan{}, s.clock.elapsed()
+	p, now := &faultPlan{}, s.clock.elapsed()
 	if isWrite(c.method) {
 		if c.number = s.stats.Requests; c.number == 0 {
 			s.began = now
@@ -59,16 +58,16 @@ func (s *Server) plan(c *call, series []*monitoringpb.TimeSeries) *plan {
 	return p
 }
 
-func (f *armed) targets(ts *monitoringpb.TimeSeries) bool {
+func (f *activeFault) targets(ts *monitoringpb.TimeSeries) bool {
 	return f.MetricType == "" || f.MetricType == ts.GetMetric().GetType()
 }
 
-func (f *armed) hasTarget(series []*monitoringpb.TimeSeries) bool {
+func (f *activeFault) hasTarget(series []*monitoringpb.TimeSeries) bool {
 	return f.MetricType == "" || slices.ContainsFunc(series, f.targets)
 }
 
 // due counts a matching call, and reports whether the fault's schedule includes it.
-func (f *armed) due(now time.Duration) bool {
+func (f *activeFault) due(now time.Duration) bool {
 	f.seen++
 	n := f.seen - f.Skip
 	if n == 1 {
@@ -86,7 +85,7 @@ func (f *armed) due(now time.Duration) bool {
 }
 
 // add reports whether the fault has an effect, given those already planned.
-func (p *plan) add(f *armed, series []*monitoringpb.TimeSeries) bool {
+func (p *faultPlan) add(f *activeFault, series []*monitoringpb.TimeSeries) bool {
 	switch fails := f.hasError() || f.Hang || f.Drop; {
 	case !fails:
 	case p.whole != nil:
@@ -112,7 +111,7 @@ func (p *plan) add(f *armed, series []*monitoringpb.TimeSeries) bool {
 }
 
 // pick chooses the series that a partial fault fails, and reports whether there are any.
-func (p *plan) pick(f *armed, series []*monitoringpb.TimeSeries) bool {
+func (p *faultPlan) pick(f *activeFault, series []*monitoringpb.TimeSeries) bool {
 	var chosen []int
 	for i, ts := range series {
 		if f.targets(ts) && (p.failed == nil || p.failed[i] == nil) {
@@ -135,38 +134,35 @@ func (p *plan) pick(f *armed, series []*monitoringpb.TimeSeries) bool {
 }
 
 // faultOf returns the fault that fails a series, or nil.
-func (p *plan) faultOf(series int) *Fault {
+func (p *faultPlan) faultOf(series int) *Fault {
 	if p.failed == nil {
 		return p.whole
 	}
 	return p.failed[series]
 }
 
-// withholds reports whether a partial fault keeps a series from being stored.
-func (p *plan) withholds(series int) bool {
+// failsBeforeCommit reports whether a partial fault keeps a series from being stored.
+func (p *faultPlan) failsBeforeCommit(series int) bool {
 	return p.failed != nil && p.failed[series] != nil && !p.failed[series].AfterCommit
 }
 
-// begin does what comes before the commit. After an error, the call goes no further.
-func (s *Server) begin(ctx context.Context, c *call, p *plan) error {
+// beforeCommit applies the delay and the failure that come before the commit. If it
+// returns an error, it has called failed first, and the call must go no further.
+func (p *faultPlan) beforeCommit(ctx context.Context, c *call, failed func()) error {
 	err := sleep(ctx, p.before)
 	if err == nil && (p.whole == nil || p.whole.AfterCommit) {
 		return nil
 	}
-	if c.points > 0 {
-		s.mu.Lock()
-		s.tally(report.Tally{Faulted: c.points})
-		s.mu.Unlock()
-	}
+	failed()
 	if err != nil {
 		return err
 	}
 	return p.fail(ctx, c)
 }
 
-// end does what comes after the commit, and returns the reply. A real refusal
-// is not replaced by a fault's error.
-func (p *plan) end(ctx context.Context, c *call, refusal error) error {
+// afterCommit applies the delay and the failure that come after the commit, and returns
+// the reply. A real refusal is not replaced by a fault's error.
+func (p *faultPlan) afterCommit(ctx context.Context, c *call, refusal error) error {
 	if err := sleep(ctx, p.after); err != nil {
 		return err
 	}
@@ -176,7 +172,7 @@ func (p *plan) end(ctx context.Context, c *call, refusal error) error {
 	return refusal
 }
 
-func (p *plan) fail(ctx context.Context, c *call) error {
+func (p *faultPlan) fail(ctx context.Context, c *call) error {
 	switch {
 	case p.whole.Hang:
 		<-ctx.Done()
@@ -214,7 +210,7 @@ func (s *Server) AddFault(f Fault) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.arm(f)
+	s.activate(f)
 	return nil
 }
 
@@ -226,7 +222,7 @@ func (s *Server) ClearFaults() {
 	s.faults = nil
 }
 
-// arm needs s.mu.
-func (s *Server) arm(f Fault) {
-	s.faults = append(s.faults, &armed{Fault: f, random: rand.New(rand.NewPCG(s.cfg.Seed, uint64(len(s.faults))))})
+// activate needs s.mu.
+func (s *Server) activate(f Fault) {
+	s.faults = append(s.faults, &activeFault{Fault: f, random: rand.New(rand.NewPCG(s.cfg.Seed, uint64(len(s.faults))))})
 }

@@ -44,19 +44,19 @@ func (s *Server) recordDescriptor(id store.MetricID, md *metric.MetricDescriptor
 	s.unrecorded.changes[id] = change
 }
 
-// record needs s.mu, so that lines come in the order in which they were judged.
-func (s *Server) record(c *call, p *plan, v *verdict, req *monitoringpb.CreateTimeSeriesRequest) {
-	if slices.ContainsFunc(v.own, func(f check.Finding) bool { return f.Rule == rule.RequestQuota }) {
-		return // not judged, and likely to be sent again
+// recordWrite needs s.mu, so that lines come in the order in which they were checked.
+func (s *Server) recordWrite(c *call, p *faultPlan, result *checkResult, req *monitoringpb.CreateTimeSeriesRequest) {
+	if slices.ContainsFunc(result.request, func(f check.Finding) bool { return f.Rule == rule.RequestQuota }) {
+		return // not checked, and likely to be sent again
 	}
-	if p.failed != nil && !v.refused {
-		judged := &monitoringpb.CreateTimeSeriesRequest{Name: req.GetName()}
+	if p.failed != nil && !result.refused {
+		checked := &monitoringpb.CreateTimeSeriesRequest{Name: req.GetName()}
 		for i, ts := range req.GetTimeSeries() {
-			if !p.withholds(i) || v.refusal(i) != nil {
-				judged.TimeSeries = append(judged.TimeSeries, ts)
+			if !p.failsBeforeCommit(i) || result.refusal(i) != nil {
+				checked.TimeSeries = append(checked.TimeSeries, ts)
 			}
 		}
-		if req = judged; req.TimeSeries == nil {
+		if req = checked; req.TimeSeries == nil {
 			return
 		}
 	}

@@ -12,37 +12,37 @@ import (
 
 // reply returns the answer to a committed request, or nil if there is no refusal to
 // give. A series that is both invalid and failed by a fault is named as invalid.
-func (v *verdict) reply(c *call, p *plan, all []*monitoringpb.TimeSeries) *status.Status {
-	if v.refused {
-		return v.wholeRefusal()
+func (r *checkResult) reply(c *call, p *faultPlan, all []*monitoringpb.TimeSeries) *status.Status {
+	if r.refused {
+		return r.wholeRefusal()
 	}
-	if p.failed == nil && !slices.ContainsFunc(v.series, func(f []check.Finding) bool { return check.FirstError(f) != nil }) {
+	if p.failed == nil && !slices.ContainsFunc(r.series, func(f []check.Finding) bool { return check.FirstError(f) != nil }) {
 		return nil
 	}
 
 	var (
 		parts  reply.Refusals
 		stored []int
-		// vague is the part that names the stored series too, if any does.
-		vague = -1
+		// overNamed is the part that names the stored series too, if any does.
+		overNamed = -1
 	)
 	for i, ts := range all {
-		if f := v.refusal(i); f != nil {
+		if f := r.refusal(i); f != nil {
 			part := parts.Add(i, ts, f.Reply.Code, f.Reply.Text)
-			if p.overName && vague < 0 && reply.FromStorage(f.Rule) {
-				vague = part
+			if p.overName && overNamed < 0 && reply.FromStorage(f.Rule) {
+				overNamed = part
 			}
 		} else if fault := p.faultOf(i); fault != nil && fault.hasError() {
 			code, text := fault.wording(c.project, ts.GetMetric().GetType())
 			if part := parts.Add(i, ts, code, text); fault.OverName {
-				vague = part
+				overNamed = part
 			}
 		} else {
 			stored = append(stored, i)
 		}
 	}
-	if vague >= 0 {
-		parts.OverName(vague, stored)
+	if overNamed >= 0 {
+		parts.OverName(overNamed, stored)
 	}
 
 	st := parts.Status(len(all))

@@ -33,9 +33,11 @@ func (s *Server) report() *report.Report {
 		Time: s.clock.now(), Lenient: s.cfg.Validate.Lenient,
 		Tally:    report.Tally{Accepted: stats.Accepted, Refused: stats.Refused, Faulted: stats.Faulted},
 		Requests: stats.Requests, Series: stats.Series, Evicted: stats.Evicted, Erased: stats.Erased,
+		Lost: stats.Lost, Losses: s.lost.byMetric(),
 		Timeline: s.timeline.Clone(),
 		Errors:   s.brokenRules(validate.Error), Warnings: s.brokenRules(validate.Warning),
 	}
+	r.Losses = r.Losses[:min(len(r.Losses), reportedMetrics)]
 	for _, m := range s.store.Metrics() {
 		r.Metrics = append(r.Metrics, report.Metric{Project: m.Project, Type: m.Type, Series: m.Series, Points: m.Points})
 	}
@@ -47,7 +49,7 @@ func (s *Server) report() *report.Report {
 }
 
 // brokenRules returns the rules with findings of a severity, the most broken first.
-func (l *ledger) brokenRules(severity validate.Severity) []report.Rule {
+func (l *findingLog) brokenRules(severity validate.Severity) []report.Rule {
 	var all []report.Rule
 	for kind, count := range l.byRule {
 		if kind.severity != severity {

@@ -37,12 +37,59 @@ func Start(t TB, cfg Config) *Server {
 	return s
 }
 
-// shownRefusals is how many findings a failed assertion lists.
-const shownRefusals = 10
+// maxShown is how many findings or metrics a failed assertion lists.
+const maxShown = 10
+
+// AssertAccepted fails the test unless exactly that many points have been accepted. A
+// point that is sent again counts once. It reports whether the test may go on.
+//
+// It is the only assertion that notices points which never reach the server, such as
+// those that a client drops, or that a writer rejects before sending.
+func (s *Server) AssertAccepted(t TB, points int) bool {
+	t.Helper()
+	s.mu.Lock()
+	accepted, stats := s.distinct, s.currentStats()
+	s.mu.Unlock()
+	if accepted == points {
+		return true
+	}
+	hint := ""
+	if accepted+stats.Refused+stats.Lost < points {
+		hint = " The rest never arrived: check that the client was flushed, and look at its errors or the writer's Report.Err."
+	}
+	t.Errorf("Points accepted: %d, want %d (%d refused, %d lost to a fault).%s", accepted, points, stats.Refused, stats.Lost, hint)
+	return false
+}
+
+// AssertNothingLost fails the test if a fault failed a point that has not been accepted
+// since, and gives the metrics of such points. Call it once the client has finished its
+// retries. It reports whether the test may go on.
+func (s *Server) AssertNothingLost(t TB) bool {
+	t.Helper()
+	s.mu.Lock()
+	lost, metrics := s.lost.count(), s.lost.byMetric()
+	s.mu.Unlock()
+	if lost == 0 {
+		return true
+	}
+	var list strings.Builder
+	rest := lost
+	for _, m := range metrics[:min(len(metrics), maxShown)] {
+		fmt.Fprintf(&list, "\n  %d of %q", m.Points, m.Type)
+		rest -= m.Points
+	}
+	if rest > 0 {
+		fmt.Fprintf(&list, "\n  and %d more", rest)
+	}
+	t.Errorf("Points lost: %d. A fault failed them, and no retry stored them:%s", lost, list.String())
+	return false
+}
 
 // AssertNothingRefused fails the test if the server has refused anything, and
 // gives the series, rule and fix of the first few. Warnings and injected faults
 // do not count. It reports whether the test may go on.
+//
+// It also passes if nothing was sent, so use [Server.AssertAccepted] with it.
 func (s *Server) AssertNothingRefused(t TB) bool {
 	t.Helper()
 	errors := s.Stats().Errors
@@ -52,7 +99,7 @@ func (s *Server) AssertNothingRefused(t TB) bool {
 	var list strings.Builder
 	shown := 0
 	for _, f := range s.Findings() {
-		if f.Severity == validate.Error && shown < shownRefusals {
+		if f.Severity == validate.Error && shown < maxShown {
 			fmt.Fprintf(&list, "\n  %s\n    fix: %s", f, f.Rule.Fix())
 			shown++
 		}
@@ -70,11 +117,11 @@ func (s *Server) AssertNothingRefused(t TB) bool {
 func (s *Server) WaitForPoints(ctx context.Context, n int) error {
 	for {
 		s.mu.Lock()
-		have, refused := s.stats.Accepted-s.store.Counts().Resent, s.stats.Refused
-		if s.stored == nil {
-			s.stored = make(chan struct{})
+		have, refused := s.distinct, s.stats.Refused
+		if s.counted == nil {
+			s.counted = make(chan struct{})
 		}
-		stored := s.stored
+		counted := s.counted
 		s.mu.Unlock()
 
 		switch {
@@ -86,7 +133,7 @@ func (s *Server) WaitForPoints(ctx context.Context, n int) error {
 			return fmt.Errorf("emulator: closed after %d of %d points were accepted, and %d refused", have, n, refused)
 		}
 		select {
-		case <-stored:
+		case <-counted:
 		case <-ctx.Done():
 		case <-s.running.Done():
 		}

@@ -55,7 +55,7 @@ func (s *Server) startTransport() {
 		Routes:          s.controlRoutes(),
 		MaxRequestBytes: s.cfg.MaxRequestBytes,
 		Refused: func(ctx context.Context, project string, id rule.ID, message string) {
-			s.turnAway(newCall(ctx, "", "projects/"+project), id, message)
+			s.addRefusal(newCall(ctx, "", "projects/"+project), id, message)
 		},
 	})
 	s.memory = bufconn.Listen(memoryBuffer)
@@ -71,7 +71,6 @@ type call struct {
 	metricType string
 	// number counts the writes of points from 0, and is -1 for other calls.
 	number int
-	points int
 }
 
 // newCall describes a request to the resource with that name.

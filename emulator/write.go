@@ -3,19 +3,15 @@ package emulator
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/tsgate/tsgate/emulator/internal/report"
 	"github.com/tsgate/tsgate/emulator/internal/store"
 	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
@@ -34,129 +30,146 @@ func (s service) CreateServiceTimeSeries(ctx context.Context, req *monitoringpb.
 }
 
 func (s *Server) write(ctx context.Context, method string, req *monitoringpb.CreateTimeSeriesRequest) error {
-	c := newCall(ctx, method, req.GetName())
-	for _, ts := range req.GetTimeSeries() {
-		c.points += len(ts.GetPoints())
-		c.metricType = ts.GetMetric().GetType()
+	c, all := newCall(ctx, method, req.GetName()), req.GetTimeSeries()
+	if len(all) > 0 {
+		c.metricType = all[len(all)-1].GetMetric().GetType()
 	}
-	p := s.plan(c, req.GetTimeSeries())
-	if err := s.begin(ctx, c, p); err != nil {
+	p := s.planFaults(c, all)
+	if err := p.beforeCommit(ctx, c, func() { s.failWrite(c, all) }); err != nil {
 		return err
 	}
-	v := s.commit(c, p, req)
-	return p.end(ctx, c, v.reply(c, p, req.GetTimeSeries()).Err())
+	result := s.commit(c, p, req)
+	return p.afterCommit(ctx, c, result.reply(c, p, all).Err())
 }
 
-// A verdict is what the rules make of a request.
-type verdict struct {
-	// own has the findings about the request itself.
-	own []check.Finding
+// failWrite counts the points of a request that a fault fails as a whole.
+func (s *Server) failWrite(c *call, all []*monitoringpb.TimeSeries) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var points report.Tally
+	for _, ts := range all {
+		points.Faulted += len(ts.GetPoints())
+		s.noteFailed(c.project, ts)
+	}
+	s.countPoints(points)
+}
+
+// A checkResult has the findings about one request.
+type checkResult struct {
+	// request has the findings about the request itself.
+	request []check.Finding
 	// series has each series' findings. It is nil if none has any.
 	series [][]check.Finding
-	// refused is set if the request is refused whole.
+	// refused is set if the request is refused as a whole.
 	refused bool
 }
 
 // refusal returns why a series is refused, or nil.
-func (v *verdict) refusal(series int) *check.Finding {
-	if v.series == nil {
+func (r *checkResult) refusal(series int) *check.Finding {
+	if r.series == nil {
 		return nil
 	}
-	return check.FirstError(v.series[series])
+	return check.FirstError(r.series[series])
 }
 
-// commit judges a request, stores what passes and accounts for the rest.
-func (s *Server) commit(c *call, p *plan, req *monitoringpb.CreateTimeSeriesRequest) *verdict {
+func (r *checkResult) set(series int, findings []check.Finding, req *monitoringpb.CreateTimeSeriesRequest) {
+	if r.series == nil {
+		r.series = make([][]check.Finding, len(req.GetTimeSeries()))
+	}
+	r.series[series] = findings
+}
+
+// wholeRefusal returns the reply to a request that is refused as a whole.
+func (r *checkResult) wholeRefusal() *status.Status {
+	f := check.FirstError(r.request)
+	if f == nil {
+		all := slices.Concat(r.series...)
+		f = &all[slices.IndexFunc(all, func(f check.Finding) bool { return f.Reply.Scope == rule.WholeRequest })]
+	}
+	return status.New(f.Reply.Code, f.Reply.Text)
+}
+
+// commit checks a request, stores the points that pass, and counts the rest.
+func (s *Server) commit(c *call, p *faultPlan, req *monitoringpb.CreateTimeSeriesRequest) *checkResult {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	all := req.GetTimeSeries()
-	v := s.decide(c, p, req)
-	for _, f := range v.own {
-		s.note(c, f, nil)
+	result := s.checkWrite(c, p, req)
+	for _, f := range result.request {
+		s.addFinding(c, f, nil)
 	}
-	for i, findings := range v.series {
+	for i, findings := range result.series {
 		for _, f := range findings {
-			s.note(c, f, all[i])
+			s.addFinding(c, f, all[i])
 		}
 	}
 
 	var points report.Tally
-	for i, ts := range all {
-		switch {
-		case v.refused || v.refusal(i) != nil:
-			points.Refused += len(ts.GetPoints())
-		case p.withholds(i):
-			points.Faulted += len(ts.GetPoints())
-		}
-	}
-	if !v.refused {
+	if !result.refused {
 		for i := range s.writes {
-			s.store.Add(&s.writes[i])
-			if ts := s.writes[i].Series; ts.GetUnit() != "" || ts.GetDescription() != "" {
-				s.history.Describe(c.project, ts.GetMetric().GetType(), ts.GetUnit(), ts.GetDescription())
+			if s.storePoint(&s.writes[i]) {
+				s.distinct++
 			}
 		}
 		points.Accepted = len(s.writes)
 	}
-	clear(s.writes)
-	s.writes = s.writes[:0]
-	s.tally(points)
-	if s.stored != nil {
-		close(s.stored)
-		s.stored = nil
+	s.clearWrites()
+	for i, ts := range all {
+		switch {
+		case result.refused || result.refusal(i) != nil:
+			points.Refused += len(ts.GetPoints())
+		case p.failsBeforeCommit(i):
+			points.Faulted += len(ts.GetPoints())
+			s.noteFailed(c.project, ts)
+		}
 	}
+	s.countPoints(points)
 	if s.cfg.Record != nil {
-		s.record(c, p, v, req)
+		s.recordWrite(c, p, result, req)
 	}
-	return v
+	return result
 }
 
-// decide leaves the points to be stored in s.writes. It needs s.mu.
-func (s *Server) decide(c *call, p *plan, req *monitoringpb.CreateTimeSeriesRequest) *verdict {
-	if limit := s.cfg.RequestsPerMinute; limit > 0 && s.quota.spend(c.project, s.clock.elapsed()) > limit {
-		return &verdict{refused: true, own: []check.Finding{{
-			Rule: rule.RequestQuota, Severity: rule.Error, Series: check.WholeRequest,
-			Message: fmt.Sprintf("the project has sent more than its quota of %d requests in this minute", limit),
-			Reply:   check.Reply{Code: codes.ResourceExhausted, Text: reply.Wording(rule.RequestQuota, c.project)},
-		}}}
+func (s *Server) clearWrites() {
+	clear(s.writes)
+	s.writes = s.writes[:0]
+}
+
+// checkWrite leaves the points to be stored in s.writes. It needs s.mu.
+func (s *Server) checkWrite(c *call, p *faultPlan, req *monitoringpb.CreateTimeSeriesRequest) *checkResult {
+	if over := s.spendQuota(c); over != nil {
+		return &checkResult{refused: true, request: []check.Finding{*over}}
 	}
 	if len(req.GetTimeSeries()) > s.checker.Limits().SeriesPerRequest && !s.checker.Disabled(rule.RequestSize) {
 		// The service looks no further, and a huge request could hold millions of findings.
-		return s.judge(c, req, func(int) bool { return true })
+		return s.apply(c, req, func(int) bool { return true })
 	}
 	if p.failed == nil {
-		return s.judge(c, req, func(int) bool { return false })
+		return s.apply(c, req, func(int) bool { return false })
 	}
 
-	// A series that a fault withholds must leave no trace, yet one that is invalid
-	// must be refused as such. So the request is judged twice, first for nothing.
-	rehearsal := s.rehearse(c, req)
-	if rehearsal.refused {
-		return rehearsal
+	// A series that a fault fails must stay out of the history, but an invalid one must
+	// still be refused as invalid. So a dry run finds the invalid series first.
+	dry := s.dryRun(c, req)
+	if dry.refused {
+		return dry
 	}
-	v := s.judge(c, req, func(i int) bool { return p.withholds(i) || rehearsal.refusal(i) != nil })
-	for i, findings := range rehearsal.series {
-		if rehearsal.refusal(i) != nil {
-			v.set(i, findings, req)
+	result := s.apply(c, req, func(i int) bool { return p.failsBeforeCommit(i) || dry.refusal(i) != nil })
+	for i, findings := range dry.series {
+		if dry.refusal(i) != nil {
+			result.set(i, findings, req)
 		}
 	}
-	return v
+	return result
 }
 
-func (v *verdict) set(series int, findings []check.Finding, req *monitoringpb.CreateTimeSeriesRequest) {
-	if v.series == nil {
-		v.series = make([][]check.Finding, len(req.GetTimeSeries()))
-	}
-	v.series[series] = findings
-}
-
-func (s *Server) open(c *call, req *monitoringpb.CreateTimeSeriesRequest) *check.Request {
+func (s *Server) beginCheck(c *call, req *monitoringpb.CreateTimeSeriesRequest) *check.Request {
 	return s.history.Begin(check.Target{Name: req.GetName(), Service: c.method == createServiceTimeSeries})
 }
 
-// judge applies the request to the history, except for the series to skip.
-func (s *Server) judge(c *call, req *monitoringpb.CreateTimeSeriesRequest, skip func(series int) bool) *verdict {
-	v, r := &verdict{}, s.open(c, req)
+// apply checks the series that are not skipped, and adds those that pass to the history.
+func (s *Server) apply(c *call, req *monitoringpb.CreateTimeSeriesRequest, skip func(series int) bool) *checkResult {
+	result, r := &checkResult{}, s.beginCheck(c, req)
 	defer r.Release()
 	for i, ts := range req.GetTimeSeries() {
 		if skip(i) {
@@ -164,19 +177,19 @@ func (s *Server) judge(c *call, req *monitoringpb.CreateTimeSeriesRequest, skip 
 			continue
 		}
 		if findings := r.Add(ts); findings != nil {
-			if v.set(i, findings, req); check.FirstError(findings) != nil {
+			if result.set(i, findings, req); check.FirstError(findings) != nil {
 				continue
 			}
 		}
-		s.writes = appendWrites(s.writes, c, ts, r.Sample())
+		s.writes = appendWrites(s.writes, c.project, c.client, ts, r.Sample())
 	}
-	v.own = r.End()
-	v.refused = r.Refused()
-	return v
+	result.request = r.End()
+	result.refused = r.Refused()
+	return result
 }
 
-func appendWrites(writes []store.Write, c *call, ts *monitoringpb.TimeSeries, last *check.Sample) []store.Write {
-	w := store.Write{Project: c.project, Client: c.client, Key: last.Key, Kind: last.Kind, Series: ts}
+func appendWrites(writes []store.Write, project, client string, ts *monitoringpb.TimeSeries, last *check.Sample) []store.Write {
+	w := store.Write{Project: project, Client: client, Key: last.Key, Kind: last.Kind, Series: ts}
 	// There are earlier points only if series-points is disabled.
 	for _, point := range ts.Points[:len(ts.Points)-1] {
 		interval := point.GetInterval()
@@ -188,41 +201,16 @@ func appendWrites(writes []store.Write, c *call, ts *monitoringpb.TimeSeries, la
 	return append(writes, w)
 }
 
-// rehearse judges the whole request, and changes nothing.
-func (s *Server) rehearse(c *call, req *monitoringpb.CreateTimeSeriesRequest) *verdict {
-	v, r := &verdict{}, s.open(c, req)
+// dryRun checks the whole request, and changes nothing.
+func (s *Server) dryRun(c *call, req *monitoringpb.CreateTimeSeriesRequest) *checkResult {
+	result, r := &checkResult{}, s.beginCheck(c, req)
 	defer r.Release()
 	for i, ts := range req.GetTimeSeries() {
 		if findings := r.Add(ts); findings != nil {
-			v.set(i, findings, req)
+			result.set(i, findings, req)
 		}
 	}
-	v.own = r.Undo()
-	v.refused = r.Refused()
-	return v
-}
-
-// wholeRefusal returns the reply to a request that is refused whole.
-func (v *verdict) wholeRefusal() *status.Status {
-	f := check.FirstError(v.own)
-	if f == nil {
-		all := slices.Concat(v.series...)
-		f = &all[slices.IndexFunc(all, func(f check.Finding) bool { return f.Reply.Scope == rule.WholeRequest })]
-	}
-	return status.New(f.Reply.Code, f.Reply.Text)
-}
-
-// A quota counts each project's requests in the current minute.
-type quota struct {
-	minute time.Duration
-	used   map[string]int
-}
-
-// spend counts a request, and returns how many that makes.
-func (q *quota) spend(project string, now time.Duration) int {
-	if minute := now.Truncate(time.Minute); q.used == nil || minute != q.minute {
-		q.minute, q.used = minute, map[string]int{}
-	}
-	q.used[project]++
-	return q.used[project]
+	result.request = r.Undo()
+	result.refused = r.Refused()
+	return result
 }

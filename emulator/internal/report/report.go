@@ -21,6 +21,8 @@ type Report struct {
 	Lenient bool
 	Tally
 	Requests, Series, Evicted, Erased int
+	Lost                              int
+	Losses                            []Loss
 	Timeline                          Timeline
 	Errors, Warnings                  []Rule
 	Metrics                           []Metric
@@ -37,6 +39,12 @@ type Rule struct {
 
 // Example is one finding.
 type Example struct{ Place, Resource, Message, Client string }
+
+// Loss is how many points of a metric were lost to faults.
+type Loss struct {
+	Type   string
+	Points int
+}
 
 // Metric is how much of a metric is held.
 type Metric struct {

@@ -113,8 +113,10 @@ func (s *Store) Counts() Counts {
 	return c
 }
 
-// Add stores a point. It keeps no reference to its messages.
-func (s *Store) Add(w *Write) {
+// Add stores a point, and reports whether it is new: it is not if it replaces one with
+// the same end. The store keeps no reference to the point's messages.
+func (s *Store) Add(w *Write) (isNew bool) {
+	resent := s.counts.Resent
 	slot, known := s.slots[w.Key]
 	if known {
 		s.supersede(s.entry(slot), w)
@@ -132,6 +134,20 @@ func (s *Store) Add(w *Write) {
 	for s.log.len() > s.limits.Points || s.bytes > s.limits.Bytes && s.log.len() > 0 {
 		s.evictOldest()
 	}
+	return s.counts.Resent == resent
+}
+
+// Has reports whether the series holds a point with that end.
+func (s *Store) Has(key series.Key, end int64) bool {
+	slot, known := s.slots[key]
+	if !known {
+		return false
+	}
+	p := s.at(s.entry(slot).last)
+	for p != nil && p.end > end {
+		p = s.at(p.previous)
+	}
+	return p != nil && p.end == end
 }
 
 // LastClient returns who wrote the series' newest point, or "" if none is held.
