@@ -121,7 +121,7 @@ func TestEachServerErrorReadsBackAsItsRule(t *testing.T) {
 		assert.Equal(t, test.code, got.Code, test.spec)
 		assert.Equal(t, test.partial, got.Partial, test.spec)
 		assert.Contains(t, named(got), test.rule, got.Message)
-		assert.Equal(t, emulator.Stats{Requests: 1, Points: 2, Faulted: 2, FaultsApplied: 1}, r.Stats(), test.spec)
+		assert.Equal(t, emulator.Stats{Requests: 1, Points: 2, Faulted: 2, Lost: 2, FaultsApplied: 1}, r.Stats(), test.spec)
 		covered = append(covered, test.rule)
 	}
 	for _, r := range rule.All() {

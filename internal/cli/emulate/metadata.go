@@ -32,7 +32,8 @@ func metadataRoutes(project string) http.Handler {
 	const (
 		root    = "/computeMetadata/v1/"
 		account = root + "instance/service-accounts/{account}/"
-		email   = "emulator@tsgate.invalid"
+		// The account has only its alias. A library that is given an address may look it up at Google.
+		email = "default"
 	)
 	mux := http.NewServeMux()
 	answer := func(path, contentType, body string) {
