@@ -29,12 +29,16 @@ func (s *Server) ServeGRPC(l net.Listener) error {
 }
 
 func (s *Server) newGRPC() *grpc.Server {
-	server := grpc.NewServer(append([]grpc.ServerOption{
+	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(s.cfg.MaxRequestBytes),
 		grpc.ConnectionTimeout(s.cfg.ReadTimeout),
 		grpc.WaitForHandlers(true),
 		grpc.UnknownServiceHandler(s.unknownMethod),
-	}, s.cfg.GRPCOptions...)...)
+	}
+	if s.cfg.Writes != nil {
+		options = append(options, frameOptions()...)
+	}
+	server := grpc.NewServer(append(options, s.cfg.GRPCOptions...)...)
 	server.RegisterService(s.withReceive(monitoringpb.MetricService_ServiceDesc), s.cfg.Metrics)
 	server.RegisterService(s.withReceive(colmetricspb.MetricsService_ServiceDesc), exportService{export: s.cfg.Export})
 	return server
@@ -49,17 +53,21 @@ func (s *Server) unknownMethod(_ any, stream grpc.ServerStream) error {
 }
 
 // withReceive returns a copy of a service whose methods call Admit, and then read
-// their requests through receive.
+// their requests through receive or leave that to Config.Writes.
 func (s *Server) withReceive(desc grpc.ServiceDesc) *grpc.ServiceDesc {
 	desc.Methods = slices.Clone(desc.Methods)
 	for i, m := range desc.Methods {
 		isWrite := strings.HasPrefix(m.MethodName, "Create") || m.MethodName == "Export"
+		unread := s.unreadMethod("/" + desc.ServiceName + "/" + m.MethodName)
 		desc.Methods[i].Handler = func(srv any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
-			release, err := s.cfg.Admit(ctx, -1)
+			release, err := s.cfg.Admit(ctx, unread != nil)
 			if err != nil {
 				return nil, err
 			}
 			defer release()
+			if unread != nil {
+				return s.withFrame(ctx, unread)
+			}
 			return m.Handler(srv, ctx, func(req any) error {
 				err := s.receive(decode, req)
 				if id := brokenRule(err); id != "" && isWrite {

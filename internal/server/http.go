@@ -55,25 +55,26 @@ func (s *Server) newHTTP() *http.Server {
 
 func (s *Server) routes() http.Handler {
 	api := rest.Handler(rest.Config{Name: s.cfg.Name, Service: s.cfg.Metrics, MaxBytes: s.cfg.MaxRequestBytes, Refused: s.cfg.Refused})
+	unread, matchesUnread := s.unreadRoutes()
 	// A ServeMux here would redirect a path such as /v3/projects//timeSeries.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, pattern := s.cfg.Routes.Handler(r); pattern != "" || strings.HasPrefix(r.URL.Path, "/tsgate/") {
 			s.cfg.Routes.ServeHTTP(w, r)
 			return
 		}
-		size := r.ContentLength
-		if r.Header.Get("Content-Encoding") != "" {
-			size = -1
-		}
-		release, err := s.cfg.Admit(r.Context(), size)
+		isOTLP, isUnread := isOTLPPath(r.URL.Path), matchesUnread(r)
+		release, err := s.cfg.Admit(r.Context(), isUnread || isOTLP && s.cfg.Writes != nil)
 		if err != nil {
 			WriteError(w, r, status.Convert(err))
 			return
 		}
 		defer release()
-		if isOTLPPath(r.URL.Path) {
+		switch {
+		case isOTLP:
 			s.serveOTLP(w, r)
-		} else {
+		case isUnread:
+			unread.ServeHTTP(w, r)
+		default:
 			api.ServeHTTP(w, r)
 		}
 	})

@@ -70,6 +70,8 @@ func (s *Server) serveOTLP(w http.ResponseWriter, r *http.Request) {
 	case media != protobufType && media != jsonType:
 		s.refuseExport(w, r, http.StatusUnsupportedMediaType, rule.PayloadSyntax,
 			fmt.Sprintf("The Content-Type must be %s or %s, not %.100q.", protobufType, jsonType, r.Header.Get("Content-Type")))
+	case s.cfg.Writes != nil:
+		s.serveUnreadExport(w, r, media == jsonType)
 	default:
 		s.serveExport(w, r, media == jsonType)
 	}
@@ -88,12 +90,17 @@ func (s *Server) serveExport(w http.ResponseWriter, r *http.Request, isJSON bool
 		return
 	}
 
-	switch resp, err := s.cfg.Export(r.Context(), req); {
-	case err != nil:
+	if resp, err := s.cfg.Export(r.Context(), req); err != nil {
 		WriteError(w, r, status.Convert(err))
-	case isJSON:
+	} else {
+		writeExportResponse(w, resp, isJSON)
+	}
+}
+
+func writeExportResponse(w http.ResponseWriter, resp *colmetricspb.ExportMetricsServiceResponse, isJSON bool) {
+	if isJSON {
 		writeBody(w, http.StatusOK, jsonType, otlp.EncodeJSON(resp))
-	default:
+	} else {
 		encoded, _ := proto.Marshal(resp) // an ExportFunc's message must be valid UTF-8, as gRPC needs too
 		writeBody(w, http.StatusOK, protobufType, encoded)
 	}

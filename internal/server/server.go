@@ -27,6 +27,9 @@ type Config struct {
 	Metrics monitoringpb.MetricServiceServer
 	// Export is served over gRPC, and at POST /v1/metrics. Without it, OTLP is unimplemented.
 	Export ExportFunc
+	// Writes, if set, gets the calls that carry points, in place of Metrics and Export.
+	// MaxRequestBytes does not apply to them.
+	Writes Writes
 	// Routes has the program's own pages, such as "GET /{$}". It also gets every
 	// path under /tsgate/.
 	Routes *http.ServeMux
@@ -45,8 +48,8 @@ type Config struct {
 	// Admit runs before the body of a call to Metrics or Export is read, over either
 	// protocol. Its error is the reply. Otherwise release is called when the handler
 	// has returned. The context's incoming metadata has "authorization" and "user-agent".
-	// The size is the Content-Length, or -1 if the request is compressed or does not say.
-	Admit func(ctx context.Context, size int64) (release func(), err error)
+	// unread is set if the call is for Writes.
+	Admit func(ctx context.Context, unread bool) (release func(), err error)
 
 	// OtherSignal is told of each export of "traces", "logs" or "profiles", which is refused.
 	OtherSignal func(ctx context.Context, signal string)
@@ -87,7 +90,7 @@ func New(cfg Config) *Server {
 		cfg.Refused = func(context.Context, string, rule.ID, string) {}
 	}
 	if cfg.Admit == nil {
-		cfg.Admit = func(context.Context, int64) (func(), error) { return func() {}, nil }
+		cfg.Admit = func(context.Context, bool) (func(), error) { return func() {}, nil }
 	}
 	if cfg.Export == nil {
 		cfg.Export = colmetricspb.UnimplementedMetricsServiceServer{}.Export

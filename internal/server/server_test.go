@@ -53,7 +53,7 @@ func TestRESTTakesATimeAsSeconds(t *testing.T) {
 
 func TestAdmitRunsForEveryProtocol(t *testing.T) {
 	var admitted, released atomic.Int32
-	r := start(t, server.Config{Admit: func(ctx context.Context, _ int64) (func(), error) {
+	r := start(t, server.Config{Admit: func(ctx context.Context, _ bool) (func(), error) {
 		if len(metadata.ValueFromIncomingContext(ctx, "authorization")) == 0 {
 			return nil, status.Error(codes.Unauthenticated, "no token")
 		}

@@ -54,7 +54,15 @@ func readMessage(w http.ResponseWriter, r *http.Request, limit int, m proto.Mess
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return "", err
 	case err != nil:
-		err = fmt.Errorf("the body cannot be read: %w", err)
+		return rule.PayloadSyntax, fmt.Errorf("%sthe body cannot be read: %w", invalidPayload, err)
+	}
+	return Unmarshal(body, m)
+}
+
+// Unmarshal fills m from a JSON body as the service does, or says which rule the body breaks.
+func Unmarshal(body []byte, m proto.Message) (rule.ID, error) {
+	var err error
+	switch {
 	case bytes.HasPrefix(body, []byte("\uFEFF")):
 		err = errors.New("the body starts with a byte order mark")
 	case !utf8.Valid(body):

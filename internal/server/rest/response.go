@@ -46,7 +46,7 @@ type errorBody struct {
 
 // WriteError answers with Google's JSON error body.
 func WriteError(w http.ResponseWriter, r *http.Request, st *status.Status) {
-	writeError(w, r, HTTPCode(st.Code()), st)
+	WriteErrorAs(w, r, HTTPCode(st.Code()), st)
 }
 
 // HTTPCode returns the HTTP status that Google's APIs give for a gRPC code.
@@ -62,7 +62,8 @@ func SetRetryAfter(header http.Header, st *status.Status) {
 	}
 }
 
-func writeError(w http.ResponseWriter, r *http.Request, httpCode int, st *status.Status) {
+// WriteErrorAs is WriteError with another HTTP status than the usual one for the code.
+func WriteErrorAs(w http.ResponseWriter, r *http.Request, httpCode int, st *status.Status) {
 	SetRetryAfter(w.Header(), st)
 	var body errorBody
 	body.Error.Code = httpCode

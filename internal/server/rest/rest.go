@@ -96,7 +96,7 @@ func route[R any, Request interface {
 		if body != nil {
 			switch id, err := readMessage(w, r, cfg.MaxBytes, body(req)); {
 			case errors.Is(err, os.ErrDeadlineExceeded):
-				writeError(w, r, http.StatusRequestTimeout, LateBody)
+				WriteErrorAs(w, r, http.StatusRequestTimeout, LateBody)
 				return
 			case err != nil:
 				cfg.refuse(w, r, id, status.New(codes.InvalidArgument, err.Error()))
