@@ -12,7 +12,7 @@ DEMO     := --now 2026-05-11T12:00:00Z examples/messy.jsonl
 # A tool's folder is named for its version, so a new pin fetches it again.
 tool = $(TOOLS)/$(lastword $(subst @, ,$(1)))/$(notdir $(firstword $(subst @, ,$(1))))
 
-.PHONY: build demo test vet lint api api-baseline soak mutants fuzz interop bench dist clean
+.PHONY: build demo test vet lint api api-baseline soak mutants fuzz collector interop bench dist clean
 
 build:
 	go build -o bin/tsgate ./cmd/tsgate
@@ -57,16 +57,22 @@ mutants:
 fuzz:
 	sh scripts/fuzz.sh $(FUZZTIME)
 
-# Real clients against the emulator, then what each loses with and without the guard.
-interop: interop/testdata/node/node_modules
-	cd interop && go test -timeout 30m ./... && go run ./cmd/interop
+# A real OpenTelemetry Collector. The first build takes some minutes.
+collector:
+	cd interop/otelcol && go build -o $(TOOLS)/otelcol .
 
-# Without npm, the test of Google's Node client skips.
+# Real clients against the emulator and the relay, then what each loses with and without tsgate.
+# The tests in stock/ spend their time waiting, and Go's cache cannot see the programs that they run.
+interop: collector interop/testdata/node/node_modules
+	cd interop && go test -count 1 -parallel 32 -timeout 30m ./... && go run ./cmd/interop
+
+# Without npm, the tests of Node's clients skip.
 interop/testdata/node/node_modules: interop/testdata/node/package.json
-	if command -v npm >/dev/null; then cd $(@D) && npm install --ignore-scripts --no-package-lock --no-audit --no-fund; fi
+	if command -v npm >/dev/null; then cd $(@D) && npm install --ignore-scripts --no-package-lock --no-audit --no-fund && touch node_modules; fi
 
-bench:
-	cd interop && go run ./cmd/bench
+# make bench ONLY=relay-otlp runs the measures that match.
+bench: collector
+	cd interop && go run ./cmd/bench -only '$(ONLY)'
 
 dist:
 	go run ./internal/tools/dist -version '$(VERSION)' -out dist
