@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -31,7 +32,24 @@ func TestRatioIsTheMedianOfEachSamplesRatio(t *testing.T) {
 	} {
 		for _, target := range targets {
 			r := ratio("", ours, theirs, "s", target)
-			assert.Equal(t, want, r.verdict(), r.goal())
+			assert.Equal(t, want, r.holds(), r.goal())
 		}
 	}
+}
+
+func TestEncodedFlushAdvancesAsItsSeriesDo(t *testing.T) {
+	start, end := epoch()
+	series := work.Mixed.Fleet(work.RequestSize, start, end)
+	later := work.Later(series, period)
+
+	flush := encodeSeries(series)
+	flush.advance()
+	var got request
+	require.NoError(t, proto.Unmarshal(flush.requests[0], &got))
+	assert.True(t, proto.Equal(work.Request(later...), &got))
+
+	export := encodeOTLP(series)
+	export.advance()
+	stamp := export.stamp(end.Add(period))
+	assert.Equal(t, len(series), bytes.Count(export.requests[0], stamp))
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,15 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"sync/atomic"
 	"syscall"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/mem"
+	"go.opentelemetry.io/collector/pdata/pmetric"
 	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/tsgate/tsgate/emulator"
 )
@@ -28,9 +23,17 @@ import (
 const (
 	roleSink      = "sink"      // counts series and discards them, after the latency given
 	roleUnmarshal = "unmarshal" // unmarshals requests and discards them
+	roleProxy     = "proxy"     // unmarshals requests, and sends them to the address given with the plain client
+	rolePdata     = "pdata"     // times pdata's JSON unmarshaler on a file's lines
 	roleEmulator  = "emulator"
 	roleProtojson = "protojson" // times protojson.Unmarshal on a file's lines
 	roleLaunch    = "launch"    // runs a command and says what it used
+)
+
+// A sink answers UNAVAILABLE between these two lines on its stdin.
+const (
+	beginOutage = "begin-outage"
+	endOutage   = "end-outage"
 )
 
 // tally is what a server has taken in and used so far.
@@ -48,13 +51,20 @@ type usage struct {
 	Stderr    string
 }
 
-func play(role string, args []string) error {
+func runRole(role string, args []string) error {
 	if len(args) == 0 {
 		return fmt.Errorf("role %q needs an argument", role)
 	}
 	switch role {
 	case roleProtojson:
-		return timeProtojson(args[0])
+		return timeLines(args[0], func(line []byte) error { return protojson.Unmarshal(line, &request{}) })
+	case rolePdata:
+		return timeLines(args[0], func(line []byte) error {
+			_, err := (&pmetric.JSONUnmarshaler{}).UnmarshalMetrics(line)
+			return err
+		})
+	case roleProxy:
+		return proxy(args[0])
 	case roleLaunch:
 		return launch(args)
 	case roleEmulator:
@@ -62,7 +72,10 @@ func play(role string, args []string) error {
 		if err != nil {
 			return err
 		}
-		return serve(srv.ServeGRPC, func() (int, int) { s := srv.Stats(); return s.Requests, s.Accepted })
+		return serve(srv.ServeGRPC, func(string) tally {
+			stats := srv.Stats()
+			return tally{Requests: stats.Requests, Series: stats.Accepted}
+		})
 	case roleSink, roleUnmarshal:
 		latency, err := time.ParseDuration(args[0])
 		if err != nil {
@@ -74,9 +87,9 @@ func play(role string, args []string) error {
 }
 
 // serve answers each line of stdin with a tally, and ends with stdin.
-func serve(server func(net.Listener) error, counts func() (requests, series int)) error {
-	// Without it, a server that keeps nothing would collect garbage all the time, and
-	// so flatter one that stores points.
+func serve(server func(net.Listener) error, command func(line string) tally) error {
+	// Without the ballast, a server that keeps nothing would collect garbage all the time,
+	// which would make one that stores points look better than it is.
 	ballast := make([]byte, 256<<20)
 	defer runtime.KeepAlive(ballast)
 
@@ -89,8 +102,8 @@ func serve(server func(net.Listener) error, counts func() (requests, series int)
 	go func() {
 		var err error
 		for in := bufio.NewScanner(os.Stdin); err == nil && in.Scan(); {
-			t := tally{Addr: l.Addr().String(), CPU: cpuTime()}
-			t.Requests, t.Series = counts()
+			t := command(in.Text())
+			t.Addr, t.CPU = l.Addr().String(), cpuTime()
 			err = json.NewEncoder(os.Stdout).Encode(t)
 		}
 		ended <- err
@@ -98,62 +111,8 @@ func serve(server func(net.Listener) error, counts func() (requests, series int)
 	return <-ended
 }
 
-func discard(unmarshal bool, latency time.Duration) error {
-	var requests, series atomic.Int64
-	handle := func(_ any, _ context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-		var n int
-		if unmarshal {
-			req := &request{}
-			if err := decode(req); err != nil {
-				return nil, err
-			}
-			n = len(req.TimeSeries)
-		} else if err := decode(&n); err != nil {
-			return nil, err
-		}
-		time.Sleep(latency)
-		requests.Add(1)
-		series.Add(int64(n))
-		return &emptypb.Empty{}, nil
-	}
-	var options []grpc.ServerOption
-	if !unmarshal {
-		options = append(options, grpc.ForceServerCodecV2(countingCodec{}))
-	}
-	srv := grpc.NewServer(options...)
-	srv.RegisterService(&grpc.ServiceDesc{
-		ServiceName: "google.monitoring.v3.MetricService",
-		Methods:     []grpc.MethodDesc{{MethodName: "CreateTimeSeries", Handler: handle}},
-	}, nil)
-	return serve(srv.Serve, func() (int, int) { return int(requests.Load()), int(series.Load()) })
-}
-
-// countingCodec reads a request as the number of its series, and writes empty replies.
-type countingCodec struct{}
-
-func (countingCodec) Name() string { return "proto" }
-
-func (countingCodec) Marshal(any) (mem.BufferSlice, error) { return nil, nil }
-
-func (countingCodec) Unmarshal(data mem.BufferSlice, count any) error {
-	const timeSeriesField = 2
-	buffer := data.MaterializeToBuffer(mem.DefaultBufferPool())
-	defer buffer.Free()
-	for wire := buffer.ReadOnlyData(); len(wire) > 0; {
-		field, _, size := protowire.ConsumeField(wire)
-		if size < 0 {
-			return protowire.ParseError(size)
-		}
-		if field == timeSeriesField {
-			*count.(*int)++
-		}
-		wire = wire[size:]
-	}
-	return nil
-}
-
-// timeProtojson leaves out starting the process and reading the file.
-func timeProtojson(path string) error {
+// timeLines leaves out starting the process and reading the file.
+func timeLines(path string, unmarshal func(line []byte) error) error {
 	runtime.GOMAXPROCS(1)
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -162,7 +121,7 @@ func timeProtojson(path string) error {
 	var c cost
 	err = c.add(func() error {
 		for line := range bytes.Lines(data) {
-			if err := protojson.Unmarshal(line, &request{}); err != nil {
+			if err := unmarshal(line); err != nil {
 				return err
 			}
 		}
@@ -174,7 +133,7 @@ func timeProtojson(path string) error {
 	return json.NewEncoder(os.Stdout).Encode(usage{Wall: c.wall, CPU: c.cpu})
 }
 
-// launch stands between the benchmark and a command because Linux starts a child's
+// launch runs a command from a small process, because Linux starts a child's
 // peak memory at its parent's, and the benchmark is large.
 func launch(args []string) error {
 	var stderr bytes.Buffer

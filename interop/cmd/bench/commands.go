@@ -2,19 +2,20 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"time"
+	"strconv"
 
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"go.opentelemetry.io/collector/pdata/pmetric"
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"github.com/tsgate/tsgate/interop/internal/peer"
 	"github.com/tsgate/tsgate/interop/internal/work"
 )
 
@@ -34,15 +35,7 @@ func used(ctx context.Context, role string, args ...string) (u usage, err error)
 
 // tsgate runs the command line, discards its output, and checks its exit code.
 func (b *bench) tsgate(ctx context.Context, exit int, args ...string) (usage, error) {
-	if b.binary == "" {
-		binary := filepath.Join(b.dir, "tsgate")
-		build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", binary, "./cmd/tsgate")
-		if out, err := build.CombinedOutput(); err != nil {
-			return usage{}, fmt.Errorf("building ../cmd/tsgate: %w: %s", err, out)
-		}
-		b.binary = binary
-	}
-	u, err := used(ctx, roleLaunch, append([]string{b.binary}, args...)...)
+	u, err := used(ctx, roleLaunch, append([]string{b.workspace.Tsgate}, args...)...)
 	if err == nil && u.Exit != exit {
 		err = fmt.Errorf("tsgate %q exited %d, not %d: %s", args, u.Exit, exit, u.Stderr)
 	}
@@ -75,13 +68,47 @@ func jsonLines(requests []*request) func(io.Writer) error {
 }
 
 func (b *bench) lintTime(ctx context.Context, mix work.Mix) ([]row, error) {
-	path, err := b.file("fleet.jsonl", jsonLines(work.Requests(fleet(mix))))
+	path, err := b.file("fleet.jsonl", jsonLines(work.Requests(b.fleet(mix))))
 	if err != nil {
 		return nil, err
 	}
+	return b.lintAgainst(ctx, path, roleProtojson, "`tsgate lint`", "`protojson.Unmarshal`", atMost(0.5))
+}
+
+// lintOTLP gives lint exports that the Telemetry API would take: each has 100 points and a resource of its own.
+func (b *bench) lintOTLP(ctx context.Context, mix work.Mix) ([]row, error) {
+	path, err := b.file("fleet.otlp.jsonl", func(w io.Writer) error {
+		start, end := epoch()
+		for first := 0; first < b.fleetSize(); first += 100 {
+			var series []*monitoringpb.TimeSeries
+			for i := range 100 {
+				series = append(series, mix.Series(first+i, start, end))
+			}
+			export := peer.CollectorMetrics(series)
+			resource := export.ResourceMetrics().At(0).Resource().Attributes()
+			resource.PutStr("gcp.project_id", work.Project)
+			resource.PutStr("service.instance.id", strconv.Itoa(first))
+			line, err := (&pmetric.JSONMarshaler{}).MarshalMetrics(export)
+			if err != nil {
+				return err
+			}
+			if _, err := w.Write(append(line, '\n')); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return b.lintAgainst(ctx, path, rolePdata, "`tsgate lint` of OTLP/JSON", "`pdata` unmarshalling it", atMost(1.5))
+}
+
+// lintAgainst compares lint with a role that only unmarshals the same file.
+func (b *bench) lintAgainst(ctx context.Context, path, role, ourName, theirName string, goal target) ([]row, error) {
 	var wall, theirWall, cpu, theirCPU figures
 	for range b.samples {
-		theirs, err1 := used(ctx, roleProtojson, path)
+		theirs, err1 := used(ctx, role, path)
 		ours, err2 := b.tsgate(ctx, 0, "lint", path)
 		if err := errors.Join(err1, err2); err != nil {
 			return nil, err
@@ -92,38 +119,7 @@ func (b *bench) lintTime(ctx context.Context, mix work.Mix) ([]row, error) {
 		theirCPU.add(theirs.CPU.Seconds())
 	}
 	return []row{
-		ratio("`tsgate lint`: time against `protojson.Unmarshal` on one thread", wall, theirWall, "s", atMost(0.5)),
-		ratio("`tsgate lint`: CPU against the same", cpu, theirCPU, "s", target{}),
+		ratio(ourName+": time against "+theirName+" on one thread", wall, theirWall, "s", goal),
+		ratio(ourName+": CPU against the same", cpu, theirCPU, "s", target{}),
 	}, nil
-}
-
-// lintMemory is measured once, for its size.
-func (b *bench) lintMemory(ctx context.Context, mix work.Mix) (_ []row, err error) {
-	const size = 1 << 30
-	start, end := epoch()
-	var flush bytes.Buffer
-	if err := jsonLines(work.Requests(mix.Fleet(fleetSize, start, end)))(&flush); err != nil {
-		return nil, err
-	}
-	// Each flush is the first with a later end time, which is far quicker than marshalling it.
-	stamp := func(t time.Time) []byte { return []byte(t.UTC().Format("2006-01-02T15:04:05")) }
-	path, err := b.file("large.jsonl", func(w io.Writer) error {
-		for written, at := 0, end; written < size; written, at = written+flush.Len(), at.Add(period) {
-			if _, err := w.Write(bytes.ReplaceAll(flush.Bytes(), stamp(end), stamp(at))); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	u, err := b.tsgate(ctx, 0, "lint", path)
-	if err := errors.Join(err, os.Remove(path)); err != nil {
-		return nil, err
-	}
-	return []row{{
-		"`tsgate lint` of 1 GB that holds 100,000 series: peak resident", float64(u.PeakKiB) * 1024 / 1e6, " MB",
-		under(200), fmt.Sprintf("in %.1f s", u.Wall.Seconds()),
-	}}, nil
 }

@@ -2,8 +2,12 @@
 // if a row misses its target, and 2 if it cannot measure. It runs on Linux, in the
 // interop folder.
 //
-// Both sides of a ratio run in turn, and a figure is the median of five ratios.
+// Both sides of a ratio run in turn, and a figure is the median of several ratios.
 // Building the input is never measured. Servers are separate processes on loopback.
+//
+//	go run ./cmd/bench -list                          # the measures' ids
+//	go run ./cmd/bench -only '^relay-otlp/'           # one measure
+//	go run ./cmd/bench -only backlog -scale 0.1       # a quick look, on a tenth of the input
 package main
 
 import (
@@ -12,6 +16,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"os/signal"
 	"regexp"
@@ -20,12 +25,12 @@ import (
 	"slices"
 	"time"
 
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+
 	"github.com/tsgate/tsgate/interop/internal/offline"
+	"github.com/tsgate/tsgate/interop/internal/program"
 	"github.com/tsgate/tsgate/interop/internal/work"
 )
-
-// fleetSize is how many series the usual work has.
-const fleetSize = 100_000
 
 // A measure gives one or more rows of the table.
 type measure struct {
@@ -35,19 +40,32 @@ type measure struct {
 }
 
 func measures() []measure {
-	both, scalars := []work.Mix{work.Scalars, work.Mixed}, []work.Mix{work.Scalars}
+	scalars, mixed := []work.Mix{work.Scalars}, []work.Mix{work.Mixed}
+	both := slices.Concat(scalars, mixed)
 	all := []measure{
 		{"validate", both, (*bench).validation},
 		{"history-bytes", both, (*bench).historyBytes},
 		{"writer-cpu", both, (*bench).writerCPU},
+		{"writer-new-series", both, (*bench).writerNewSeries},
 		{"throughput-0ms", both, throughput(0, 1.5)},
 		{"throughput-50ms", both, throughput(50*time.Millisecond, 2)},
 		{"spool", both, (*bench).spool},
 		{"contention", scalars, (*bench).contention},
 		{"idle", scalars, (*bench).idle},
+		{"relay-otlp", mixed, (*bench).relayOTLP},
+		{"relay-throughput", mixed, (*bench).relayThroughput},
+		{"relay-series", mixed, (*bench).relaySeries},
+		{"relay-ack", mixed, (*bench).relayAck},
+		{"relay-idle", mixed, (*bench).relayIdle},
 		{"lint-time", both, (*bench).lintTime},
-		{"lint-memory", both, (*bench).lintMemory},
+		{"lint-otlp", mixed, (*bench).lintOTLP},
 		{"emulator", both, (*bench).emulatorCPU},
+		{"memory-lint", mixed, (*bench).lintMemory},
+		{"memory-batch", mixed, (*bench).batchMemory},
+		{"memory-write", mixed, (*bench).writeMemory},
+		{"memory-rejected", mixed, (*bench).rejectedMemory},
+		{"memory-limit", mixed, (*bench).limitedMemory},
+		{"backlog", mixed, (*bench).backlog},
 	}
 	for _, s := range shapes {
 		all = append(all, measure{"scale-" + s.id, scalars, s.measure})
@@ -57,10 +75,23 @@ func measures() []measure {
 
 // bench is what the measures share.
 type bench struct {
-	samples int
-	logged  int    // series for the write-ahead log
-	dir     string // removed at the end
-	binary  string // tsgate, once it is built
+	samples   int
+	scale     float64
+	workspace *program.Workspace
+	dir       string // in the workspace
+}
+
+// size scales the size of an input, to a whole number of pods.
+func (b *bench) size(full int) int {
+	return max(1, int(math.Round(float64(full)*b.scale/work.PerPod))) * work.PerPod
+}
+
+// fleetSize is how many series the usual input has.
+func (b *bench) fleetSize() int { return b.size(100_000) }
+
+func (b *bench) fleet(mix work.Mix) []*monitoringpb.TimeSeries {
+	start, end := epoch()
+	return mix.Fleet(b.fleetSize(), start, end)
 }
 
 var errMissed = errors.New("a row misses its target")
@@ -69,16 +100,24 @@ func main() {
 	log.SetFlags(0)
 	only := flag.String("only", "", "run the measures whose `id/mix` matches this regular expression")
 	var b bench
-	flag.IntVar(&b.samples, "samples", 5, "how many ratios each figure is the median of")
-	flag.IntVar(&b.logged, "wal-series", 20_000, "how many series the collector's write-ahead log is given; it slows as they grow")
+	flag.IntVar(&b.samples, "samples", 3, "how many ratios each figure is the median of")
+	flag.Float64Var(&b.scale, "scale", 1, "multiplies the size of the inputs; the targets are set for 1")
+	list := flag.Bool("list", false, "print each measure's id/mix, and run none")
 	profile := flag.String("cpuprofile", "", "write this process's CPU profile to `file`")
 	role := flag.String("role", "", "the job of a child process; set by bench itself")
 	flag.Parse()
 
 	var err error
-	if *role != "" {
-		err = play(*role, flag.Args())
-	} else {
+	switch {
+	case *role != "":
+		err = runRole(*role, flag.Args())
+	case *list:
+		for _, m := range measures() {
+			for _, mix := range m.mixes {
+				fmt.Printf("%s/%s\n", m.id, mix.Name)
+			}
+		}
+	default:
 		err = b.run(*only, *profile)
 	}
 	if err != nil {
@@ -91,8 +130,8 @@ func main() {
 }
 
 func (b *bench) run(only, profile string) (err error) {
-	if b.samples < 1 || b.logged < 1 || b.logged > fleetSize {
-		return fmt.Errorf("-samples must be positive, and -wal-series from 1 to %d", fleetSize)
+	if b.samples < 1 || b.scale <= 0 {
+		return errors.New("-samples and -scale must be positive")
 	}
 	picked, err := regexp.Compile(only)
 	if err != nil {
@@ -105,11 +144,13 @@ func (b *bench) run(only, profile string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, stub.Close()) }()
-	b.dir, err = os.MkdirTemp("", "tsgate-bench-")
-	if err != nil {
+	if b.workspace, err = program.NewWorkspace(ctx); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
+	defer func() { err = errors.Join(err, b.workspace.Close()) }()
+	if b.dir, err = b.workspace.NewDir(); err != nil {
+		return err
+	}
 	if profile != "" {
 		file, err := os.Create(profile)
 		if err != nil {
@@ -136,19 +177,19 @@ func (b *bench) table(ctx context.Context, picked *regexp.Regexp) error {
 			if !picked.MatchString(m.id+"/"+mix.Name) || ctx.Err() != nil {
 				continue
 			}
-			runtime.GC() // the last measure's input must not pace this one's collections
+			runtime.GC() // or the last measure's input would set when the next collection starts
 			rows, err := m.run(b, ctx, mix)
 			if err != nil {
 				failures = append(failures, fmt.Errorf("%s/%s: %w", m.id, mix.Name, err))
 			}
 			for _, r := range rows {
-				fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", m.id, r.what, mix.Name, r.measured(), r.goal(), r.verdict())
+				fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", m.id, r.what, mix.Name, r.measured(), r.goal(), r.holds())
 			}
 			printed = append(printed, rows...)
 		}
 	}
-	fmt.Printf("\n%s, %d cores, %s/%s, %s. Median of %d; the run took %s.\n",
-		processor(), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), b.samples, time.Since(began).Round(time.Second))
+	fmt.Printf("\n%s, %d cores, %s/%s, %s. Median of %d, at scale %g; the run took %s.\n",
+		processor(), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), b.samples, b.scale, time.Since(began).Round(time.Second))
 	switch err := errors.Join(append(failures, ctx.Err())...); {
 	case err != nil:
 		return err

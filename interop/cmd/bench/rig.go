@@ -40,20 +40,21 @@ type rig struct {
 	ctx     context.Context
 	err     error
 	addr    string
-	ask     io.Writer
+	pid     int
+	stdin   io.Writer
 	answers *json.Decoder
 	closers []func(context.Context) error
 }
 
-func newRig(ctx context.Context, role string, latency time.Duration) *rig {
+func newRig(ctx context.Context, role, arg string) *rig {
 	r := &rig{ctx: ctx}
-	r.err = r.start(role, latency)
+	r.err = r.start(role, arg)
 	r.addr = r.tally().Addr
 	return r
 }
 
-func (r *rig) start(role string, latency time.Duration) error {
-	cmd, err := child(r.ctx, role, latency.String())
+func (r *rig) start(role, arg string) error {
+	cmd, err := child(r.ctx, role, arg)
 	if err != nil {
 		return err
 	}
@@ -65,14 +66,17 @@ func (r *rig) start(role string, latency time.Duration) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	r.ask, r.answers = stdin, json.NewDecoder(stdout)
+	r.pid, r.stdin, r.answers = cmd.Process.Pid, stdin, json.NewDecoder(stdout)
 	r.closers = append(r.closers, func(context.Context) error { return errors.Join(stdin.Close(), cmd.Wait()) })
 	return nil
 }
 
-func (r *rig) tally() (t tally) {
+func (r *rig) tally() tally { return r.command("") }
+
+// command sends the server one line, and returns its tally.
+func (r *rig) command(line string) (t tally) {
 	if r.err == nil {
-		_, r.err = fmt.Fprintln(r.ask)
+		_, r.err = fmt.Fprintln(r.stdin, line)
 	}
 	if r.err == nil {
 		r.err = r.answers.Decode(&t)
@@ -90,13 +94,13 @@ func (r *rig) close() error {
 // sender is a client, and how it is fed.
 type sender struct {
 	callers int
-	// split cuts a flush into what each call to the client is given.
+	// split divides a flush into what each call to the client is given.
 	split   func([]*monitoringpb.TimeSeries) [][]*monitoringpb.TimeSeries
 	prepare func([]*monitoringpb.TimeSeries) peer.Send
 	// finish, if set, waits for what the client sends in the background.
 	finish func(context.Context) error
-	// settle collects garbage before each flush, so that none pays for building its input.
-	settle bool
+	// collectFirst collects garbage before each flush, so that the garbage from building its input is not measured.
+	collectFirst bool
 }
 
 func fullRequests(series []*monitoringpb.TimeSeries) [][]*monitoringpb.TimeSeries {
@@ -119,9 +123,9 @@ func (r *rig) peer(p peer.Peer) sender {
 	return sender{callers: callers, split: work.ByPod, prepare: client.Prepare}
 }
 
-// logged opens the collector's exporter with its write-ahead log, for one flush:
+// withWAL opens the Collector's exporter with its write-ahead log, for one flush:
 // only shutting down waits for the log to drain.
-func (r *rig) logged(dir string) sender {
+func (r *rig) withWAL(dir string) sender {
 	if r.err != nil {
 		return sender{}
 	}
@@ -151,17 +155,17 @@ func (r *rig) writer(cfg writer.Config) sender {
 	return sender{callers: callers, split: fullRequests, prepare: prepare, finish: w.Flush}
 }
 
-// outcome is what flushes cost the client and the server.
-type outcome struct {
+// flushCost is what flushes cost the client and the server.
+type flushCost struct {
 	cost
 	points, requests int
 	serverCPU        time.Duration
 }
 
-func (o outcome) rate() float64 { return thousandsPerSecond(o.wall, o.points) }
+func (o flushCost) rate() float64 { return thousandsPerSecond(o.wall, o.points) }
 
 // flush sends the next point of every series, that many times, and checks that each arrived.
-func (r *rig) flush(s sender, series []*monitoringpb.TimeSeries, times int) (o outcome) {
+func (r *rig) flush(s sender, series []*monitoringpb.TimeSeries, times int) (o flushCost) {
 	before := r.tally()
 	for i := 0; i < times && r.err == nil; i++ {
 		work.Advance(series, period)
@@ -169,7 +173,7 @@ func (r *rig) flush(s sender, series []*monitoringpb.TimeSeries, times int) (o o
 		for _, part := range s.split(series) {
 			sends = append(sends, s.prepare(part))
 		}
-		if s.settle {
+		if s.collectFirst {
 			runtime.GC()
 		}
 		r.err = o.add(func() error { return s.send(r.ctx, sends) })
@@ -183,23 +187,28 @@ func (r *rig) flush(s sender, series []*monitoringpb.TimeSeries, times int) (o o
 }
 
 func (s sender) send(ctx context.Context, sends []peer.Send) error {
+	err := inParallel(s.callers, sends, func(send peer.Send) error { return send(ctx) })
+	if s.finish != nil {
+		err = errors.Join(err, s.finish(ctx))
+	}
+	return err
+}
+
+// inParallel has that many goroutines take the jobs in order.
+func inParallel[T any](goroutines int, jobs []T, do func(T) error) error {
 	var (
 		group errgroup.Group
 		taken atomic.Int64
 	)
-	for range s.callers {
+	for range goroutines {
 		group.Go(func() error {
-			for n := taken.Add(1); int(n) <= len(sends); n = taken.Add(1) {
-				if err := sends[n-1](ctx); err != nil {
+			for n := taken.Add(1); int(n) <= len(jobs); n = taken.Add(1) {
+				if err := do(jobs[n-1]); err != nil {
 					return err
 				}
 			}
 			return nil
 		})
 	}
-	err := group.Wait()
-	if s.finish != nil {
-		err = errors.Join(err, s.finish(ctx))
-	}
-	return err
+	return group.Wait()
 }

@@ -17,11 +17,11 @@ type row struct {
 	detail string // the figures behind the value
 }
 
-// target bounds a value. The zero target is for a row that only informs.
+// target bounds a value. The zero target is for a row that has no bound.
 type target struct {
-	words string
-	bound float64
-	holds func(float64) bool
+	words   string
+	bound   float64
+	accepts func(float64) bool
 }
 
 func atMost(bound float64) target {
@@ -36,7 +36,7 @@ func under(bound float64) target {
 	return target{"under", bound, func(v float64) bool { return v < bound }}
 }
 
-func (r row) misses() bool { return r.target.holds != nil && !r.target.holds(r.value) }
+func (r row) misses() bool { return r.target.accepts != nil && !r.target.accepts(r.value) }
 
 func (r row) measured() string {
 	text := fmt.Sprintf("%.3g%s", r.value, r.unit)
@@ -50,15 +50,15 @@ func (r row) measured() string {
 }
 
 func (r row) goal() string {
-	if r.target.holds == nil {
+	if r.target.accepts == nil {
 		return "none"
 	}
 	return fmt.Sprintf("%s %g%s", r.target.words, r.target.bound, r.unit)
 }
 
-func (r row) verdict() string {
+func (r row) holds() string {
 	switch {
-	case r.target.holds == nil:
+	case r.target.accepts == nil:
 		return "-"
 	case r.misses():
 		return "**no**"
@@ -91,7 +91,7 @@ type cost struct {
 	allocs    uint64
 }
 
-// add runs work and adds its cost. CPU time is the whole process's, the collector's included.
+// add runs work and adds its cost. CPU time is the whole process's, the garbage collector's included.
 func (c *cost) add(work func() error) error {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
@@ -116,6 +116,11 @@ func microsEach(d time.Duration, points int) float64 { return d.Seconds() * 1e6 
 
 func thousandsPerSecond(d time.Duration, points int) float64 {
 	return float64(points) / 1e3 / d.Seconds()
+}
+
+// megabytes is a row for an amount of memory or disk.
+func megabytes(what string, bytes int64, t target, detail string) row {
+	return row{what, float64(bytes) / 1e6, " MB", t, detail}
 }
 
 // period is the time between the points of a series.

@@ -62,9 +62,10 @@ func manyFindings(mix work.Mix, n int) []*request {
 	return requests
 }
 
-func (s shape) measure(b *bench, ctx context.Context, mix work.Mix) ([]row, error) { //nolint:revive // the shape of a method of bench
-	usual, err1 := b.file("usual.jsonl", jsonLines(s.build(mix, s.usual)))
-	large, err2 := b.file("tenfold.jsonl", jsonLines(s.build(mix, 10*s.usual)))
+func (s shape) measure(b *bench, ctx context.Context, mix work.Mix) ([]row, error) { //nolint:revive // it has the signature of a method of bench
+	size := min(s.usual, b.size(s.usual))
+	usual, err1 := b.file("usual.jsonl", jsonLines(s.build(mix, size)))
+	large, err2 := b.file("tenfold.jsonl", jsonLines(s.build(mix, 10*size)))
 	if err := errors.Join(err1, err2); err != nil {
 		return nil, err
 	}
@@ -83,7 +84,7 @@ func (s shape) measure(b *bench, ctx context.Context, mix work.Mix) ([]row, erro
 			short.add(u.Wall.Seconds())
 			long.add(l.Wall.Seconds())
 		}
-		what := fmt.Sprintf("`tsgate %s`: time for ten times %d %s", command.line, s.usual, s.what)
+		what := fmt.Sprintf("`tsgate %s`: time for ten times %d %s", command.line, size, s.what)
 		rows = append(rows, ratio(what, long, short, "s", atMost(12)))
 	}
 	return rows, nil

@@ -15,11 +15,6 @@ import (
 
 type request = monitoringpb.CreateTimeSeriesRequest
 
-func fleet(mix work.Mix) []*monitoringpb.TimeSeries {
-	start, end := epoch()
-	return mix.Fleet(fleetSize, start, end)
-}
-
 func valid(findings []validate.Finding) error {
 	if len(findings) > 0 {
 		return fmt.Errorf("the input is not valid: %s", findings[0])
@@ -33,7 +28,7 @@ func (b *bench) validation(_ context.Context, mix work.Mix) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	history, series := v.NewHistory(), fleet(mix)
+	history, series := v.NewHistory(), b.fleet(mix)
 	requests := work.Requests(series)
 	pass := func(each func(*request) error) (c cost, err error) {
 		runtime.GC()
@@ -60,9 +55,9 @@ func (b *bench) validation(_ context.Context, mix work.Mix) ([]row, error) {
 		if sample == 0 {
 			continue // it filled the history
 		}
-		marshal.add(microsEach(m.wall, fleetSize))
-		stateless.add(microsEach(s.wall, fleetSize))
-		stateful.add(microsEach(h.wall, fleetSize))
+		marshal.add(microsEach(m.wall, len(series)))
+		stateless.add(microsEach(s.wall, len(series)))
+		stateful.add(microsEach(h.wall, len(series)))
 		allocs.add(float64(s.allocs / uint64(len(requests)))) // rounded down, as by testing.AllocsPerRun
 	}
 	return []row{

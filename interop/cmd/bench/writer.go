@@ -21,10 +21,11 @@ const rateUnit = "thousand points/s"
 // writerCPU keeps both clients open on one input, so both run on the same heap. A sample
 // is several flushes with no forced collection, so that each side pays for its garbage.
 func (b *bench) writerCPU(ctx context.Context, mix work.Mix) ([]row, error) {
-	const flushes = 4
-	r, series := newRig(ctx, roleSink, 0), fleet(mix)
+	const flushes = 3
+	r, series := newRig(ctx, roleSink, "0s"), b.fleet(mix)
 	w, plain := r.writer(writer.Config{}), r.peer(peer.Plain)
-	plainFirst, first := r.flush(plain, series, 1), r.flush(w, series, 1)
+	r.flush(plain, series[:work.RequestSize], 1) // to connect
+	r.flush(w, series, 1)
 
 	var ours, theirs, allocs, theirAllocs figures
 	for range b.samples {
@@ -38,35 +39,50 @@ func (b *bench) writerCPU(ctx context.Context, mix work.Mix) ([]row, error) {
 		return nil, err
 	}
 	return []row{
-		ratio("Writer: CPU against the plain client", ours, theirs, "µs a point", atMost(0.5)),
+		ratio("Writer: CPU against the plain client", ours, theirs, "µs a point", atMost(0.4)),
 		{"Writer: allocations a point", allocs.median(), "", atMost(4), fmt.Sprintf("the plain client: %.0f", theirAllocs.median())},
-		ratio("Writer: CPU of its first flush, when every series is new (one sample)",
-			figures{microsEach(first.cpu, fleetSize)}, figures{microsEach(plainFirst.cpu, fleetSize)}, "µs a point", target{}),
 	}, nil
+}
+
+// writerNewSeries measures the first flush of a new writer in each sample.
+func (b *bench) writerNewSeries(ctx context.Context, mix work.Mix) ([]row, error) {
+	series := b.fleet(mix)
+	var ours, theirs figures
+	for range b.samples {
+		r := newRig(ctx, roleSink, "0s")
+		plain, w := r.peer(peer.Plain), r.writer(writer.Config{})
+		plain.collectFirst, w.collectFirst = true, true
+		theirs.add(microsEach(r.flush(plain, series, 1).cpu, len(series)))
+		ours.add(microsEach(r.flush(w, series, 1).cpu, len(series)))
+		if err := r.close(); err != nil {
+			return nil, err
+		}
+	}
+	return []row{ratio("Writer: CPU against the plain client, when every series is new", ours, theirs, "µs a point", atMost(0.6))}, nil
 }
 
 func throughput(latency time.Duration, goal float64) func(*bench, context.Context, work.Mix) ([]row, error) {
 	return func(b *bench, ctx context.Context, mix work.Mix) ([]row, error) {
-		r, series := newRig(ctx, roleSink, latency), fleet(mix)
+		r, series := newRig(ctx, roleSink, latency.String()), b.fleet(mix)
 		w := r.writer(writer.Config{})
-		w.settle = true
+		w.collectFirst = true
 		r.flush(w, series, 1)
 		peers := []peer.Peer{peer.Plain, peer.Collector, peer.OTel}
-		senders, rates := make([]sender, len(peers)), make([]figures, len(peers))
+		senders, rates := make([]sender, len(peers)), make([]float64, len(peers))
 		for i, p := range peers {
 			senders[i] = r.peer(p)
-			senders[i].settle = true
+			senders[i].collectFirst = true
 			r.flush(senders[i], series[:work.RequestSize], 1) // to connect
+			rates[i] = r.flush(senders[i], series, 1).rate()
 		}
+		if r.err != nil {
+			return nil, r.close()
+		}
+		best := senders[slices.Index(rates, slices.Max(rates))]
 
 		var ours, fastest, fullness figures
 		for range b.samples {
-			var sample []float64
-			for i, s := range senders {
-				sample = append(sample, r.flush(s, series, 1).rate())
-				rates[i].add(sample[i])
-			}
-			fastest.add(slices.Max(sample))
+			fastest.add(r.flush(best, series, 1).rate())
 			o := r.flush(w, series, 1)
 			ours.add(o.rate())
 			fullness.add(100 * float64(o.points) / float64(o.requests*work.RequestSize))
@@ -77,42 +93,44 @@ func throughput(latency time.Duration, goal float64) func(*bench, context.Contex
 		at := fmt.Sprintf("Writer at %d ms: ", latency.Milliseconds())
 		speed := ratio(at+"throughput against the fastest peer", ours, fastest, rateUnit, atLeast(goal))
 		for i, p := range peers {
-			speed.detail += fmt.Sprintf("; %s %.0f", p.Name, rates[i].median())
+			speed.detail += fmt.Sprintf("; %s %.0f", p.Name, rates[i])
 		}
 		return []row{speed, {what: at + "how full its requests are", value: fullness.median(), unit: "%", target: atLeast(95)}}, nil
 	}
 }
 
 // spool gives the write-ahead log a short input, which favours it: it slows as its backlog grows.
+// The log is measured once, because it is so slow.
 func (b *bench) spool(ctx context.Context, mix work.Mix) ([]row, error) {
 	dir := filepath.Join(b.dir, "spool")
-	r, series := newRig(ctx, roleSink, 0), fleet(mix)
-	few := slices.Concat(work.ByPod(series)...)[:b.logged]
+	r, series := newRig(ctx, roleSink, "0s"), b.fleet(mix)
+	few := slices.Concat(work.ByPod(series)...)[:b.size(20_000)]
 	w := r.writer(writer.Config{SpoolDir: filepath.Join(dir, "writer")})
 	alone := w
 	alone.callers = 1
 	r.flush(w, series, 1)
 
 	var ours, oursAlone, theirs figures
-	for i := range b.samples {
-		theirs.add(r.flush(r.logged(filepath.Join(dir, fmt.Sprint("log", i))), few, 1).rate())
+	logRate := r.flush(r.withWAL(filepath.Join(dir, "log")), few, 1).rate()
+	for range b.samples {
+		theirs.add(logRate)
 		ours.add(r.flush(w, series, 1).rate())
 		oursAlone.add(r.flush(alone, series, 1).rate())
 	}
 	if err := errors.Join(r.close(), os.RemoveAll(dir)); err != nil {
 		return nil, err
 	}
-	what := fmt.Sprintf("Writer with the spool: throughput against the collector's write-ahead log, given %d series", b.logged)
+	what := fmt.Sprintf("Writer with the spool: throughput against the Collector's write-ahead log, given %d series", len(few))
 	return []row{
 		ratio(what, ours, theirs, rateUnit, atLeast(20)),
 		ratio("The same, with one goroutine that calls `Write`", oursAlone, theirs, rateUnit, target{}),
 	}, nil
 }
 
-// contention charges the callers with every wait for a mutex in the process, gRPC's
+// contention counts against the callers every wait for a mutex in the process, gRPC's
 // included. Behind one lock, all callers but one would be waiting: over 90%.
 func (b *bench) contention(ctx context.Context, mix work.Mix) ([]row, error) {
-	r, series := newRig(ctx, roleSink, 0), fleet(mix)
+	r, series := newRig(ctx, roleSink, "0s"), b.fleet(mix)
 	w := r.writer(writer.Config{})
 	r.flush(w, series, 1)
 	var share figures
@@ -135,8 +153,8 @@ func mutexWait() (seconds float64) {
 
 // idle measures the whole process, so its target leaves room for the Go runtime.
 func (b *bench) idle(ctx context.Context, mix work.Mix) ([]row, error) {
-	r := newRig(ctx, roleSink, 0)
-	r.flush(r.writer(writer.Config{}), fleet(mix), 1)
+	r := newRig(ctx, roleSink, "0s")
+	r.flush(r.writer(writer.Config{}), b.fleet(mix), 1)
 	debug.FreeOSMemory() // or the runtime would do so in the background
 	var share figures
 	for range b.samples {
@@ -152,15 +170,15 @@ func (b *bench) idle(ctx context.Context, mix work.Mix) ([]row, error) {
 
 func (b *bench) emulatorCPU(ctx context.Context, mix work.Mix) ([]row, error) {
 	const flushes = 2
-	series := fleet(mix)
-	full, bare := newRig(ctx, roleEmulator, 0), newRig(ctx, roleUnmarshal, 0)
+	series := b.fleet(mix)
+	full, bare := newRig(ctx, roleEmulator, "0s"), newRig(ctx, roleUnmarshal, "0s")
 	toFull, toBare := full.peer(peer.Plain), bare.peer(peer.Plain)
 	full.flush(toFull, series, 1)
 	bare.flush(toBare, series, 1)
 	var ours, theirs figures
 	for range b.samples {
-		theirs.add(microsEach(bare.flush(toBare, series, flushes).serverCPU, flushes*fleetSize))
-		ours.add(microsEach(full.flush(toFull, series, flushes).serverCPU, flushes*fleetSize))
+		theirs.add(microsEach(bare.flush(toBare, series, flushes).serverCPU, flushes*len(series)))
+		ours.add(microsEach(full.flush(toFull, series, flushes).serverCPU, flushes*len(series)))
 	}
 	if err := errors.Join(full.close(), bare.close()); err != nil {
 		return nil, err

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/genproto/googleapis/api/distribution"
 	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/genproto/googleapis/api/monitoredres"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
@@ -111,11 +112,21 @@ func (m Mix) Fleet(n int, start, end time.Time) []*monitoringpb.TimeSeries {
 	return all
 }
 
-// Advance moves the end of every point on by whole seconds, in place.
+// Advance moves the end time of every point forward by whole seconds, in place.
 func Advance(series []*monitoringpb.TimeSeries, by time.Duration) {
 	for _, ts := range series {
 		ts.Points[0].Interval.EndTime.Seconds += int64(by / time.Second)
 	}
+}
+
+// Later returns a copy of the series, advanced by whole seconds.
+func Later(series []*monitoringpb.TimeSeries, by time.Duration) []*monitoringpb.TimeSeries {
+	copies := make([]*monitoringpb.TimeSeries, len(series))
+	for i, ts := range series {
+		copies[i] = proto.CloneOf(ts)
+	}
+	Advance(copies, by)
+	return copies
 }
 
 // Request returns one request that holds the series.
@@ -123,7 +134,7 @@ func Request(series ...*monitoringpb.TimeSeries) *monitoringpb.CreateTimeSeriesR
 	return &monitoringpb.CreateTimeSeriesRequest{Name: "projects/" + Project, TimeSeries: series}
 }
 
-// Requests cuts the series into full requests.
+// Requests splits the series into full requests.
 func Requests(series []*monitoringpb.TimeSeries) []*monitoringpb.CreateTimeSeriesRequest {
 	var all []*monitoringpb.CreateTimeSeriesRequest
 	for chunk := range slices.Chunk(series, RequestSize) {
