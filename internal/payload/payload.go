@@ -13,6 +13,7 @@ import (
 	"github.com/tsgate/tsgate/internal/payload/internal/chunk"
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/json"
+	"github.com/tsgate/tsgate/internal/payload/otlp"
 	"github.com/tsgate/tsgate/internal/payload/text"
 )
 
@@ -22,6 +23,8 @@ type (
 	Chunk = chunk.Chunk
 	// A Series is one entry of a request.
 	Series = chunk.Series
+	// An Export is the OTLP in a Chunk.
+	Export = chunk.Export
 	// A Fault is something wrong with the input itself.
 	Fault = chunk.Fault
 	// A Position is a line and a column.
@@ -40,15 +43,18 @@ const (
 	JSON   Format = "json"
 	Text   Format = "text"
 	Binary Format = "binary"
+	// OTLPBinary is binary OTLP. OTLP/JSON is told from its content, and is JSON.
+	OTLPBinary Format = "otlp-binary"
 )
 
 var formats = map[Format]struct {
 	decoder chunk.Decoder
 	isText  bool
 }{
-	JSON:   {json.Decoder{}, true},
-	Text:   {text.Decoder{}, true},
-	Binary: {binary.Decoder{}, false},
+	JSON:       {json.Decoder{}, true},
+	Text:       {text.Decoder{}, true},
+	Binary:     {binary.Decoder{}, false},
+	OTLPBinary: {otlp.BinaryDecoder{}, false},
 }
 
 // Read yields the chunks of a source in order, and at least one unless it
@@ -67,7 +73,11 @@ func Read(src Source, format Format) iter.Seq2[*Chunk, error] {
 		in, decoder := input.NewWindow(content, formats[format].isText), formats[format].decoder
 		start := in.Here()
 		out := chunk.NewAssembler(in, decoder, func(c *Chunk) bool { return yield(c, nil) })
-		decoder.Decode(in, out)
+		if foreign := foreignFormat(in.Ahead(1), format); foreign != "" {
+			out.Foreign(in.Here(), foreign)
+		} else {
+			decoder.Decode(in, out)
+		}
 		if err := out.Finish(start); err != nil {
 			yield(nil, readError(src.Name, err))
 		}

@@ -7,8 +7,6 @@ import (
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/tsgate/tsgate/internal/payload/internal/chunk"
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
@@ -21,6 +19,9 @@ const (
 	nameNumber   = 3
 	pointsNumber = 5
 )
+
+// otlpNumber is the only field of an OTLP export. A request has no field of that number.
+const otlpNumber = 1
 
 // Decoder reads binary proto.
 type Decoder struct{}
@@ -63,6 +64,9 @@ func (Decoder) Decode(in *input.Window, out *chunk.Assembler) {
 func frame(in *input.Window, from int) (number protowire.Number, start, end int, problem string) {
 	header := in.Ahead(from + 1 + binary.MaxVarintLen64)[from:]
 	number, typ, tagSize := protowire.ConsumeTag(header)
+	if from == 0 && number == otlpNumber && typ == protowire.BytesType {
+		return 0, 0, 0, "expected the name or a series of a binary CreateTimeSeriesRequest; if this is OTLP, use --input otlp-binary"
+	}
 	if tagSize < 0 || typ != protowire.BytesType || number != seriesNumber && number != nameNumber {
 		return 0, 0, 0, "expected the name or a series of a binary CreateTimeSeriesRequest; the rest of the file was not read"
 	}
@@ -110,55 +114,8 @@ func countPoints(series []byte) (points int) {
 
 func decodeSeries(body []byte) (*monitoringpb.TimeSeries, *input.Error) {
 	series := &monitoringpb.TimeSeries{}
-	if f := merge(series.ProtoReflect(), body, make([]input.Step, 0, 8)); f != nil {
+	if f := schema.Unmarshal(body, series); f != nil {
 		return nil, f
 	}
 	return series, nil
-}
-
-// merge is proto.Unmarshal, except that it lets invalid UTF-8 through and
-// refuses unknown fields, which the other formats could not carry.
-func merge(m protoreflect.Message, body []byte, path []input.Step) *input.Error {
-	fail := func(path []input.Step, message string) *input.Error {
-		return &input.Error{Field: input.FormatPath(path), Message: message}
-	}
-	if len(path) > input.MaxDepth {
-		return fail(nil, input.TooDeep)
-	}
-	for len(body) > 0 {
-		number, typ, size := protowire.ConsumeField(body)
-		if size < 0 {
-			return fail(path, "malformed wire format in "+string(m.Descriptor().Name()))
-		}
-		encoded := body[:size]
-		body = body[size:]
-		field := m.Descriptor().Fields().ByNumber(number)
-		if field == nil {
-			return fail(path, fmt.Sprintf("unknown field number %d in %s", number, m.Descriptor().Name()))
-		}
-		path := append(path, input.Step{Name: string(field.Name())})
-		if field.Kind() != protoreflect.MessageKind && field.Kind() != protoreflect.StringKind || typ != protowire.BytesType {
-			if (proto.UnmarshalOptions{Merge: true}).Unmarshal(encoded, m.Interface()) != nil || len(m.GetUnknown()) > 0 {
-				return fail(path, input.FormatPath(path)+" has the wrong wire type")
-			}
-		} else if f := mergeDelimited(m, field, encoded, path); f != nil {
-			return f
-		}
-		if schema.Entries(m, field) > input.MaxEntries {
-			return fail(path, input.TooMany)
-		}
-	}
-	return nil
-}
-
-func mergeDelimited(m protoreflect.Message, field protoreflect.FieldDescriptor, encoded []byte, path []input.Step) *input.Error {
-	_, _, tagSize := protowire.ConsumeTag(encoded)
-	body, _ := protowire.ConsumeBytes(encoded[tagSize:])
-	if field.Kind() == protoreflect.StringKind {
-		schema.Store(m, field, protoreflect.ValueOfString(string(body)))
-		return nil
-	}
-	return schema.FillMessage(m, field, path, func(child protoreflect.Message, path []input.Step) *input.Error {
-		return merge(child, body, path)
-	})
 }

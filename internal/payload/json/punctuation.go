@@ -4,7 +4,8 @@ import (
 	"fmt"
 
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
-	"github.com/tsgate/tsgate/internal/payload/internal/schema"
+	"github.com/tsgate/tsgate/internal/payload/internal/spelling"
+	"github.com/tsgate/tsgate/internal/payload/otlp"
 )
 
 // next moves the cursor over white space, and returns the byte there. It
@@ -136,16 +137,21 @@ func (r *reader) member(s *shape, seen *uint, read func(string, input.Place) boo
 	}
 	i := s.find(key)
 	switch {
+	case i < 0 && s == exportShape:
+		if signal := otlp.OtherSignal(key); signal != "" {
+			r.out.Fault(at, "", "the export also holds OTLP "+signal+", which tsgate does not read")
+		}
+		return r.skipValue()
 	case i < 0:
 		r.out.Fault(at, "", s.unknown(key))
 		// The series under a misspelt key are still read, so that they are checked and counted.
-		if s == requestShape && r.in.At(0) == '[' && schema.NearMiss(key, []string{"timeSeries"}) != "" {
+		if s == requestShape && r.in.At(0) == '[' && spelling.NearMiss(key, []string{"timeSeries"}) != "" {
 			return read("time_series", at)
 		}
 		return r.skipValue()
 	case *seen&(1<<i) != 0:
 		r.out.Fault(at, s.names[i], "field "+input.Quote(key)+" is given twice")
-		if s.names[i] == "name" {
+		if s.names[i] == "name" || s == exportShape {
 			return r.skipValue()
 		}
 	}

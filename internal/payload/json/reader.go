@@ -7,6 +7,7 @@ import (
 	"github.com/tsgate/tsgate/internal/payload/internal/chunk"
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/internal/jsonlex"
+	"github.com/tsgate/tsgate/internal/payload/otlp"
 )
 
 // A reader walks what surrounds the series: streams, arrays, requests and
@@ -30,6 +31,11 @@ type reader struct {
 	landed landmark
 	// gap is where the last run of white space, or the last comment, began.
 	gap input.Place
+
+	// exports is made at the first OTLP export.
+	exports *otlp.JSONReader
+	// signals are the other signals that have been reported.
+	signals []string
 }
 
 // Decoder reads JSON.
@@ -65,26 +71,32 @@ const byteOrderMark = "\ufeff"
 
 // classify tells the shape of the object at the cursor by its first telling key.
 func (r *reader) classify(otherwise *shape) *shape {
-	if s := r.shapeByFirstKey(); s != nil {
+	first := r.firstKey()
+	if s := shapeByKey(first); s != nil && first != "tsgate" {
 		return s
 	}
 	d := &r.dec
-	d.start(r.in, 0)
-	d.source.Limit = input.BlockSize
+	if d.start(r.in, 0); first != "tsgate" {
+		d.source.Limit = input.BlockSize
+	}
 	for d.open('{', "an object"); d.more(); d.skip() {
 		key := string(jsonlex.Bare(d.raw()))
-		if s := shapeByKey(key); s != nil {
-			return s
-		}
-		if key == "unit" {
+		switch s := shapeByKey(key); {
+		case key == "tsgate": // which both requests and exports have
+			otherwise = requestShape
+		case key == "unit" && first != "tsgate":
 			otherwise = seriesShape
+		case s != nil && (first != "tsgate" || s == exportShape):
+			return s
+		case s != nil:
+			return requestShape
 		}
 	}
 	return otherwise
 }
 
 func shapeByKey(key string) *shape {
-	for _, s := range [...]*shape{requestShape, seriesShape, wrapperShape} {
+	for _, s := range [...]*shape{requestShape, seriesShape, wrapperShape, exportShape, otherSignalShape} {
 		if s.find(key) >= 0 && key != "unit" { // both series and list output have a unit
 			return s
 		}
@@ -94,6 +106,10 @@ func shapeByKey(key string) *shape {
 
 func (r *reader) object(s *shape, service bool, depth int) bool {
 	switch s {
+	case exportShape:
+		return r.export()
+	case otherSignalShape:
+		return r.otherSignal()
 	case wrapperShape:
 		return r.wrapper(depth)
 	case seriesShape:

@@ -23,24 +23,27 @@ const (
 )
 
 // shapeByFirstKey returns the shape that the first key of the object at the cursor tells, or nil.
-func (r *reader) shapeByFirstKey() *shape {
+func (r *reader) shapeByFirstKey() *shape { return shapeByKey(r.firstKey()) }
+
+// firstKey returns the first key of the object at the cursor, if it is short enough to name a field.
+func (r *reader) firstKey() string {
 	const mostIndent, longestKey = 200, 40
 	if r.in.At(0) != '{' {
-		return nil
+		return ""
 	}
 	start := 1
 	for start < mostIndent && input.IsSpace(r.in.At(start)) {
 		start++
 	}
 	if r.in.At(start) != '"' {
-		return nil
+		return ""
 	}
 	for end := start + 1; end < start+longestKey && r.in.At(end) != input.EOF; end++ {
 		if r.in.At(end) == '"' {
-			return shapeByKey(string(r.in.Ahead(end)[start+1 : end]))
+			return r.dec.strings.Intern(r.in.Ahead(end)[start+1 : end])
 		}
 	}
-	return nil
+	return ""
 }
 
 // atNextRecord reports whether the cursor is at the next line of JSON Lines,
@@ -219,7 +222,7 @@ func (r *reader) notJSON() {
 	}
 	r.out.Fault(r.in.Here(), "", message)
 	for r.in.Advance(1); r.in.At(0) != input.EOF; r.in.Advance(1) {
-		if c := r.in.At(0); r.in.StartsLine() && (c == '{' || c == '[') || r.shapeByFirstKey() == requestShape {
+		if c := r.in.At(0); r.in.StartsLine() && (c == '{' || c == '[') || r.shapeByFirstKey() == requestShape || r.shapeByFirstKey() == exportShape {
 			return
 		}
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/internal/jsonlex"
-	"github.com/tsgate/tsgate/internal/payload/internal/schema"
+	"github.com/tsgate/tsgate/internal/payload/internal/spelling"
 )
 
 func (d *decoder) string() string {
@@ -84,7 +84,7 @@ func (d *decoder) enum(values map[string]int32) int32 {
 	raw := d.raw()
 	n, ok := values[string(jsonlex.Bare(raw))]
 	if !ok && raw != nil {
-		d.fail(d.offset()-len(raw), input.FormatPath(d.path)+": "+schema.UnknownEnum(string(jsonlex.Bare(raw)), slices.Sorted(maps.Keys(values))))
+		d.fail(d.offset()-len(raw), input.FormatPath(d.path)+": "+spelling.UnknownEnum(string(jsonlex.Bare(raw)), slices.Sorted(maps.Keys(values))))
 	}
 	return n
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/internal/schema"
+	"github.com/tsgate/tsgate/internal/payload/internal/spelling"
 )
 
 // A shape lists the fields of an object under each of their spellings.
@@ -44,7 +45,11 @@ var (
 	longShape    = newShape("a 64-bit integer", "low", "high", "unsigned")
 	requestShape = newShape("a request", "name", "time_series",
 		"tsgate", "next_page_token", "execution_errors", "unit", "unreachable")
-	wrapperShape = newShape("the exporter's fixture", "create_time_series_requests", "create_service_time_series_requests",
+	// An export ignores unknown fields, as OTLP/JSON requires.
+	exportShape = newShape("an export", "resource_metrics", "tsgate")
+	// otherSignalShape is an export of traces, logs or profiles.
+	otherSignalShape = newShape("an export", "resource_spans", "resource_logs", "resource_profiles")
+	wrapperShape     = newShape("the exporter's fixture", "create_time_series_requests", "create_service_time_series_requests",
 		"create_metric_descriptor_requests", "self_observability_metrics", "user_agent")
 )
 
@@ -89,13 +94,13 @@ func (s *shape) unknown(key string) string {
 	if strings.Contains(key, "_") {
 		choices = s.names
 	}
-	advice := schema.Suggest(key, choices)
-	if schema.NearMiss(key, choices) == "" {
+	advice := spelling.Suggest(key, choices)
+	if spelling.NearMiss(key, choices) == "" {
 		switch s {
 		case metricShape, resourceShape:
 			advice = `if it is a label, move it under "labels"`
 		case requestShape:
-			advice = schema.Suggest(key, choices[:2])
+			advice = spelling.Suggest(key, choices[:2])
 		}
 	}
 	return fmt.Sprintf("unknown field %s in %s; %s", input.Quote(key), s.what, advice)

@@ -55,10 +55,10 @@ func fitsNanoseconds(text []byte) bool {
 	return len(fraction) <= 10 || len(fraction)-len(bytes.TrimLeft(fraction, "0123456789")) <= 9
 }
 
-// secondsAndNanos decodes a timestamp's own fields. Node.js programs write
-// Date.now()/1000 for the seconds; its fraction counts unless nanos is set too.
+// secondsAndNanos decodes a timestamp's own fields, which REST takes too. Node.js
+// programs write Date.now()/1000 for the seconds; its fraction counts unless nanos is set.
 func (d *decoder) secondsAndNanos() *timestamppb.Timestamp {
-	d.noteDialect(d.nextOffset(), "a timestamp given as seconds and nanos")
+	start := d.nextOffset()
 	stamp := &timestamppb.Timestamp{}
 	var fraction int32
 	for name := range d.fields(timestampShape) {
@@ -70,6 +70,9 @@ func (d *decoder) secondsAndNanos() *timestamppb.Timestamp {
 		default:
 			stamp.Seconds, fraction = d.seconds()
 		}
+	}
+	if fraction != 0 {
+		d.noteDialect(start, "a timestamp whose seconds have a fraction")
 	}
 	if stamp.Nanos == 0 {
 		stamp.Nanos = fraction

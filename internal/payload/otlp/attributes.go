@@ -37,7 +37,7 @@ func (d *decoder) cachedKeyValue() *commonpb.KeyValue {
 		return slot.attribute
 	}
 	attribute := d.keyValue()
-	if d.err == nil && d.next-start <= len(text) {
+	if d.err == nil && d.invalid == nil && d.next-start <= len(text) {
 		slot.text, slot.attribute = string(text[:d.next-start]), attribute
 	}
 	return attribute

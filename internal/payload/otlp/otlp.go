@@ -7,6 +7,7 @@
 package otlp
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"sync"
@@ -31,16 +32,28 @@ func DecodeJSON(data []byte) ([]*metricspb.ResourceMetrics, error) {
 	defer d.start(input.WindowOn(nil), 0) // the pool must not keep data alive
 
 	d.start(input.WindowOn(data), len(data)+1)
-	resources := d.export()
+	for name := range d.fields(exportFields) {
+		if signal := OtherSignal(name); signal != "" {
+			d.fail(d.next, NotMetrics(signal))
+		}
+		d.each(d.resourceMetrics)
+	}
 	if d.peek() != input.EOF {
 		d.unexpected("nothing after the export")
 	}
-	if d.err != nil {
-		at := input.Position{Line: 1, Column: 1}.After(data[:min(d.err.Offset, len(data))])
-		message := strings.Replace(d.err.Message, input.CutShort, "the JSON ends in the middle of a value", 1)
+	var b builder
+	first := cmp.Or(d.err, d.invalid)
+	for i := 0; i < len(d.parts) && first == nil; i++ {
+		if first = d.parts[i].fault; first == nil {
+			b.add(&d.parts[i])
+		}
+	}
+	if first != nil {
+		at := input.Position{Line: 1, Column: 1}.After(data[:len(data)-len(first.at.Rest())])
+		message := strings.Replace(first.message, input.CutShort, "the JSON ends in the middle of a value", 1)
 		return nil, fmt.Errorf("line %d, column %d: %s", at.Line, at.Column, message)
 	}
-	return resources, nil
+	return b.export.Resources, nil
 }
 
 var exportFields = append(fieldsOf(&metricspb.MetricsData{}),
@@ -48,14 +61,9 @@ var exportFields = append(fieldsOf(&metricspb.MetricsData{}),
 	field{"resourceLogs", "resource_logs", 1 << 2},
 	field{"resourceProfiles", "resource_profiles", 1 << 3})
 
-func (d *decoder) export() (resources []*metricspb.ResourceMetrics) {
-	for name := range d.fields(exportFields) {
-		if signal := OtherSignal(name); signal != "" {
-			d.fail(d.next, "this is an export of OTLP "+signal+", not of metrics")
-		}
-		resources = list(d, (*decoder).resourceMetrics)
-	}
-	return resources
+// NotMetrics is the message for an export of another signal.
+func NotMetrics(signal string) string {
+	return "this is an export of OTLP " + signal + ", not of metrics"
 }
 
 // OtherSignal returns "traces", "logs" or "profiles" for the top-level key of

@@ -2,11 +2,9 @@ package otlp
 
 import (
 	"bytes"
-	"iter"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/internal/jsonlex"
@@ -14,14 +12,20 @@ import (
 
 // A scanner reads JSON ahead of a window's cursor, from which its offsets count.
 // It reads punctuation, plain strings and plain numbers itself, and leaves all else
-// to jsontext. It keeps the first error. After that every method returns a zero
-// value and every loop ends, so callers need no error checks.
+// to jsontext. It keeps the first error. After malformed JSON every method returns a
+// zero value and every loop ends, so callers need no error checks.
 type scanner struct {
 	in    *input.Window
 	text  []byte // what has been read of in, up to limit
 	next  int
 	limit int
-	err   *input.Error
+	// passed is how far the cursor has moved since start.
+	passed int
+
+	// err is malformed JSON or a limit, and ends the reading.
+	err *fault
+	// invalid is a well-formed value that does not fit its field. Reading goes on.
+	invalid *fault
 
 	field   string // the innermost field, for messages
 	depth   int
@@ -31,19 +35,57 @@ type scanner struct {
 	tokens jsontext.Decoder
 }
 
-// start prepares for a value of at most limit bytes at the cursor.
+// A fault is something wrong with the input.
+type fault struct {
+	at      input.Place
+	message string
+}
+
+// start prepares for the value at the cursor. The scanner looks at most limit bytes ahead.
 func (s *scanner) start(in *input.Window, limit int) {
-	s.in, s.text, s.next, s.limit, s.err = in, nil, 0, limit, nil
+	s.in, s.text, s.next, s.limit, s.passed = in, nil, 0, limit, 0
+	s.err, s.invalid = nil, nil
 	s.field, s.depth, s.objects = "", 0, 0
 	s.source.In = in
 }
 
 func (s *scanner) fail(offset int, message string) {
 	if s.err == nil {
-		s.err = &input.Error{Offset: offset, Message: message}
+		s.err = &fault{s.in.Here().Plus(offset), message}
 	}
 	s.text = nil
 }
+
+// reject notes a well-formed value that cannot be used.
+func (s *scanner) reject(offset int, message string) {
+	if s.invalid == nil && s.err == nil {
+		s.invalid = &fault{s.in.Here().Plus(offset), message}
+	}
+}
+
+// isolate runs read, and returns the first value that it rejects.
+func (s *scanner) isolate(read func()) *fault {
+	outer := s.invalid
+	s.invalid = nil
+	read()
+	outer, s.invalid = s.invalid, outer
+	return outer
+}
+
+// advance moves the window's cursor to the next token, so that the window stays small.
+func (s *scanner) advance() {
+	if s.peek() != input.EOF {
+		s.moveCursor()
+	}
+}
+
+func (s *scanner) moveCursor() {
+	s.in.Advance(s.next)
+	s.text, s.passed, s.next = s.text[s.next:], s.passed+s.next, 0
+}
+
+// offset is how many bytes have been read since start.
+func (s *scanner) offset() int { return s.passed + s.next }
 
 // load reports whether the input has a byte at offset, and makes text hold it.
 func (s *scanner) load(offset int) bool {
@@ -67,10 +109,17 @@ func (s *scanner) peek() int {
 }
 
 func (s *scanner) peekPastSpace() int {
-	for ; s.next < len(s.text) || s.load(s.next); s.next++ {
-		if c := int(s.text[s.next]); !input.IsSpace(c) {
-			return c
+	for start := s.next; s.next < len(s.text) || s.load(s.next); s.next++ {
+		c := int(s.text[s.next])
+		if input.IsSpace(c) {
+			continue
 		}
+		// Without this, the next line of JSON Lines would pass for an object of unknown fields.
+		if c == '{' && s.depth > 0 && s.next > start && s.text[s.next-1] == '\n' && startsExport(s.in, s.next) {
+			s.fail(start, "malformed JSON: the line ends in the middle of an export; it may have been cut short")
+			break
+		}
+		return c
 	}
 	return input.EOF
 }
@@ -95,16 +144,16 @@ func (s *scanner) unexpected(want string) {
 	s.fail(s.next, "malformed JSON: expected "+want+", found "+input.Quote(string(rest[:size]))+jsonlex.SyntaxHint(rest))
 }
 
-// mismatch fails at a value that was just read.
+// mismatch rejects the value that was just read.
 func (s *scanner) mismatch(raw []byte, want string) {
-	if s.err != nil {
+	if s.err != nil || s.invalid != nil {
 		return
 	}
 	message := "expected " + want + ", found " + jsonlex.Describe(raw)
 	if s.field != "" {
 		message = s.field + ": " + message
 	}
-	s.fail(s.next-len(raw), message)
+	s.reject(s.next-len(raw), message)
 }
 
 // value returns the next value as it stands, or nil after an error.
@@ -191,124 +240,4 @@ func (s *scanner) slowValue() []byte {
 	s.next += int(s.tokens.InputOffset())
 	s.load(s.next - 1)
 	return s.text[start:s.next]
-}
-
-// open enters an object or an array, and reports whether it has an entry.
-func (s *scanner) open(opening, closing int, want string) bool {
-	if !s.accept(opening) {
-		s.mismatch(s.value(), want)
-		return false
-	}
-	if s.depth == input.MaxDepth {
-		s.fail(s.next-1, input.TooDeep)
-	}
-	if s.err != nil || s.accept(closing) {
-		return false
-	}
-	s.depth++
-	return true
-}
-
-// more reports whether the open object or array goes on, and leaves it if not.
-func (s *scanner) more(closing int) bool {
-	switch s.peek() {
-	case ',':
-		comma := s.next
-		if s.next++; s.peek() == closing {
-			s.fail(comma, "malformed JSON: JSON allows no trailing comma")
-		}
-		return s.err == nil
-	case closing:
-		s.next++
-		s.depth--
-	default:
-		s.unexpected("',' or '" + string(rune(closing)) + "'")
-	}
-	return false
-}
-
-// A field is one field of a message.
-type field struct {
-	jsonName, protoName string
-	// bit tells the fields of a message apart. The members of a oneof share one.
-	bit uint32
-}
-
-func fieldsOf(m proto.Message) []field {
-	descriptors := m.ProtoReflect().Descriptor().Fields()
-	fields := make([]field, descriptors.Len())
-	for i := range fields {
-		f := descriptors.Get(i)
-		fields[i] = field{f.JSONName(), string(f.Name()), 1 << i}
-		if oneof := f.ContainingOneof(); oneof != nil {
-			fields[i].bit = 1 << oneof.Fields().Get(0).Index()
-		}
-	}
-	return fields
-}
-
-// fields yields the JSON name of each member of an object that is known and not
-// null. The loop's body may read the value. If it does not, the value is skipped.
-func (s *scanner) fields(known []field) iter.Seq[string] {
-	return func(yield func(string) bool) { s.eachField(known, yield) }
-}
-
-// An object takes about 100 bytes in memory, however short its text. Real exports
-// spend over 20 bytes of text on each.
-const minBytesPerObject, freeObjects = 12, 100_000
-
-func (s *scanner) eachField(known []field, yield func(string) bool) {
-	if s.objects++; s.objects > freeObjects+s.next/minBytesPerObject {
-		s.fail(s.next, "the export is mostly empty objects, and would take too much memory")
-	}
-	var seen uint32
-	outer := s.field
-	for more := s.open('{', '}', "an object"); more; more = s.more('}') {
-		keyOffset := s.next
-		f := s.key(known)
-		if s.peek() == 'n' || f == nil {
-			s.value()
-			continue
-		}
-		if seen&f.bit != 0 {
-			s.fail(keyOffset, "field "+input.Quote(f.jsonName)+" is given twice, or beside a field that excludes it")
-		}
-		seen |= f.bit
-		s.field = f.jsonName
-		start := s.next
-		if !yield(f.jsonName) {
-			return
-		}
-		if s.next == start {
-			s.value()
-		}
-	}
-	s.field = outer
-}
-
-// key reads a member's name and its colon. It returns nil for an unknown name.
-func (s *scanner) key(known []field) *field {
-	if s.peek() != '"' {
-		s.unexpected("a field name in double quotes")
-		return nil
-	}
-	// Nearly every key is a JSON name with its colon right after it.
-	rest := s.text[s.next+1:]
-	for i := range known {
-		name := known[i].jsonName
-		if n := len(name); n+1 < len(rest) && rest[n] == '"' && rest[n+1] == ':' && string(rest[:n]) == name {
-			s.next += n + len(`"":`)
-			return &known[i]
-		}
-	}
-	name := jsonlex.Bare(s.value())
-	if !s.accept(':') {
-		s.unexpected("':'")
-	}
-	for i := range known {
-		if f := &known[i]; f.jsonName == string(name) || f.protoName == string(name) {
-			return f
-		}
-	}
-	return nil
 }

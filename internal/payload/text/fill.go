@@ -14,6 +14,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/internal/schema"
+	"github.com/tsgate/tsgate/internal/payload/internal/spelling"
 )
 
 func toSeries(f parsedField) (*monitoringpb.TimeSeries, *input.Error) {
@@ -53,7 +54,7 @@ func fill(m protoreflect.Message, message parsedField, path []input.Step) *input
 		switch {
 		case field == nil:
 			return errorAt(f.offset, path, fmt.Sprintf("unknown field %s in %s; %s",
-				input.Quote(f.name), m.Descriptor().Name(), schema.Suggest(f.name, schema.FieldNames(m.Descriptor()))))
+				input.Quote(f.name), m.Descriptor().Name(), spelling.Suggest(f.name, schema.FieldNames(m.Descriptor()))))
 		case seen&(1<<field.Index()) != 0 && field.Cardinality() != protoreflect.Repeated:
 			return errorAt(f.offset, path, "field "+input.Quote(f.name)+" is given twice")
 		case field.ContainingOneof() != nil && m.WhichOneof(field.ContainingOneof()) != nil:
@@ -166,5 +167,5 @@ func toEnum(values protoreflect.EnumValueDescriptors, f parsedField, path []inpu
 	for i := range names {
 		names[i] = string(values.Get(i).Name())
 	}
-	return protoreflect.Value{}, errorAt(f.valueOffset, path, input.FormatPath(path)+": "+schema.UnknownEnum(f.scalar, names))
+	return protoreflect.Value{}, errorAt(f.valueOffset, path, input.FormatPath(path)+": "+spelling.UnknownEnum(f.scalar, names))
 }

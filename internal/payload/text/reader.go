@@ -19,6 +19,7 @@ import (
 	"github.com/tsgate/tsgate/internal/payload/internal/chunk"
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/internal/schema"
+	"github.com/tsgate/tsgate/internal/payload/internal/spelling"
 )
 
 // A reader walks the top-level fields of text proto: those of requests, of
@@ -171,7 +172,7 @@ func (r *reader) otherField(name string) {
 	case name == "name":
 		r.out.Fault(r.in.Here(), name, "name: expected a string")
 	case !slices.Contains(listFields, name):
-		r.out.Fault(r.in.Here(), "", "unknown field "+input.Quote(name)+" in a request; "+schema.Suggest(name, requestFields))
+		r.out.Fault(r.in.Here(), "", "unknown field "+input.Quote(name)+" in a request; "+spelling.Suggest(name, requestFields))
 	}
 	r.in.Advance(p.next)
 }

@@ -97,13 +97,19 @@ func (a *Assembler) MakeRoom(findName func() string) bool {
 		full.Name = findName()
 		full.Named = full.Name != ""
 	}
+	a.Continue()
+	return !a.stopped
+}
+
+// Continue yields the open request's chunk, and starts its next.
+func (a *Assembler) Continue() {
+	full := a.chunk
 	a.chunk = &Chunk{
 		IsRequest: true, Request: full.Request, Name: full.Name, Named: full.Named, Service: full.Service,
 		Position: full.Position, Series: make([]Series, 0, Size), decoder: a.decoder,
 		head: requestPlaces{full.head.start.Detached(), full.head.name.Detached(), full.head.series.Detached()},
 	}
 	a.emit(full)
-	return !a.stopped
 }
 
 // SetName names the open request. As in proto, an empty name is no name.
@@ -138,6 +144,17 @@ func (a *Assembler) AddFaulty(at input.Place, points int, f *input.Error) {
 	a.append(Series{Fault: &fault, Points: max(points, 1)}, at)
 }
 
+// AddFaultyPoints appends data points of an export that one fault kept from being
+// decoded. index is that of the first.
+func (a *Assembler) AddFaultyPoints(index, points int, at input.Place, message string) {
+	if points == 0 {
+		a.Fault(at, "", message)
+		return
+	}
+	a.series = index
+	a.AddFaulty(at, points, &input.Error{Message: message})
+}
+
 func (a *Assembler) append(s Series, at input.Place) {
 	s.Index, s.Position, s.place = a.series, at.Position, at
 	a.series++
@@ -150,6 +167,16 @@ func (a *Assembler) Fault(at input.Place, field, message string) {
 	if !a.InRequest() {
 		a.End()
 	}
+}
+
+// Foreign reports content that is in a format which tsgate does not read, and ends
+// any open request. No edit at the place would help, so the fault has its own fix.
+func (a *Assembler) Foreign(at input.Place, message string) {
+	a.End()
+	a.report(rule.PayloadSyntax, at, "", message)
+	a.chunk.Faults[0].Fix = "Give tsgate a format that it reads: timeSeries.create requests or series as JSON, " +
+		"text proto or binary proto, or OTLP metrics as OTLP/JSON or binary OTLP."
+	a.End()
 }
 
 // WarnForm gives the file's one payload-form warning. A request must be open.

@@ -45,6 +45,9 @@ type Chunk struct {
 	// Position is where the request starts.
 	Position input.Position
 	Series   []Series
+	// Export is set if the request is an OTLP export. Series then has only the data
+	// points that could not be decoded, and their Index counts the export's data points.
+	Export *Export
 	// Faults are of the request or the file: payload-syntax, or the one payload-form warning.
 	Faults []Fault
 
@@ -53,7 +56,7 @@ type Chunk struct {
 
 	mu       sync.Mutex
 	given    map[input.Position]input.Place // the positions of faults, and those that Locate returned
-	outlined int                            // the Index of the series that outline describes
+	outlined input.Position                 // of the value that outline describes
 	outline  *Node
 }
 
@@ -78,4 +81,6 @@ type Fault struct {
 	// Field is a path in proto names, relative to the series if the fault has one. It may be empty.
 	Field   string
 	Message string
+	// Fix, if set, replaces the rule's own.
+	Fix string
 }

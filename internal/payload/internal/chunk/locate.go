@@ -14,7 +14,10 @@ import (
 func (c *Chunk) Locate(series int, field string) input.Position {
 	if len(c.Series) > 0 {
 		if i := series - c.Series[0].Index; i >= 0 && i < len(c.Series) {
-			return c.locateIn(&c.Series[i], field)
+			if s := &c.Series[i]; s.Fault != nil || field == "" {
+				return s.Position
+			}
+			return c.locateIn(c.Series[i].place, field)
 		}
 	}
 	switch field {
@@ -26,16 +29,20 @@ func (c *Chunk) Locate(series int, field string) input.Position {
 	return c.Position
 }
 
-func (c *Chunk) locateIn(s *Series, field string) input.Position {
-	if s.Position.Line == 0 || s.Fault != nil || field == "" {
-		return s.Position
+// locateIn returns the position of a field of a value, and keeps its place for Excerpt.
+func (c *Chunk) locateIn(value input.Place, field string) input.Position {
+	if value.Line == 0 {
+		return value.Position
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.outline == nil || c.outlined != s.Index {
-		c.outline, c.outlined = c.decoder.Outline(s.place), s.Index
+	at := value
+	if field != "" {
+		if c.outlined != value.Position {
+			c.outline, c.outlined = c.decoder.Outline(value), value.Position
+		}
+		at = c.outline.find(field).Place
 	}
-	at := c.outline.find(field).Place
 	c.remember(at)
 	return at.Position
 }

@@ -25,7 +25,7 @@ const CutShort = "the file ends in the middle of a value; it may have been cut s
 
 // Messages about limits, which all formats share.
 var (
-	ErrTooLarge = ContentError(fmt.Sprintf("the value is over %d MiB, which is the limit for one series", MaxValueBytes>>20))
+	ErrTooLarge = ContentError(fmt.Sprintf("the value is over %d MiB, which is the limit for one series or data point", MaxValueBytes>>20))
 	TooDeep     = fmt.Sprintf("values are nested more than %d deep, which is the limit", MaxDepth)
 	TooMany     = fmt.Sprintf("a list or map has more than %d entries, which is the limit", MaxEntries)
 )

@@ -1,6 +1,5 @@
-// Package schema holds what decoders need of a message's definition: the nearest
-// name to a misspelled one, and filling fields by reflection. The protobuf library's
-// own decoders refuse invalid UTF-8, which has to reach the rules and their repairs.
+// Package schema fills messages by reflection. The protobuf library's own decoders
+// refuse invalid UTF-8, which has to reach the rules and their repairs.
 package schema
 
 import (

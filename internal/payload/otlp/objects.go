@@ -1,0 +1,130 @@
+package otlp
+
+import (
+	"iter"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tsgate/tsgate/internal/payload/internal/input"
+	"github.com/tsgate/tsgate/internal/payload/internal/jsonlex"
+)
+
+// open enters an object or an array, and reports whether it has an entry.
+func (s *scanner) open(opening, closing int, want string) bool {
+	if !s.accept(opening) {
+		s.mismatch(s.value(), want)
+		return false
+	}
+	if s.depth == input.MaxDepth {
+		s.fail(s.next-1, input.TooDeep)
+	}
+	if s.err != nil || s.accept(closing) {
+		return false
+	}
+	s.depth++
+	return true
+}
+
+// more reports whether the open object or array goes on, and leaves it if not.
+func (s *scanner) more(closing int) bool {
+	switch s.peek() {
+	case ',':
+		comma := s.next
+		if s.next++; s.peek() == closing {
+			s.fail(comma, "malformed JSON: JSON allows no trailing comma")
+		}
+		return s.err == nil
+	case closing:
+		s.next++
+		s.depth--
+	default:
+		s.unexpected("',' or '" + string(rune(closing)) + "'")
+	}
+	return false
+}
+
+// A field is one field of a message.
+type field struct {
+	jsonName, protoName string
+	// bit tells the fields of a message apart. The members of a oneof share one.
+	bit uint32
+}
+
+func fieldsOf(m proto.Message) []field {
+	descriptors := m.ProtoReflect().Descriptor().Fields()
+	fields := make([]field, descriptors.Len())
+	for i := range fields {
+		f := descriptors.Get(i)
+		fields[i] = field{f.JSONName(), string(f.Name()), 1 << i}
+		if oneof := f.ContainingOneof(); oneof != nil {
+			fields[i].bit = 1 << oneof.Fields().Get(0).Index()
+		}
+	}
+	return fields
+}
+
+// fields yields the JSON name of each member of an object that is known and not
+// null. The loop's body may read the value. If it does not, the value is skipped.
+func (s *scanner) fields(known []field) iter.Seq[string] {
+	return func(yield func(string) bool) { s.eachField(known, yield) }
+}
+
+// An object takes about 100 bytes in memory, however short its text. Real exports
+// spend over 20 bytes of text on each.
+const minBytesPerObject, freeObjects = 12, 100_000
+
+func (s *scanner) eachField(known []field, yield func(string) bool) {
+	if s.objects++; s.objects > freeObjects+s.offset()/minBytesPerObject {
+		s.fail(s.next, "the export is mostly empty objects, and would take too much memory")
+	}
+	var seen uint32
+	outer := s.field
+	for more := s.open('{', '}', "an object"); more; more = s.more('}') {
+		keyOffset := s.next
+		f := s.key(known)
+		if s.peek() == 'n' || f == nil {
+			s.value()
+			continue
+		}
+		if seen&f.bit != 0 {
+			s.reject(keyOffset, "field "+input.Quote(f.jsonName)+" is given twice, or beside a field that excludes it")
+		}
+		seen |= f.bit
+		s.field = f.jsonName
+		start := s.offset()
+		if !yield(f.jsonName) {
+			return
+		}
+		if s.offset() == start {
+			s.value()
+		}
+	}
+	s.field = outer
+}
+
+// key reads a member's name and its colon. It returns nil for an unknown name.
+func (s *scanner) key(known []field) *field {
+	if s.peek() != '"' {
+		s.unexpected("a field name in double quotes")
+		return nil
+	}
+	// Nearly every key is a JSON name with its colon right after it.
+	rest := s.text[s.next+1:]
+	for i := range known {
+		name := known[i].jsonName
+		if n := len(name); n+1 < len(rest) && rest[n] == '"' && rest[n+1] == ':' && string(rest[:n]) == name {
+			s.next += n + len(`"":`)
+			return &known[i]
+		}
+	}
+	name := jsonlex.Bare(s.value())
+	if !s.accept(':') {
+		s.unexpected("':'")
+	}
+	for i := range known {
+		if f := &known[i]; f.jsonName == string(name) || f.protoName == string(name) {
+			return f
+		}
+	}
+	return nil
+}
