@@ -25,6 +25,8 @@ type (
 	Series = chunk.Series
 	// An Export is the OTLP in a Chunk.
 	Export = chunk.Export
+	// A Location is a place in an Export.
+	Location = chunk.Location
 	// A Fault is something wrong with the input itself.
 	Fault = chunk.Fault
 	// A Position is a line and a column.

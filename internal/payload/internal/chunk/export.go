@@ -5,7 +5,6 @@ import (
 
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 
-	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 )
 
@@ -35,6 +34,12 @@ type Entry struct {
 	Children []Entry
 }
 
+// A Location is a place in Export.Resources, as indexes that are -1 from where it stops.
+// The mapping package's Location converts to it.
+type Location struct{ Resource, Scope, Metric, Point, Attribute int }
+
+const none = -1
+
 // A Site is where a finding of an export is in its file.
 type Site struct {
 	Position input.Position
@@ -46,7 +51,7 @@ type Site struct {
 
 // PositionOf returns where the resource, scope, metric or data point at a location of
 // the chunk's Export starts. It is much cheaper than SiteOf.
-func (c *Chunk) PositionOf(at otlp.Location) input.Position {
+func (c *Chunk) PositionOf(at Location) input.Position {
 	if entry := c.Export.walk(at, func(int, *Entry) {}); entry != nil {
 		return entry.Place.Position
 	}
@@ -54,7 +59,7 @@ func (c *Chunk) PositionOf(at otlp.Location) input.Position {
 }
 
 // SiteOf returns the site of a location in the chunk's Export.
-func (c *Chunk) SiteOf(at otlp.Location) Site {
+func (c *Chunk) SiteOf(at Location) Site {
 	var path []input.Step
 	entry := c.Export.walk(at, func(level int, e *Entry) {
 		name := [...]string{"resourceMetrics", "scopeMetrics", "metrics", "dataPoints"}[level]
@@ -65,18 +70,18 @@ func (c *Chunk) SiteOf(at otlp.Location) Site {
 		path = append(path, input.Step{Name: name}, input.Step{Index: e.Index})
 	})
 	if entry == nil {
-		return Site{Position: c.Position, Point: -1}
+		return Site{Position: c.Position, Point: none}
 	}
-	site, attribute := Site{Field: input.FormatPath(path), Point: -1}, ""
+	site, attribute := Site{Field: input.FormatPath(path), Point: none}, ""
 	switch {
-	case at.Point != otlp.None:
+	case at.Point != none:
 		site.Point = entry.FirstPoint
-	case at.Scope == otlp.None:
+	case at.Scope == none:
 		site.Field += ".resource"
-	case at.Metric == otlp.None:
+	case at.Metric == none:
 		site.Field += ".scope"
 	}
-	if at.Attribute != otlp.None {
+	if at.Attribute != none {
 		attribute = "attributes[" + strconv.Itoa(at.Attribute) + "]"
 		site.Field += "." + attribute
 	}
@@ -85,10 +90,10 @@ func (c *Chunk) SiteOf(at otlp.Location) Site {
 }
 
 // walk visits the entries on the way to a location, and returns the last or nil.
-func (e *Export) walk(at otlp.Location, visit func(level int, e *Entry)) (last *Entry) {
+func (e *Export) walk(at Location, visit func(level int, e *Entry)) (last *Entry) {
 	entries := e.Layout
 	for level, i := range [...]int{at.Resource, at.Scope, at.Metric, at.Point} {
-		if i == otlp.None {
+		if i == none {
 			break
 		}
 		last = &entries[i]
