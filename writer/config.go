@@ -22,7 +22,7 @@ type Config struct {
 	// CreateServiceTimeSeries.
 	Validate validate.Config
 
-	// Repair lists the rules whose faults are mended instead of rejected. It may hold
+	// Repair lists the rules whose faults are repaired instead of rejected. It may hold
 	// any that batch.Repairable returns.
 	Repair []validate.Rule
 
@@ -34,7 +34,8 @@ type Config struct {
 	Quota *ratelimit.Quota
 
 	// Concurrency is the most calls in flight. One project gets up to three quarters
-	// of them. The default is 100.
+	// of them. A project that has waited half a second for its first call makes it even
+	// so, since other projects' calls may be hanging. The default is 100.
 	Concurrency int
 
 	// CallTimeout is the deadline of each call. The default is 30 seconds, and the
@@ -46,8 +47,10 @@ type Config struct {
 	Linger time.Duration
 
 	// MaxPoints and MaxBytes bound the points held in memory, by default to 250,000
-	// and 128 MiB. Once a second project has been written to, each may use three
-	// quarters. A point larger than MaxBytes is taken only when nothing else is held.
+	// and 128 MiB. A point larger than MaxBytes is taken only when nothing else is held.
+	// Once there is a second project, a quarter is kept in reserve, so that projects that
+	// are stuck cannot starve one that is not. If the first project has used the whole
+	// bound by then, the reserve comes on top of it.
 	MaxPoints, MaxBytes int
 
 	// FailWhenFull makes Write drop what does not fit and return [ErrBufferFull],
@@ -55,8 +58,10 @@ type Config struct {
 	FailWhenFull bool
 
 	// SpoolDir, if set, is a folder in which each point is stored before Write
-	// returns, and kept until its fate is final. Points wait there when memory is
-	// full, and what an earlier writer left is sent first.
+	// returns, and kept until its outcome is final. Points wait there when memory is
+	// full, and what an earlier writer left is sent first. A stored point ends only for
+	// a fault of its own, or when a limit in Retry is spent. If the caller is refused or
+	// the service is out of reach, its project is paused until that is over.
 	SpoolDir string
 
 	// MaxSpoolBytes bounds the points in the spool. The default is 1 GiB.
@@ -64,7 +69,8 @@ type Config struct {
 
 	// OnLoss, if set, is called for each point that ends as rejected, dropped or
 	// unknown, before its Result is done. Calls are never concurrent. They hold up the
-	// writer, so OnLoss must be quick, and may call no method of it but Stats.
+	// writer, so OnLoss must be quick, and may call no method of it but Stats and Projects.
+	// If it blocks past the end of Close's context, Close returns without it.
 	OnLoss func(Loss)
 
 	// Logger gets losses, repairs and retries, at most one line a minute for each
@@ -102,16 +108,26 @@ func (c Config) withDefaults() (Config, error) {
 type WriteOption func(*writeOptions)
 
 type writeOptions struct {
-	maxAttempts int
-	maxElapsed  time.Duration
-	service     bool
+	maxAttempts  int
+	maxElapsed   time.Duration
+	service      bool
+	allOrNothing bool
+	source       string
 }
 
 // WithService sends the points through CreateServiceTimeSeries, for a writer that
 // has ordinary metrics to write as well.
 func WithService() WriteOption { return func(o *writeOptions) { o.service = true } }
 
-// WithMaxAttempts gives up on a point after n calls have failed for a passing cause.
+// WithAllOrNothing takes either all of the request's valid points or none. It is for a
+// caller who will make the same Write again if there is no room. If Write fails, only
+// its Result reports the points: they are not in [Stats], the log or OnLoss.
+func WithAllOrNothing() WriteOption { return func(o *writeOptions) { o.allOrNothing = true } }
+
+// WithSource names where the points came from, for [Loss.Source].
+func WithSource(name string) WriteOption { return func(o *writeOptions) { o.source = name } }
+
+// WithMaxAttempts gives up on a point after n attempts fail with a retryable error.
 // It has no effect if n is not positive.
 func WithMaxAttempts(n int) WriteOption { return func(o *writeOptions) { o.maxAttempts = n } }
 

@@ -1,9 +1,10 @@
 package writer
 
 import (
-	"sync"
+	"context"
 	"time"
 
+	monitoring "cloud.google.com/go/monitoring/apiv3/v2"
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
@@ -13,6 +14,8 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
 
 const (
@@ -39,8 +42,8 @@ func connectionDefaults() []option.ClientOption {
 	}
 }
 
-// codec is the standard one but for where it puts a request. That one takes a pooled
-// buffer, which for a full request is 1 MiB, and clears it first.
+// codec is the standard one, except that it does not copy a request's encoded series.
+// The standard one copies them into a pooled buffer of 1 MiB, which it clears first.
 type codec struct{ encoding.CodecV2 }
 
 // Name is empty so that the content type stays plain application/grpc.
@@ -48,36 +51,27 @@ func (codec) Name() string { return "" }
 
 func (c codec) Marshal(message any) (mem.BufferSlice, error) {
 	req, ok := message.(*monitoringpb.CreateTimeSeriesRequest)
-	if !ok {
+	if !ok || len(req.TimeSeries) > 0 {
 		return c.CodecV2.Marshal(message)
 	}
-	buffer := requestBuffers.Get(proto.Size(req))
-	encoded, err := proto.MarshalOptions{}.MarshalAppend((*buffer)[:0], req)
-	if err != nil {
-		return nil, err
-	}
-	*buffer = encoded
-	return mem.BufferSlice{mem.NewBuffer(buffer, &requestBuffers)}, nil
+	name, err := proto.Marshal(&monitoringpb.CreateTimeSeriesRequest{Name: req.Name})
+	return mem.BufferSlice{mem.SliceBuffer(name), mem.SliceBuffer(req.ProtoReflect().GetUnknown())}, err
 }
 
-// requestBuffers are reused because they would be most of the writer's garbage.
-var requestBuffers bufferPool
-
-// bufferPool is a mem.BufferPool that does not clear what it hands out.
-type bufferPool struct{ pool sync.Pool }
-
-func (p *bufferPool) Get(size int) *[]byte {
-	buffer, _ := p.pool.Get().(*[]byte)
-	if buffer == nil || cap(*buffer) < size {
-		// The slack lets the next request fit, though it is a little larger.
-		return new(make([]byte, size, size+size/8))
-	}
-	*buffer = (*buffer)[:size]
-	return buffer
+// messageOf puts the series in as unknown fields. Protobuf writes those out as they are,
+// so they reach the wire as time_series without being encoded again.
+func messageOf(req scheduler.Request) *monitoringpb.CreateTimeSeriesRequest {
+	message := &monitoringpb.CreateTimeSeriesRequest{Name: req.Name}
+	message.ProtoReflect().SetUnknown(req.Series)
+	return message
 }
 
-func (p *bufferPool) Put(buffer *[]byte) {
-	if cap(*buffer) <= writeBufferBytes {
-		p.pool.Put(buffer)
+// clientSender sends through Google's client.
+type clientSender struct{ client *monitoring.MetricClient }
+
+func (s clientSender) Send(ctx context.Context, req scheduler.Request) error {
+	if req.Service {
+		return s.client.CreateServiceTimeSeries(ctx, messageOf(req))
 	}
+	return s.client.CreateTimeSeries(ctx, messageOf(req))
 }

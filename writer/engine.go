@@ -3,8 +3,6 @@ package writer
 import (
 	"context"
 	"errors"
-	"runtime"
-	"slices"
 	"time"
 	"weak"
 
@@ -15,30 +13,29 @@ import (
 	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/validate"
+	"github.com/tsgate/tsgate/writer/internal/budget"
+	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
 
 // engine is what a Writer and a Guard share. A point goes through it in this order:
 //
 //	snapshot   checks and encodes it, on the caller's goroutine and under no lock
-//	spooler    stores it, if there is a spool, and hands it on in order
-//	buffer     makes it wait for room in memory
+//	spooler    stores it, if there is a spool, and passes it on in order
+//	memory     makes it wait for room
 //	scheduler  keeps its series in order, batches it, sends it and retries it
-//	ledger     counts how it ended, and tells whoever is to know
+//	ledger     counts how it ended, and tells the listeners
 type engine struct {
-	cfg       Config
-	checker   *check.Checker
-	preparer  *prepare.Preparer
-	spooler   *spooler // nil without a spool
-	buffer    *buffer
-	scheduler *scheduler
-	ledger    *ledger
+	checker      *check.Checker
+	preparer     *prepare.Preparer
+	spooler      *spooler // nil without a spool
+	memory       *memory
+	scheduler    *scheduler.Scheduler
+	ledger       *ledger
+	failWhenFull bool
 }
 
-func newEngine(cfg Config) (*engine, error) {
-	cfg, err := cfg.withDefaults()
-	if err != nil {
-		return nil, err
-	}
+// newEngine takes a Config with its defaults filled in.
+func newEngine(cfg Config, policy func(samplingPeriod time.Duration) scheduler.Policy) (*engine, error) {
 	validator, err := validate.New(cfg.Validate)
 	if err != nil {
 		return nil, err
@@ -47,80 +44,85 @@ func newEngine(cfg Config) (*engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &engine{cfg: cfg, checker: check.Of(validator), buffer: newBuffer(cfg.MaxPoints, cfg.MaxBytes)}
+	e := &engine{checker: check.Of(validator), ledger: newLedger(&cfg), failWhenFull: cfg.FailWhenFull}
 	e.preparer = prepare.New(e.checker, repairs)
-	e.ledger = newLedger(&e.cfg)
-	e.scheduler = newScheduler(e)
-	return e, e.ledger.meters.start(cfg.MeterProvider, e.stats)
+	limits := e.checker.Limits()
+	settings := scheduler.Config{
+		Checker: e.checker, Preparer: e.preparer, Policy: policy(limits.SamplingPeriod),
+		Retry: scheduler.Retry(cfg.Retry), CallTimeout: cfg.CallTimeout,
+	}
+	if cfg.Quota != nil {
+		settings.Reserve = cfg.Quota.Reserve
+	}
+	e.scheduler = scheduler.New(settings)
+	e.memory = &memory{budget.New(budget.Load{Points: cfg.MaxPoints, Bytes: cfg.MaxBytes}), e.scheduler, limits.SeriesPerRequest}
+	return e, e.ledger.meters.start(cfg.MeterProvider)
 }
 
-func (e *engine) write(ctx context.Context, req *monitoringpb.CreateTimeSeriesRequest, by *caller, options writeOptions) (*Result, error) {
-	target := check.Target{Name: req.GetName(), Service: options.service}
-	result := &Result{done: make(chan struct{})}
-	t := &ticket{name: target.Name, caller: by, began: time.Now(), maxAttempts: max(0, options.maxAttempts), done: result.done, result: weak.Make(result)}
+// route is how some points are sent: by which sender, and under which context.
+type route struct {
+	ctx    context.Context
+	sender scheduler.Sender
+}
+
+func (e *engine) newWrite(name string, via route) *pendingWrite {
+	w := &pendingWrite{engine: e, done: make(chan struct{})}
+	w.Write = scheduler.Write{Name: name, Sender: via.sender, Sink: w, Context: via.ctx, Began: time.Now(), CheckedAt: e.checker.Now().UnixMicro()}
+	return w
+}
+
+func (e *engine) write(ctx context.Context, req *monitoringpb.CreateTimeSeriesRequest, via route, options writeOptions) (*Result, error) {
+	w := e.newWrite(req.GetName(), via)
+	result := &Result{done: w.done}
+	w.result, w.source, w.Service, w.MaxAttempts = weak.Make(result), options.source, options.service, max(0, options.maxAttempts)
 	if options.maxElapsed > 0 {
-		t.deadline = t.began.Add(options.maxElapsed)
+		w.Deadline = w.Began.Add(options.maxElapsed)
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, t.deadline)
+		ctx, cancel = context.WithDeadline(ctx, w.Deadline)
 		defer cancel()
 	}
-	taken := e.snapshot(target, req.GetTimeSeries(), t)
-	open := e.ledger.open(t, len(taken.points)+len(taken.lost), taken.repairs)
-	// The ticket cannot be done while points remain, so Close waits for all of this.
-	e.ledger.record(taken.lost)
+	taken := e.snapshot(req.GetTimeSeries(), w)
+	open := e.ledger.open(w, len(taken.points)+len(taken.lost))
+	defer e.ledger.admitted(w)
+	reportFindings := func() {
+		e.ledger.repaired(w, taken.repairs)
+		e.ledger.record(w, taken.lost)
+	}
+	if !options.allOrNothing {
+		reportFindings()
+	}
 
+	how := admission{budget.Wait{Context: ctx, Stop: e.ledger.closing, Never: e.failWhenFull}, options.allOrNothing}
 	rest, err := taken.points, ErrClosed
-	door := admission{ctx: ctx, stop: e.ledger.closing, fail: e.cfg.FailWhenFull}
 	switch {
 	case !open:
 	case e.spooler != nil:
-		rest, err = e.spooler.store(door, t, rest)
+		rest, result.durable, err = e.spooler.admit(how, w, rest)
 	default:
-		rest, err = e.enqueue(door, t, rest)
+		rest, err = e.memory.admit(how, w, rest)
 	}
-	if err != nil {
-		e.ledger.recordAll(t, rest, Dropped, turnedAway(err))
+
+	switch {
+	case err != nil && options.allOrNothing:
+		e.ledger.withdraw(w, append(taken.lost, outcomesOf(rest, scheduler.Dropped, notAdmitted(err))...))
+	case err != nil:
+		e.ledger.record(w, outcomesOf(rest, scheduler.Dropped, notAdmitted(err)))
+	case options.allOrNothing:
+		reportFindings()
 	}
 	return result, err
 }
 
-// enqueue hands points to the scheduler as memory allows, and returns those that
-// were not let in.
-func (e *engine) enqueue(door admission, t *ticket, points []*point) ([]*point, error) {
-	for len(points) > 0 {
-		n, err := e.buffer.take(door, t.project, len(points), func(i int) int { return int(points[i].memory) })
-		if err != nil {
-			return points, err
-		}
-		e.handOver(t, points[:n])
-		points = points[n:]
-		if n >= e.checker.Limits().SeriesPerRequest {
-			// Let these go out while they are in the processor's cache. Otherwise busy
-			// producers fill the buffer first, and each point is then fetched from memory twice more.
-			runtime.Gosched()
-		}
-	}
-	return nil, nil
-}
-
-// handOver gives the scheduler points that have their room. It leaves none in the slice,
-// so that a large Write's early points can go before its late ones are in.
-func (e *engine) handOver(t *ticket, points []*point) {
-	admitted := slices.Clone(points)
-	clear(points)
-	e.scheduler.post(func() { e.scheduler.enqueue(t, admitted) })
-}
-
-func turnedAway(err error) *cause {
+func notAdmitted(err error) *scheduler.Cause {
 	switch {
 	case errors.Is(err, ErrClosed):
-		return ownCause(rule.WriterClosed, "the writer was closed before it took the point", nil)
-	case errors.Is(err, errSpool):
-		return ownCause(rule.SpoolLost, err.Error(), nil)
+		return scheduler.OwnCause(rule.WriterClosed, "the writer was closed before it took the point", nil)
+	case errors.Is(err, ErrSpool):
+		return scheduler.OwnCause(rule.SpoolLost, err.Error(), nil)
 	case errors.Is(err, ErrBufferFull):
-		return ownCause(rule.BufferFull, "the writer had no room for the point", nil)
+		return scheduler.OwnCause(rule.BufferFull, "the writer had no room for the point", nil)
 	}
-	return ownCause(rule.BufferFull, "the writer had no room for the point in time: "+err.Error(), nil)
+	return scheduler.OwnCause(rule.BufferFull, "the writer had no room for the point in time: "+err.Error(), nil)
 }
 
 func (e *engine) flush(ctx context.Context) error {
@@ -128,41 +130,52 @@ func (e *engine) flush(ctx context.Context) error {
 	if len(pending) == 0 {
 		return nil
 	}
-	e.scheduler.post(func() { e.scheduler.hurry(+1) })
-	defer e.scheduler.post(func() { e.scheduler.hurry(-1) })
-	for _, t := range pending {
-		if err := await(ctx, t.done); err != nil {
+	e.scheduler.BeginFlush()
+	defer e.scheduler.EndFlush()
+	for _, done := range pending {
+		if err := await(ctx, done); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// close drains until ctx ends, then calls cancel, which must end the callers' context.
+// close drains until ctx ends. Then it calls cancel, which must end the route's context.
 func (e *engine) close(ctx context.Context, cancel context.CancelFunc) error {
+	defer e.ledger.callbacks.abandonIfBlocked(ctx)()
 	e.ledger.refuseMore()
 	err := e.flush(ctx)
-	cancel()
 	aborted := make(chan struct{})
-	e.scheduler.post(func() {
-		e.scheduler.abort()
+	e.scheduler.Abort(func() {
+		cancel()
 		close(aborted)
 	})
 	<-aborted
-	for _, t := range e.ledger.pending() {
-		<-t.done
+	for _, done := range e.ledger.pending() {
+		<-done
 	}
 	if e.spooler != nil {
 		err = errors.Join(err, e.spooler.close())
 	}
-	return errors.Join(err, e.ledger.close())
+	return errors.Join(err, e.ledger.stop())
 }
 
 func (e *engine) stats() Stats {
-	stats := e.ledger.stats()
-	stats.BufferedPoints, stats.BufferedBytes = e.buffer.held()
+	stats, held := e.ledger.stats(), e.memory.budget.Held()
+	stats.BufferedPoints, stats.BufferedBytes = int64(held.Points), int64(held.Bytes)
 	if e.spooler != nil {
-		_, stats.SpoolBytes = e.spooler.disk.held()
+		stats.SpoolBytes, stats.NotDurable = int64(e.spooler.disk.Held().Bytes), e.spooler.notDurable.Load()
 	}
 	return stats
+}
+
+func (e *engine) projects() map[string]ProjectStats {
+	all := e.ledger.projects()
+	if e.spooler != nil {
+		for id, stats := range all {
+			stats.SpoolBytes = int64(e.spooler.disk.HeldBy(id).Bytes)
+			all[id] = stats
+		}
+	}
+	return all
 }

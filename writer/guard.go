@@ -17,11 +17,14 @@ import (
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/ratelimit"
 	"github.com/tsgate/tsgate/validate"
+	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
 
 const (
 	createMethod        = "/google.monitoring.v3.MetricService/CreateTimeSeries"
 	createServiceMethod = "/google.monitoring.v3.MetricService/CreateServiceTimeSeries"
+	// requestsPerCall is the most requests in flight for one intercepted call.
+	requestsPerCall = 75
 )
 
 // GuardConfig configures a [Guard]. The zero value works. Fields that [Config] has
@@ -62,12 +65,26 @@ type Guard struct {
 	onFinding func(validate.Finding)
 }
 
+// guardPolicy makes a guarded call at least as likely to succeed as an unguarded one. Its
+// first attempt goes out at once, whatever other calls are in flight or have failed.
+func guardPolicy(time.Duration) scheduler.Policy {
+	return scheduler.Policy{Concurrency: math.MaxInt, LaneConcurrency: requestsPerCall, LanePerWrite: true, RetryEarly: true}
+}
+
 // NewGuard returns a Guard, or says what is wrong with cfg.
 func NewGuard(cfg GuardConfig) (*Guard, error) {
-	e, err := newEngine(Config{
-		Validate: cfg.Validate, Repair: cfg.Repair, Retry: cfg.Retry, Quota: cfg.Quota,
+	// The callers hold their points until their calls return, so nothing need bound those here.
+	settings, err := Config{
+		Validate: cfg.Validate, Repair: cfg.Repair, Retry: cfg.Retry, Quota: cfg.Quota, MaxPoints: math.MaxInt, MaxBytes: math.MaxInt,
 		OnLoss: cfg.OnLoss, Logger: cfg.Logger, MeterProvider: cfg.MeterProvider,
-	})
+	}.withDefaults()
+	if err != nil {
+		return nil, fmt.Errorf("writer: %w", err)
+	}
+	e, err := newEngine(settings, guardPolicy)
+	if err == nil {
+		err = e.ledger.meters.observe(e.stats)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("writer: %w", err)
 	}
@@ -103,16 +120,26 @@ func (g *Guard) intercept(ctx context.Context, method string, in, out any, conn 
 
 	// One call may become several at once, which cannot share a place for their headers.
 	opts = slices.DeleteFunc(slices.Clone(opts), writesBack)
-	by := &caller{ctx: ctx, eager: true, invoke: func(ctx context.Context, req *monitoringpb.CreateTimeSeriesRequest, _ bool) error {
-		return next(ctx, method, req, &emptypb.Empty{}, conn, opts...)
-	}}
+	via := route{ctx, &interceptedCall{method, conn, next, opts}}
 	options := writeOptions{service: target.Service, maxElapsed: math.MaxInt64 / 2}
 	if deadline, ok := ctx.Deadline(); ok {
 		options.maxElapsed = max(1, time.Until(deadline))
 	}
-	result, _ := g.engine.write(ctx, req, by, options) // what was not taken in is in the report
+	result, _ := g.engine.write(ctx, req, via, options) // what was not taken in is in the report
 	<-result.done
 	return serviceError(req, result.report.Losses)
+}
+
+// interceptedCall sends one call's points on, with that call's method and options.
+type interceptedCall struct {
+	method string
+	conn   *grpc.ClientConn
+	next   grpc.UnaryInvoker
+	opts   []grpc.CallOption
+}
+
+func (c *interceptedCall) Send(ctx context.Context, req scheduler.Request) error {
+	return c.next(ctx, c.method, messageOf(req), &emptypb.Empty{}, c.conn, c.opts...)
 }
 
 func writesBack(opt grpc.CallOption) bool {

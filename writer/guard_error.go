@@ -4,11 +4,11 @@ import (
 	"cmp"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
 
 // serviceError words losses, which are in the request's order, as the service would.
@@ -16,25 +16,21 @@ import (
 func serviceError(req *monitoringpb.CreateTimeSeriesRequest, losses []Loss) error {
 	var (
 		refusals reply.Refusals
-		only     *cause // the cause, if there is just one
+		only     *scheduler.Cause // the cause, if there is just one
 		previous = -1
 	)
 	for _, loss := range losses {
-		if loss.Redundant || loss.Series == previous {
+		if !loss.losesData() || loss.Series == previous {
 			continue
 		}
 		previous, only = loss.Series, cmp.Or(only, loss.cause)
-		code := loss.cause.code
-		if loss.cause.rule == rule.InvalidUTF8 {
-			code = codes.InvalidArgument // gRPC's INTERNAL would invite a retry
-		}
-		refusals.Add(loss.Series, req.TimeSeries[loss.Series], code, loss.cause.text)
+		refusals.Add(loss.Series, req.TimeSeries[loss.Series], loss.code(), loss.cause.Text)
 	}
 	switch everySeries := refusals.Parts() == 1 && len(losses) == pointsIn(req); {
-	case everySeries && only.err != nil:
-		return only.err
-	case everySeries && only.rule == rule.RequestName:
-		return status.Error(only.code, only.text)
+	case everySeries && only.Err != nil:
+		return only.Err
+	case everySeries && only.Rule == rule.RequestName:
+		return status.Error(only.Code, only.Text)
 	}
 	return refusals.Status(len(req.TimeSeries)).Err()
 }

@@ -18,16 +18,21 @@ type topic struct {
 }
 
 var (
-	pointsLost     = topic{slog.LevelError, "tsgate: points not written"}
-	pointsAtRisk   = topic{slog.LevelWarn, "tsgate: points break a rule"}
-	pointsRetried  = topic{slog.LevelWarn, "tsgate: retrying points"}
-	pointsRepaired = topic{slog.LevelInfo, "tsgate: points repaired"}
+	pointsLost       = topic{slog.LevelError, "tsgate: points not written"}
+	projectPaused    = topic{slog.LevelError, "tsgate: calls to a project keep failing; its points wait"}
+	pointsNotDurable = topic{slog.LevelError, "tsgate: the spool failed; points are not durable, and are delivered from memory"}
+	spoolDamaged     = topic{slog.LevelError, "tsgate: the spool is damaged"}
+	spoolUnreadable  = topic{slog.LevelWarn, "tsgate: retrying a read of the spool"}
+	pointsAtRisk     = topic{slog.LevelWarn, "tsgate: points break a rule"}
+	pointsRetried    = topic{slog.LevelWarn, "tsgate: retrying points"}
+	pointsRepaired   = topic{slog.LevelInfo, "tsgate: points repaired"}
 )
 
 // foldingLog writes the first line of each topic and rule at once, and then at most
 // one a minute, with the count since the last.
 type foldingLog struct {
-	logger *slog.Logger
+	logger    *slog.Logger
+	callbacks *callbacks
 
 	mu     sync.Mutex
 	folds  map[foldKey]*fold
@@ -45,8 +50,8 @@ type fold struct {
 	timer   *time.Timer
 }
 
-func newFoldingLog(logger *slog.Logger) *foldingLog {
-	return &foldingLog{logger: logger, folds: map[foldKey]*fold{}}
+func newFoldingLog(logger *slog.Logger, callbacks *callbacks) *foldingLog {
+	return &foldingLog{logger: logger, callbacks: callbacks, folds: map[foldKey]*fold{}}
 }
 
 func (l *foldingLog) note(t topic, id rule.ID, example string, count int) {
@@ -93,8 +98,11 @@ func (l *foldingLog) close() {
 }
 
 func (l *foldingLog) write(key foldKey, count int, example string) {
-	if count > 0 {
+	if count == 0 {
+		return
+	}
+	l.callbacks.run(1, func(int) {
 		l.logger.LogAttrs(context.Background(), key.level, key.message, slog.String("rule", string(key.rule)),
 			slog.Int("count", count), slog.String("example", example), slog.String("fix", key.rule.Rule().Fix))
-	}
+	})
 }

@@ -7,6 +7,8 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	rpccode "google.golang.org/genproto/googleapis/rpc/code"
+
+	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
 
 // meters are the writer's own metrics. The zero value records nothing.
@@ -16,10 +18,14 @@ import (
 type meters struct {
 	points, retries metric.Int64Counter
 	duration        metric.Float64Histogram
+	depth           metric.Int64ObservableGauge
+	age             metric.Float64ObservableGauge
+	meter           metric.Meter
 	registration    metric.Registration
 }
 
-func (m *meters) start(provider metric.MeterProvider, stats func() Stats) error {
+// start makes the instruments. It must be called before any point is counted.
+func (m *meters) start(provider metric.MeterProvider) error {
 	if provider == nil {
 		return nil
 	}
@@ -38,34 +44,42 @@ func (m *meters) start(provider metric.MeterProvider, stats func() Stats) error 
 	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
 		return err
 	}
-	registration, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		now := stats()
-		o.ObserveInt64(depth, now.Pending())
-		o.ObserveFloat64(age, now.OldestPending.Seconds())
+	*m = meters{points: points, retries: retries, duration: duration, depth: depth, age: age, meter: meter}
+	return nil
+}
+
+// observe reports the gauges from now on. A reader may call stats at once, on any goroutine.
+func (m *meters) observe(stats func() Stats) (err error) {
+	if m.meter == nil {
 		return nil
-	}, depth, age)
-	*m = meters{points, retries, duration, registration}
+	}
+	m.registration, err = m.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		now := stats()
+		o.ObserveInt64(m.depth, now.Pending())
+		o.ObserveFloat64(m.age, now.OldestPending.Seconds())
+		return nil
+	}, m.depth, m.age)
 	return err
 }
 
-func (m *meters) ended(n int, state State, why *cause) {
+func (m *meters) ended(n int, state State, why *scheduler.Cause) {
 	if m.points == nil {
 		return
 	}
 	attributes := []attribute.KeyValue{attribute.String("state", state.String())}
 	if why != nil {
-		attributes = append(attributes, attribute.String("rule", string(why.rule)))
+		attributes = append(attributes, attribute.String("rule", string(why.Rule)))
 	}
 	m.points.Add(context.Background(), int64(n), metric.WithAttributes(attributes...))
 }
 
-func (m *meters) called(c *call) {
+func (m *meters) called(c scheduler.CallReport) {
 	if m.duration == nil {
 		return
 	}
-	code := attribute.String("code", rpccode.Code(c.reply.Code).String())
-	m.duration.Record(context.Background(), c.took.Seconds(), metric.WithAttributes(code))
-	if c.retry {
+	code := attribute.String("code", rpccode.Code(c.Reply.Code).String())
+	m.duration.Record(context.Background(), c.Took.Seconds(), metric.WithAttributes(code))
+	if c.Retry {
 		m.retries.Add(context.Background(), 1)
 	}
 }

@@ -1,15 +1,13 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-
-	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
-	"google.golang.org/protobuf/proto"
+	"slices"
+	"sync"
 
 	"github.com/tsgate/tsgate/batch"
-	"github.com/tsgate/tsgate/internal/series"
-	"github.com/tsgate/tsgate/validate"
 )
 
 // State is how a point ended.
@@ -67,6 +65,10 @@ func (c *Counts) add(s State, n int) {
 	*[...]*int64{&c.Written, &c.Rejected, &c.Dropped, &c.Unknown, &c.Spooled}[s-Written] += int64(n)
 }
 
+func (c *Counts) addAll(o Counts) {
+	*c = Counts{c.Points + o.Points, c.Written + o.Written, c.Rejected + o.Rejected, c.Dropped + o.Dropped, c.Unknown + o.Unknown, c.Spooled + o.Spooled}
+}
+
 // Report says what became of the points of one Write.
 type Report struct {
 	Counts
@@ -76,36 +78,26 @@ type Report struct {
 	Repairs []Repair
 }
 
-// Loss is a point that was rejected or dropped, or whose fate is unknown.
-type Loss struct {
-	// Series and Point are indexes into the request. Point is -1 for a series that has
-	// no points. Both are -1 for a point that an earlier writer left in the spool, or
-	// that could not be read back from it.
-	Series, Point int
-	State         State
-	Rule          validate.Rule
-	// Message is for people, and its words may change.
-	Message string
-	// Redundant is set if the very same point was kept, so that no data is lost.
-	Redundant bool
-	// Service is set if the point was for CreateServiceTimeSeries.
-	Service bool
-
-	name    string
-	encoded series.Encoded
-	cause   *cause
-}
-
-// Request returns a new request that holds the lost point alone, to inspect, save or
-// write again. It has no series if the point could not be read from the spool.
-func (l Loss) Request() *monitoringpb.CreateTimeSeriesRequest {
-	req := &monitoringpb.CreateTimeSeriesRequest{Name: l.name}
-	if l.cause != nil && l.cause.refused != nil {
-		req.TimeSeries = append(req.TimeSeries, proto.CloneOf(l.cause.refused))
-	} else if ts, err := l.encoded.Decode(); err == nil && l.encoded.Size() > 0 {
-		req.TimeSeries = append(req.TimeSeries, ts)
+// Err returns nil if no data was lost: every point was written or spooled, or its loss is
+// Redundant or Superseded. Otherwise it says how many points were lost, and why the first was.
+// A point whose state is unknown counts as lost.
+func (r Report) Err() error {
+	lost := r.Rejected + r.Dropped + r.Unknown
+	var first *Loss
+	for i := range r.Losses {
+		if !r.Losses[i].losesData() {
+			lost--
+		} else if first == nil {
+			first = &r.Losses[i]
+		}
 	}
-	return req
+	switch {
+	case first != nil:
+		return fmt.Errorf("writer: %d of %d points lost; the first is %s: %s (%s)", lost, r.Points, first.State, first.Message, first.Rule)
+	case lost > 0:
+		return fmt.Errorf("writer: %d of %d points lost", lost, r.Points)
+	}
+	return nil
 }
 
 // Repair is a change made to a series before it was sent.
@@ -114,16 +106,50 @@ type Repair = batch.Repair
 // Result is the outcome of one Write. It always gets done, on failure and on Close
 // too. It need not be waited for, and one that is let go keeps no losses in memory.
 type Result struct {
-	done chan struct{}
-	// report belongs to the ledger until done is closed.
+	done    chan struct{}
+	durable bool
+
+	mu sync.Mutex
+	// report does not change once done is closed.
 	report Report
+}
+
+// Durable reports whether Write stored all the points that it took in the spool. It is
+// false without a spool, and if the disk failed and the points are held in memory only.
+func (r *Result) Durable() bool { return r.durable }
+
+// Losses returns the losses that are known so far, in the order of the request, without
+// waiting. When Write returns, they include every point that breaks a rule by itself.
+// A point's order and spacing are checked later, when its turn comes.
+func (r *Result) Losses() []Loss {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	losses := slices.Clone(r.report.Losses)
+	slices.SortFunc(losses, inRequestOrder)
+	return losses
+}
+
+func inRequestOrder(a, b Loss) int { return cmp.Or(a.Series-b.Series, a.Point-b.Point) }
+
+func (r *Result) add(losses []Loss, repairs []Repair) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.report.Losses, r.report.Repairs = append(r.report.Losses, losses...), append(r.report.Repairs, repairs...)
+}
+
+func (r *Result) finish(counts Counts) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.report.Counts = counts
+	slices.SortFunc(r.report.Losses, inRequestOrder)
+	slices.SortStableFunc(r.report.Repairs, func(a, b Repair) int { return cmp.Or(a.Series-b.Series, a.Point-b.Point) })
 }
 
 // Done returns a channel that is closed when every point has ended.
 func (r *Result) Done() <-chan struct{} { return r.done }
 
 // Wait returns the report once every point has ended. Points that were not written
-// are in the report, and are no error: it fails only if ctx ends first, and the
+// are in the report: see [Report.Err]. Wait fails only if ctx ends first, and the
 // writer then goes on.
 func (r *Result) Wait(ctx context.Context) (Report, error) {
 	if err := await(ctx, r.done); err != nil {

@@ -3,18 +3,11 @@ package writer
 import (
 	"cmp"
 	"errors"
-	"math"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
-
-	"github.com/tsgate/tsgate/internal/reply"
 )
-
-// longestRetryInfo bounds the wait that a server can ask for.
-const longestRetryInfo = time.Hour
 
 // Retry configures truncated exponential backoff. The zero value follows Google's
 // guide, and outlasts a per-minute quota. A wait that the server asks for through
@@ -30,7 +23,7 @@ type Retry struct {
 	// is 0.25, and a negative value means none.
 	Jitter float64
 
-	// MaxAttempts is the most calls that may fail for a passing cause before the
+	// MaxAttempts is the most calls that may fail with a retryable error before the
 	// writer gives up on a point. The default is no limit.
 	MaxAttempts int
 	// MaxElapsed is how long a point, or its project as a whole, may keep failing.
@@ -41,6 +34,7 @@ type Retry struct {
 	// Codes, if not nil, are the status codes to retry. The default is UNAVAILABLE,
 	// INTERNAL, DEADLINE_EXCEEDED, ABORTED and RESOURCE_EXHAUSTED. The last stands for
 	// per-minute quotas only, never for those on cardinality or descriptors.
+	// With a spool, a refusal of the caller is retried whatever Codes holds.
 	Codes []codes.Code
 }
 
@@ -60,23 +54,4 @@ func (r Retry) withDefaults() (Retry, error) {
 		return r, nil
 	}
 	return r, errors.New("the Retry.Multiplier must be at least 1, and Jitter at most 1")
-}
-
-// delay returns the wait after the given number of failures. Jitter included, it is
-// between InitialDelay and MaxDelay. gax.Backoff draws from zero instead, which
-// would retry sooner than the guide asks.
-func (r *Retry) delay(failures int) time.Duration {
-	first, longest := float64(r.InitialDelay), float64(r.MaxDelay)
-	high := min(first*math.Pow(r.Multiplier, float64(failures-1))*(1+r.Jitter), longest)
-	low := max(high/(1+r.Jitter), first)
-	return time.Duration(math.Round(low + (high-low)*rand.Float64()))
-}
-
-// retries reports whether a part of a reply, which failed with code, is to be retried.
-func (r *Retry) retries(part *reply.Part, code codes.Code) bool {
-	if r.Codes == nil {
-		return part.Retryable
-	}
-	textDecides := reply.Transient(code) || code == codes.ResourceExhausted
-	return slices.Contains(r.Codes, code) && (part.Retryable || !textDecides)
 }

@@ -13,23 +13,24 @@ import (
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/validate"
+	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
 
-// snapshot is a request taken apart. It shares nothing with it that can change.
+// snapshot is a request taken apart. It shares no memory with the request that can change.
 type snapshot struct {
-	// points are to be sent, each series' together and oldest first.
+	// points are in the order to admit them.
 	points  []*point
-	lost    []ending
+	lost    []scheduler.Outcome
 	repairs []Repair
 }
 
 // snapshotter is the Preparer's sink.
 type snapshotter struct {
 	snapshot
-	ticket  *ticket
+	write   *scheduler.Write
 	encoder series.Encoder
 	labels  []string
-	spares  spares
+	pool    scheduler.Pool
 	// refused is a copy of series refusedAt, without its points.
 	refused   *monitoringpb.TimeSeries
 	refusedAt int
@@ -37,58 +38,94 @@ type snapshotter struct {
 
 var snapshotters = sync.Pool{New: func() any { return new(snapshotter) }}
 
-// snapshot also gives t its destination.
-func (e *engine) snapshot(target check.Target, all []*monitoringpb.TimeSeries, t *ticket) snapshot {
+// snapshot also gives w its project.
+func (e *engine) snapshot(all []*monitoringpb.TimeSeries, w *pendingWrite) snapshot {
 	s := snapshotters.Get().(*snapshotter)
-	s.ticket, s.points = t, make([]*point, 0, len(all))
-	t.destination = destination{e.preparer.Read(target, all, s), target.Service}
-	var dissenters int
-	s.points, dissenters = prepare.Order(e.preparer, s.points, func(p *point, d prepare.Decision) { s.lost = append(s.lost, p.endBy(d)) })
-	for _, p := range s.points[len(s.points)-dissenters:] {
-		p.dissents = true
+	s.write, s.points = &w.Write, make([]*point, 0, len(all))
+	w.Project = e.preparer.Read(check.Target{Name: w.Name, Service: w.Service}, all, s)
+	var conflicting int
+	s.points, conflicting = prepare.Order(e.preparer, s.points, func(p *point, d prepare.Decision) { s.lost = append(s.lost, p.Declined(d)) })
+	agreeing := len(s.points) - conflicting
+	for _, p := range s.points[agreeing:] {
+		p.ConflictsWithFirst = true
 	}
-	for i := 1; i < len(s.points); i++ {
-		s.points[i-1].followed = s.points[i-1].sample.Key == s.points[i].sample.Key
-	}
+	interleave(s.points[:agreeing])
+	interleave(s.points[agreeing:])
 	if n := len(s.points); n > 0 {
-		s.points[n-1].memory += writeOverhead
+		s.points[n-1].Storage.Memory += writeOverhead
 	}
 	taken := s.snapshot
-	s.snapshot, s.ticket, s.refused = snapshot{}, nil, nil
+	s.snapshot, s.write, s.refused = snapshot{}, nil, nil
 	snapshotters.Put(s)
 	return taken
 }
 
+// interleave takes each series' points together and oldest first. It reorders them so
+// that every series' first point comes first, then every second point, and so on. The
+// part of a large Write that fits in memory then fills whole requests. It also marks
+// the points that the next of their series can stand in for.
+func interleave(points []*point) {
+	continues := func(i int) bool { return i < len(points) && points[i].Checked.Key == points[i-1].Checked.Key }
+	repeats := false
+	for i := 1; i < len(points); i++ {
+		if continues(i) {
+			repeats = true
+			points[i-1].Followed = scheduler.Replaces(&points[i].Checked, &points[i-1].Checked)
+		}
+	}
+	if !repeats {
+		return
+	}
+	// cursors holds the index of each series' next point.
+	cursors := []int{0}
+	for i := 1; i < len(points); i++ {
+		if !continues(i) {
+			cursors = append(cursors, i)
+		}
+	}
+	ordered := make([]*point, 0, len(points))
+	for len(cursors) > 0 {
+		left := cursors[:0]
+		for _, i := range cursors {
+			if ordered = append(ordered, points[i]); continues(i + 1) {
+				left = append(left, i+1)
+			}
+		}
+		cursors = left
+	}
+	copy(points, ordered)
+}
+
 func (s *snapshotter) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, id *series.Identity, sample *check.Sample) {
 	var head []byte
-	if n := len(s.points); n > 0 && s.points[n-1].at.Series == at.Series {
-		head = s.points[n-1].encoded.Head
+	if n := len(s.points); n > 0 && s.points[n-1].Position.Series == at.Series {
+		head = s.points[n-1].Encoded.Head
 	}
-	p := s.spares.take()
-	encoded, err := s.encoder.Encode(id, ts, at.Point, head, p.encoded.Head)
+	p := s.pool.Get()
+	encoded, err := s.encoder.Encode(id, ts, at.Point, head, p.Encoded.Head)
 	if err != nil {
-		// Protobuf fails only on a string, here one that no rule knows of.
+		// Protobuf fails only on a string. This is one that no rule checks.
 		s.Refuse(at, ts, &check.Finding{
 			Rule: rule.InvalidUTF8, Message: series.Describe(ts) + ": " + err.Error(),
 			Reply: check.Reply{Code: rule.InvalidUTF8.Rule().Code, Text: err.Error()},
 		})
 		return
 	}
-	p.sample, p.encoded, p.at, p.ticket = sample.Keep(&s.labels), encoded, at, s.ticket
-	p.memory, p.reusable = int32(len(encoded.Head)+cap(encoded.Body)+pointOverhead), len(ts.Points) == 1
+	p.Checked, p.Encoded, p.Position, p.Write = sample.Keep(&s.labels), encoded, at, s.write
+	p.Storage.Memory, p.Reusable = int32(len(encoded.Head)+cap(encoded.Body)+pointOverhead), len(ts.Points) == 1
 	s.points = append(s.points, p)
 }
 
-func (s *snapshotter) Refuse(at prepare.Position, ts *monitoringpb.TimeSeries, why *check.Finding) {
+func (s *snapshotter) Refuse(at prepare.Position, ts *monitoringpb.TimeSeries, finding *check.Finding) {
 	// A series' refused points share one copy of its labels.
 	if s.refused == nil || s.refusedAt != at.Series {
 		s.refused, s.refusedAt = proto.CloneOf(series.WithPoints(cmp.Or(ts, &monitoringpb.TimeSeries{}))), at.Series
 	}
-	reason := causeOf(why)
-	if reason.refused = s.refused; at.Point != prepare.NoPoint {
-		reason.refused = series.WithPoints(s.refused, proto.CloneOf(ts.Points[at.Point]))
+	why := scheduler.CauseOf(finding)
+	if why.Refused = s.refused; at.Point != prepare.NoPoint {
+		why.Refused = series.WithPoints(s.refused, proto.CloneOf(ts.Points[at.Point]))
 	}
-	s.lost = append(s.lost, ending{&point{at: at, ticket: s.ticket}, Rejected, reason})
+	s.lost = append(s.lost, scheduler.Outcome{Point: &point{Position: at}, State: scheduler.Rejected, Cause: why})
 }
 
 func (s *snapshotter) Repaired(seriesIndex int, c repair.Change) {

@@ -5,26 +5,35 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	monitoring "cloud.google.com/go/monitoring/apiv3/v2"
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/api/option"
+
+	"github.com/tsgate/tsgate/writer/internal/budget"
+	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
 
 var (
 	// ErrClosed is returned by Write once Close has been called.
-	ErrClosed = errors.New("writer: closed")
+	ErrClosed = budget.ErrStopped
 	// ErrBufferFull is returned by Write if there is no room and [Config.FailWhenFull] is set.
-	ErrBufferFull = errors.New("writer: buffer full")
+	ErrBufferFull = budget.ErrFull
+	// ErrSpool is wrapped by the error of New if the spool cannot be opened, and of Close
+	// if it cannot be updated. Write returns it if the spool could not store some points
+	// and there was no room for them in memory either.
+	ErrSpool = errors.New("writer: the spool failed")
 )
 
 // Writer writes points in the background. It is safe for concurrent use, and uses no
 // CPU while idle. Call [Writer.Close] to deliver what is left and release its connection.
 type Writer struct {
-	engine *engine
-	client *monitoring.MetricClient
-	caller *caller
-	cancel context.CancelFunc
+	engine  *engine
+	client  *monitoring.MetricClient
+	route   route
+	cancel  context.CancelFunc
+	service bool
 
 	closeOnce sync.Once
 	closeErr  error
@@ -34,10 +43,18 @@ type Writer struct {
 // Application Default Credentials. The context is for making the client, and does
 // not limit the writer's life.
 //
-// The client's interceptors run, but see each request's series as unknown fields, in
-// memory that is reused once the call returns. One that keeps a request must clone it.
+// The client's interceptors run, but see each request's series as unknown fields.
 func New(ctx context.Context, cfg Config, opts ...option.ClientOption) (*Writer, error) {
-	e, err := newEngine(cfg)
+	cfg, err := cfg.withDefaults()
+	if err != nil {
+		return nil, fmt.Errorf("writer: %w", err)
+	}
+	e, err := newEngine(cfg, func(samplingPeriod time.Duration) scheduler.Policy {
+		return scheduler.Policy{
+			Concurrency: cfg.Concurrency, LaneConcurrency: cfg.Concurrency,
+			Linger: cfg.Linger, Hold: samplingPeriod, Durable: cfg.SpoolDir != "",
+		}
+	})
 	if err != nil {
 		return nil, fmt.Errorf("writer: %w", err)
 	}
@@ -45,25 +62,24 @@ func New(ctx context.Context, cfg Config, opts ...option.ClientOption) (*Writer,
 	ctx = context.WithoutCancel(ctx)
 	client, err := monitoring.NewMetricClient(ctx, append(connectionDefaults(), opts...)...)
 	if err != nil {
-		return nil, fmt.Errorf("writer: %w", errors.Join(err, e.ledger.close()))
+		return nil, fmt.Errorf("writer: %w", err)
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	w := &Writer{engine: e, client: client, cancel: cancel}
-	w.caller = &caller{ctx: ctx, invoke: w.invoke}
+	w := &Writer{engine: e, client: client, route: route{ctx, clientSender{client}}, cancel: cancel, service: cfg.Validate.Service}
 	if cfg.SpoolDir != "" {
-		if err := e.openSpool(w.caller); err != nil {
-			cancel()
-			return nil, fmt.Errorf("writer: %w", errors.Join(err, e.ledger.close(), client.Close()))
-		}
+		err = e.openSpool(&cfg, w.route)
+	}
+	if err == nil {
+		// Only now is the engine complete, so that a reader may ask for its stats.
+		err = e.ledger.meters.observe(e.stats)
+	}
+	if err != nil {
+		// A context that has ended leaves the spool's points where they are.
+		cancel()
+		_ = w.Close(ctx)
+		return nil, err
 	}
 	return w, nil
-}
-
-func (w *Writer) invoke(ctx context.Context, req *monitoringpb.CreateTimeSeriesRequest, service bool) error {
-	if service {
-		return w.client.CreateServiceTimeSeries(ctx, req)
-	}
-	return w.client.CreateTimeSeries(ctx, req)
 }
 
 // Write takes the points of req, which may be of any size and have any number of
@@ -71,17 +87,17 @@ func (w *Writer) invoke(ctx context.Context, req *monitoringpb.CreateTimeSeriesR
 // disk, and the caller may then reuse req. While there is no room it waits.
 //
 // The Result is never nil, and accounts for every point. The error is set if some
-// were dropped for not being taken in: it is [ErrClosed], [ErrBufferFull], the
-// context's error, or the spool's. A point that breaks a rule is no error here.
+// were dropped for not being taken in: it is [ErrClosed], [ErrBufferFull], [ErrSpool]
+// or the context's error. A point that breaks a rule is no error here.
 //
-// The points of one Write are sorted by end time. Those of successive Writes are
-// not: one that is older than a point before it is rejected.
+// The waiting points of a series are sorted by end time, whichever Write brought them.
+// A point that is older than one that has been written is rejected.
 func (w *Writer) Write(ctx context.Context, req *monitoringpb.CreateTimeSeriesRequest, opts ...WriteOption) (*Result, error) {
-	options := writeOptions{service: w.engine.cfg.Validate.Service}
+	options := writeOptions{service: w.service}
 	for _, opt := range opts {
 		opt(&options)
 	}
-	return w.engine.write(ctx, req, w.caller, options)
+	return w.engine.write(ctx, req, w.route, options)
 }
 
 // Flush sends waiting points without lingering, and returns when those written
@@ -90,6 +106,10 @@ func (w *Writer) Flush(ctx context.Context) error { return w.engine.flush(ctx) }
 
 // Stats returns the writer's counts so far. It may be called after Close.
 func (w *Writer) Stats() Stats { return w.engine.stats() }
+
+// Projects returns the counts of each project by its id, and says which are paused. Of
+// the projects with no pending points, it has the 1,000 that were written to last.
+func (w *Writer) Projects() map[string]ProjectStats { return w.engine.projects() }
 
 // Close refuses further writes, and delivers what it holds until ctx ends. Then it
 // cancels its calls, and the points that are left end as spooled, or without a spool

@@ -1,4 +1,4 @@
-package writer
+package scheduler
 
 import (
 	"iter"
@@ -15,26 +15,26 @@ const minBuckets = 1 << 10
 // times the size and takes three dependent loads to search, and missing the cache
 // there was a tenth of all that a write costs.
 type tails struct {
-	buckets []*point
+	buckets []*Point
 	count   int
 }
 
-func newTails() tails { return tails{buckets: make([]*point, minBuckets)} }
+func newTails() tails { return tails{buckets: make([]*Point, minBuckets)} }
 
-func (t *tails) bucket(key series.Key) **point { return &t.buckets[key.Bucket(len(t.buckets))] }
+func (t *tails) bucket(key series.Key) **Point { return &t.buckets[key.Bucket(len(t.buckets))] }
 
 // link returns the pointer to the series' tail, or the nil one at the end of its chain.
-func (t *tails) link(key series.Key) **point {
+func (t *tails) link(key series.Key) **Point {
 	at := t.bucket(key)
-	for *at != nil && (*at).sample.Key != key {
+	for *at != nil && (*at).Checked.Key != key {
 		at = &(*at).sibling
 	}
 	return at
 }
 
 // swap makes p its series' tail, and returns the one before, or nil.
-func (t *tails) swap(p *point) *point {
-	at := t.link(p.sample.Key)
+func (t *tails) swap(p *Point) *Point {
+	at := t.link(p.Checked.Key)
 	old := *at
 	if *at = p; old != nil {
 		p.sibling, old.sibling = old.sibling, nil
@@ -45,25 +45,25 @@ func (t *tails) swap(p *point) *point {
 }
 
 // remove takes out a tail whose series has no other point.
-func (t *tails) remove(p *point) {
-	*t.link(p.sample.Key), p.sibling = p.sibling, nil
+func (t *tails) remove(p *Point) {
+	*t.link(p.Checked.Key), p.sibling = p.sibling, nil
 	t.count--
 }
 
 func (t *tails) resize(size int) {
 	old := t.buckets
-	t.buckets = make([]*point, size)
+	t.buckets = make([]*Point, size)
 	for _, p := range old {
 		for p != nil {
-			at, next := t.bucket(p.sample.Key), p.sibling
+			at, next := t.bucket(p.Checked.Key), p.sibling
 			p.sibling, *at = *at, p
 			p = next
 		}
 	}
 }
 
-func (t *tails) all() iter.Seq[*point] {
-	return func(yield func(*point) bool) {
+func (t *tails) all() iter.Seq[*Point] {
+	return func(yield func(*Point) bool) {
 		for _, p := range t.buckets {
 			for ; p != nil; p = p.sibling {
 				if !yield(p) {
@@ -74,10 +74,10 @@ func (t *tails) all() iter.Seq[*point] {
 	}
 }
 
-// warm reads the buckets of some points in one tight loop, so that the processor
+// prefetch reads the buckets of some points in one tight loop, so that the processor
 // fetches them at once.
-func (t *tails) warm(points []*point) {
+func (t *tails) prefetch(points []*Point) {
 	for _, p := range points {
-		runtime.KeepAlive(*t.bucket(p.sample.Key))
+		runtime.KeepAlive(*t.bucket(p.Checked.Key))
 	}
 }

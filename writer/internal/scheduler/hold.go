@@ -1,0 +1,124 @@
+package scheduler
+
+import (
+	"time"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/genproto/googleapis/api/metric"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/prepare"
+)
+
+// maxDrift is how far repair moves a series ahead of its true time. Past it, each
+// point waits one sampling period, even in a flush, so the series drifts no further.
+const maxDrift = time.Minute
+
+// hold is a too-soon point's wait to see whether a newer one replaces it.
+type hold struct {
+	decision prepare.Decision
+	timer    *time.Timer
+}
+
+// Replaces reports whether a point can stand in for an earlier one of its series. A
+// cumulative point cannot if it starts anew, since it lacks the earlier one's count.
+func Replaces(later, earlier *check.Sample) bool {
+	return later.End >= earlier.End && (earlier.Kind != metric.MetricDescriptor_CUMULATIVE || later.Start == earlier.Start)
+}
+
+// repair makes a repair that only the history could show the need for.
+func (s *Scheduler) repair(p *Point, d prepare.Decision) {
+	period := s.cfg.Checker.Limits().SamplingPeriod
+	switch {
+	case d.Action != prepare.DropTooSoon:
+		s.retime(p, d)
+	case p.Followed || p.next != nil && Replaces(&p.next.Checked, &p.Checked):
+		o := p.Declined(d)
+		o.Cause.Superseded = p.Checked.Kind == metric.MetricDescriptor_CUMULATIVE
+		s.end(o)
+	case p.next != nil && drift(p, d) > 2*period:
+		// Every point of the series is a reset, and they come too often to keep them all.
+		s.end(p.Declined(d))
+	case p.next == nil && drift(p, d) > maxDrift:
+		s.hold(p, d, period)
+	case p.next == nil && s.flushes == 0 && s.cfg.Policy.Hold > 0:
+		s.hold(p, d, s.cfg.Policy.Hold)
+	default:
+		s.retime(p, d)
+	}
+}
+
+// drift returns how far repair would move a too-soon point.
+func drift(p *Point, d prepare.Decision) time.Duration {
+	return time.Duration(d.NextEnd-p.Checked.End) * time.Microsecond
+}
+
+func (s *Scheduler) hold(p *Point, d prepare.Decision, wait time.Duration) {
+	p.stage = held
+	s.holds[p] = hold{d, s.clock.at(s.clock.now+wait, func() {
+		s.forgetHold(p)
+		s.retime(p, d)
+	})}
+}
+
+// endHold decides again on a held point that a newer one now follows.
+func (s *Scheduler) endHold(p *Point) {
+	s.forgetHold(p)
+	s.requeue(p)
+}
+
+// shortenHold sends a held point now, for a flush, unless its series has drifted too far.
+func (s *Scheduler) shortenHold(p *Point) {
+	if drift(p, s.holds[p].decision) <= maxDrift {
+		s.endHold(p)
+	}
+}
+
+func (s *Scheduler) forgetHold(p *Point) {
+	if p.stage == held {
+		s.clock.stop(s.holds[p].timer)
+		delete(s.holds, p)
+		p.stage = queued
+	}
+}
+
+// retime moves the point's times. It gets its turn again once the sink has stored that.
+func (s *Scheduler) retime(p *Point, d prepare.Decision) {
+	var rest monitoringpb.TimeSeries
+	if proto.Unmarshal(p.Encoded.Body, &rest) != nil {
+		s.end(p.Declined(d))
+		return
+	}
+	message := s.cfg.Preparer.Retime(d, &p.Checked, rest.Points[0].Interval)
+	body, err := proto.Marshal(&rest)
+	if message == "" || err != nil {
+		s.end(p.Declined(d))
+		return
+	}
+	p.Encoded.Body, p.stage, p.retimed = body, saving, true
+	s.retimed = append(s.retimed, Retimed{p, d.Finding.Rule, message})
+}
+
+// saveRetimed gives the step's retimed points to their sinks. Otherwise a restart
+// would send a point again at its old time, which the service may then store twice.
+func (s *Scheduler) saveRetimed() {
+	byWrite := map[*Write][]Retimed{}
+	for _, r := range s.retimed {
+		byWrite[r.Point.Write] = append(byWrite[r.Point.Write], r)
+	}
+	s.retimed = nil
+	for w, all := range byWrite {
+		go func() {
+			w.Sink.Retimed(all)
+			s.events.Post(func() {
+				points := make([]*Point, len(all))
+				for i, r := range all {
+					points[i] = r.Point
+					s.requeue(r.Point)
+				}
+				s.abandonOverdue(points)
+			})
+		}()
+	}
+}

@@ -1,0 +1,60 @@
+package scheduler
+
+import (
+	"sync"
+
+	"github.com/tsgate/tsgate/internal/series"
+)
+
+const (
+	// poolBatch is how many points move to and from the shared pool at once.
+	poolBatch = 32
+	// maxPooledBytes keeps a rare large point's memory from being held for small ones.
+	maxPooledBytes = 1024
+)
+
+// Pool holds points for reuse. It is not safe for concurrent use. Full batches pass
+// between Pools through a sync.Pool. The zero value is empty.
+type Pool struct {
+	batch *[poolBatch]*Point
+	n     int
+}
+
+var fullBatches sync.Pool
+
+// Get returns a point that is zero, except for the memory of its Encoded.Head.
+func (pool *Pool) Get() *Point {
+	if pool.n == 0 {
+		if pool.batch, _ = fullBatches.Get().(*[poolBatch]*Point); pool.batch == nil {
+			return new(Point)
+		}
+		pool.n = poolBatch
+		// Clearing them together lets the processor fetch them together.
+		for _, p := range pool.batch {
+			*p = Point{Encoded: series.Encoded{Head: p.Encoded.Head}}
+		}
+	}
+	pool.n--
+	p := pool.batch[pool.n]
+	pool.batch[pool.n] = nil
+	return p
+}
+
+// release frees an ended point's bytes. It keeps the point for reuse if it was written
+// at the first attempt, since no queue or timer then lists it.
+func (pool *Pool) release(o Outcome) {
+	p := o.Point
+	if o.State != Written || !p.Reusable || p.inReady || !p.Write.Deadline.IsZero() || cap(p.Encoded.Head) > maxPooledBytes {
+		p.Encoded = series.Encoded{}
+		return
+	}
+	p.Write, p.lane = nil, nil
+	if pool.n == 0 {
+		pool.batch = new([poolBatch]*Point)
+	}
+	pool.batch[pool.n] = p
+	if pool.n++; pool.n == poolBatch {
+		fullBatches.Put(pool.batch)
+		*pool = Pool{}
+	}
+}

@@ -1,0 +1,135 @@
+package scheduler
+
+// enqueue puts each point in its series' list.
+func (s *Scheduler) enqueue(w *Write, points []*Point, more bool) {
+	l := s.laneOf(w)
+	l.points += len(points)
+	l.starved = more
+	s.tails.prefetch(points)
+	for _, p := range points {
+		p.lane, p.queuedAt = l, s.clock.now
+		if tail := s.tails.swap(p); tail == nil {
+			s.heads.push(p)
+		} else {
+			s.insert(p, tail)
+		}
+	}
+	s.watchDeadline(w, points)
+	if s.outOfTime(w) {
+		s.abandon(points)
+	}
+}
+
+// insert sorts p into a list that ends in tail. tails must already have p as the new tail.
+//
+// A point goes before every newer one that is not in use, even one that may have been
+// stored. If that one was stored, the older point is lost in either order. If it was
+// not, this order saves both. A retimed point keeps its place, which it has by its true time.
+func (s *Scheduler) insert(p, tail *Point) {
+	var after *Point
+	before := tail
+	for before != nil && before.Checked.End > p.Checked.End && !before.busy() && !before.retimed {
+		before, after = before.prev, before
+	}
+	p.prev, p.next = before, after
+	if after != nil {
+		after.prev = p
+		s.tails.swap(tail)
+	}
+	if before == nil {
+		s.demote(after)
+		s.heads.push(p)
+		return
+	}
+	before.next = p
+	switch {
+	case before.stage == held:
+		s.endHold(before)
+	case before.stage == backingOff && s.cfg.Policy.RetryEarly && before.Write != p.Write:
+		// The new point's caller cannot afford to wait out another's backoff.
+		s.requeue(before)
+	}
+}
+
+// demote takes back the turn of a head that an older point has overtaken.
+func (s *Scheduler) demote(p *Point) {
+	s.forgetHold(p)
+	p.stage, p.Reusable = queued, false
+}
+
+// resort moves a head that is no longer in use behind the older points that arrived
+// meanwhile. It reports whether there were any.
+func (s *Scheduler) resort(p *Point) bool {
+	head := p.next
+	if head == nil || head.Checked.End >= p.Checked.End || p.retimed {
+		return false
+	}
+	before := head
+	for before.next != nil && before.next.Checked.End < p.Checked.End {
+		before = before.next
+	}
+	head.prev, p.prev, p.next = nil, before, before.next
+	if before.next = p; p.next != nil {
+		p.next.prev = p
+	} else {
+		s.tails.swap(p)
+	}
+	s.demote(p)
+	s.heads.push(head)
+	return true
+}
+
+// requeue has a head's turn decided again.
+func (s *Scheduler) requeue(p *Point) {
+	p.stage = queued
+	s.heads.push(p)
+}
+
+// end takes a point out of its series for good.
+func (s *Scheduler) end(o Outcome) {
+	p := o.Point
+	switch {
+	case o.State == Written:
+		if s.history.Store(p.lane.Project, &p.Checked, s.rulesNow) {
+			s.learnedAt = s.clock.now
+		}
+	case o.State == Unknown && (p.sent || p.prev == nil):
+		s.history.StoreUnsure(&p.Checked, s.rulesNow)
+	}
+	s.forgetHold(p)
+	p.stage = ended
+	s.unlink(p)
+	if p.lane.points--; p.lane.points == 0 {
+		s.wake(p.lane)
+	}
+	s.outcomes = append(s.outcomes, o)
+}
+
+func (s *Scheduler) unlink(p *Point) {
+	switch {
+	case p.next != nil:
+		if p.next.prev = p.prev; p.prev == nil {
+			s.heads.push(p.next)
+		}
+	case p.prev != nil:
+		s.tails.swap(p.prev)
+	default:
+		s.tails.remove(p)
+	}
+	if p.prev != nil {
+		p.prev.next = p.next
+	}
+	p.prev, p.next = nil, nil
+}
+
+// fifo is a queue. The zero value is empty.
+type fifo[T any] []T
+
+func (q *fifo[T]) push(v T) { *q = append(*q, v) }
+
+func (q *fifo[T]) pop() T {
+	v := (*q)[0]
+	clear((*q)[:1])
+	*q = (*q)[1:]
+	return v
+}

@@ -1,0 +1,133 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/writer/internal/mailbox"
+)
+
+// Scheduler is safe for concurrent use. Its exported methods post events and never
+// block. Events run one at a time, so its state needs no lock.
+//
+// The invariant: the points of a series form a list, oldest first, and only the head
+// is ever sent. The next point becomes the head when that one has ended. A point is
+// checked against the history only then, so a refused point leaves no trace for the
+// next one to be measured against.
+//
+// Sharding series over workers would keep order too, but a worker that backs off
+// stalls every series of its shard. Here nothing sleeps: a wait is a timer.
+type Scheduler struct {
+	cfg    Config
+	events *mailbox.Mailbox
+	clock  clock
+	// rulesNow is the time by the rules' clock, in microseconds.
+	rulesNow int64
+
+	history *check.History
+	// learnedAt is when a reply last showed something that bears on other series.
+	learnedAt time.Duration
+	culprits  culprits
+
+	tails tails
+	// heads are the points whose turn has just come.
+	heads fifo[*Point]
+	holds map[*Point]hold
+
+	lanes map[laneKey]*lane
+	// runnable are the lanes that dispatch is to look at.
+	runnable fifo[*lane]
+	calls    int
+	// overtime is set while lanes wait for a call to return.
+	overtime *time.Timer
+
+	// flushes counts the flushes under way.
+	flushes int
+	aborted bool
+
+	// These gather what the sinks are told at the end of a step.
+	outcomes []Outcome
+	retimed  []Retimed
+	pool     Pool
+}
+
+// New returns a Scheduler. It has a goroutine only while it has something to do.
+func New(cfg Config) *Scheduler {
+	s := &Scheduler{
+		cfg: cfg, history: cfg.Checker.NewHistory(check.Confirmed),
+		tails: newTails(), holds: map[*Point]hold{}, lanes: map[laneKey]*lane{},
+	}
+	s.events = mailbox.New(s.step)
+	s.clock = newClock(s.events)
+	return s
+}
+
+// Enqueue takes points of one Write, and keeps the slice. More says that further points
+// are waiting for the room that these take, so that these should not linger.
+func (s *Scheduler) Enqueue(w *Write, points []*Point, more bool) {
+	s.events.Post(func() { s.enqueue(w, points, more) })
+}
+
+// BeginFlush stops points from lingering or being held, until the matching EndFlush.
+func (s *Scheduler) BeginFlush() {
+	s.events.Post(func() {
+		s.flushes++
+		for p := range s.holds {
+			s.shortenHold(p)
+		}
+		for _, l := range s.lanes {
+			s.wake(l)
+		}
+	})
+}
+
+// EndFlush follows BeginFlush.
+func (s *Scheduler) EndFlush() { s.events.Post(func() { s.flushes-- }) }
+
+// Abort gives up on every point, now and from now on. Once it has taken effect it calls
+// cancel, which must end the calls in flight. Points that are on disk end as Spooled.
+func (s *Scheduler) Abort(cancel func()) {
+	s.events.Post(func() {
+		s.aborted = true
+		cancel()
+		var all []*Point
+		for tail := range s.tails.all() {
+			for p := tail; p != nil; p = p.prev {
+				all = append(all, p)
+			}
+		}
+		s.abandon(all)
+		s.clock.stopAll()
+	})
+}
+
+// step handles events, sends what they made possible, and reports what ended.
+func (s *Scheduler) step(events []func()) {
+	s.clock.advance()
+	s.rulesNow = s.cfg.Checker.Now().UnixMicro()
+	for _, event := range events {
+		event()
+		s.promote()
+	}
+	s.dispatch()
+	s.saveRetimed()
+	s.publish()
+}
+
+// publish gives the sinks the step's outcomes, one run of a Write's points at a time.
+func (s *Scheduler) publish() {
+	for rest := s.outcomes; len(rest) > 0; {
+		w, n := rest[0].Point.Write, 1
+		for n < len(rest) && rest[n].Point.Write == w {
+			n++
+		}
+		s.unwatchDeadline(w, n)
+		w.Sink.Ended(rest[:n])
+		rest = rest[n:]
+	}
+	for _, o := range s.outcomes {
+		s.pool.release(o)
+	}
+	clear(s.outcomes)
+	s.outcomes = s.outcomes[:0]
+}

@@ -1,0 +1,107 @@
+package writer
+
+import (
+	"container/list"
+	"time"
+	"weak"
+
+	"github.com/tsgate/tsgate/validate"
+	"github.com/tsgate/tsgate/writer/internal/budget"
+	"github.com/tsgate/tsgate/writer/internal/scheduler"
+)
+
+type point = scheduler.Point
+
+// pendingWrite is one Write that is not done, or one record that an earlier writer left
+// in the spool. It is the scheduler's sink for its points.
+type pendingWrite struct {
+	scheduler.Write
+	engine *engine
+	source string
+	// inherited is set for a record that an earlier writer left.
+	inherited bool
+	// storedFor is how long such a record had been on disk when this writer began.
+	storedFor time.Duration
+	done      chan struct{}
+	// result is weak because losses are not counted against the bounds. They stay in
+	// memory only if the caller keeps the Result.
+	result weak.Pointer[Result]
+
+	// These belong to the ledger.
+	counts    Counts
+	admitting bool
+	project   *projectLedger
+	entry     *list.Element
+}
+
+// Ended gives back the points' room before it reports them. A caller who sees a Result
+// done then finds that room free.
+func (w *pendingWrite) Ended(outcomes []scheduler.Outcome) {
+	freed, written := budget.Load{Points: len(outcomes)}, false
+	for _, o := range outcomes {
+		freed.Bytes += int(o.Point.Storage.Memory)
+		written = written || o.State == scheduler.Written
+	}
+	w.engine.memory.budget.Release(w.Project, freed, written)
+	if w.engine.spooler != nil {
+		w.engine.spooler.settle(w.Project, outcomes, written)
+	}
+	w.engine.ledger.record(w, outcomes)
+}
+
+func (w *pendingWrite) Retimed(points []scheduler.Retimed) {
+	if w.engine.spooler != nil {
+		w.engine.spooler.replace(points)
+	}
+	repairs := make([]Repair, len(points))
+	for i, r := range points {
+		repairs[i] = Repair{Series: r.Point.Position.Series, Point: r.Point.Position.Point, Rule: validate.Rule(r.Rule), Message: r.Message}
+	}
+	w.engine.ledger.repaired(w, repairs)
+}
+
+func (w *pendingWrite) Called(call scheduler.CallReport) { w.engine.ledger.called(call) }
+
+func (w *pendingWrite) Notify(n scheduler.Notice) {
+	switch ledger := w.engine.ledger; n.Kind {
+	case scheduler.Warned:
+		ledger.log.note(pointsAtRisk, n.Rule, n.Message, n.Points)
+	case scheduler.Retrying:
+		ledger.log.note(pointsRetried, n.Rule, n.Message, n.Points)
+	case scheduler.Paused:
+		ledger.paused(w, n)
+	case scheduler.Resumed:
+		ledger.resumed(w)
+	}
+}
+
+func (w *pendingWrite) Full() bool { return w.engine.memory.budget.Full(w.Project) }
+
+// report adds to the Result, if anyone holds it.
+func (w *pendingWrite) report(losses []Loss, repairs []Repair) {
+	if len(losses)+len(repairs) == 0 {
+		return
+	}
+	if r := w.result.Value(); r != nil {
+		r.add(losses, repairs)
+	}
+}
+
+func (w *pendingWrite) finish() {
+	if r := w.result.Value(); r != nil {
+		r.finish(w.counts)
+	}
+	close(w.done)
+}
+
+func (w *pendingWrite) loss(p *point, state State, why *scheduler.Cause) Loss {
+	loss := Loss{
+		Series: p.Position.Series, Point: p.Position.Point, State: state, Rule: validate.Rule(why.Rule), Message: why.Message,
+		Redundant: why.Redundant && state == Dropped, Superseded: why.Superseded,
+		Project: w.Project, Service: w.Service, Source: w.source, name: w.Name, encoded: p.Encoded, cause: why,
+	}
+	if w.inherited {
+		loss.Series, loss.Point = -1, -1
+	}
+	return loss
+}
