@@ -2,6 +2,7 @@ package batch_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -197,4 +198,27 @@ func TestAProjectNumberIsPartOfTheIdentity(t *testing.T) {
 	}
 	plan := split(t, fixture.Request(gaugeAt(0, 0), numbered("111"), numbered("222"), numbered("111")))
 	assert.Equal(t, []string{"1.0 series-duplicate redundant"}, lossesOf(plan))
+}
+
+func TestShardIsEvenAndMovesFewSeries(t *testing.T) {
+	const series = 11_000
+	var sizes [11]int
+	for i := range series {
+		key := batch.KeyOf(fixture.Name, fixture.Gauge(i, now, 1))
+		require.Contains(t, []int{key.Shard(10), 10}, key.Shard(11), "a series moves only to the new shard")
+		require.Zero(t, key.Shard(1))
+		require.GreaterOrEqual(t, key.Shard(math.MaxInt), 0)
+		sizes[key.Shard(11)]++
+	}
+	for _, size := range sizes {
+		assert.InEpsilon(t, series/len(sizes), size, 0.1)
+	}
+	assert.Panics(t, func() { batch.Key{}.Shard(0) })
+}
+
+// The values are those of the published algorithm.
+func TestShardNeverChanges(t *testing.T) {
+	assert.Equal(t, 43, batch.Key{7: 42}.Shard(57))
+	assert.Equal(t, 361, batch.Key{4: 0xde, 0xad, 0x10, 0xcc}.Shard(666))
+	assert.Equal(t, 520, batch.Key{6: 1}.Shard(1024))
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/tsgate/tsgate/batch"
+	"github.com/tsgate/tsgate/validate"
 )
 
 func queueDepth(queue string, ends ...time.Time) *monitoringpb.TimeSeries {
@@ -46,7 +47,37 @@ func ExampleSplit() {
 	// point 2 of series 0: sampling-period
 }
 
-// Every process computes the same partition, so each series has one writer.
+// Every process computes the same shard, so each series has one writer. With a fourth
+// writer, a series either stays where it is or moves to the new one.
+func ExampleKey_Shard() {
+	for _, queue := range []string{"orders", "refunds", "returns"} {
+		key := batch.KeyOf("projects/demo-project", queueDepth(queue))
+		fmt.Println(queue, key.Shard(3), key.Shard(4))
+	}
+	// Output:
+	// orders 1 1
+	// refunds 0 0
+	// returns 1 1
+}
+
+// A counter that states no metric_kind is valid only if its metric already exists.
+func ExampleSplit_unlistedMetrics() {
+	counter := queueDepth("orders", time.Now())
+	counter.Points[0].Interval.StartTime = timestamppb.New(time.Now().Add(-time.Hour))
+	req := &monitoringpb.CreateTimeSeriesRequest{Name: "projects/demo-project", TimeSeries: []*monitoringpb.TimeSeries{counter}}
+
+	for _, mayExist := range []bool{false, true} {
+		plan, err := batch.Split(req, batch.Config{Validate: validate.Config{UnlistedMetrics: mayExist}})
+		if err != nil {
+			panic(err)
+		}
+		fmt.Println(mayExist, "loses", len(plan.Losses))
+	}
+	// Output:
+	// false loses 1
+	// true loses 0
+}
+
 func ExampleKey_Partition() {
 	const writers = 3
 	for _, queue := range []string{"orders", "refunds", "returns"} {

@@ -14,7 +14,7 @@ import (
 // every release.
 //
 // A series must have one writer. To spread series over several, use the key as a
-// Kafka record key or a Pub/Sub ordering key, or call [Key.Partition].
+// Kafka record key or a Pub/Sub ordering key, or call [Key.Shard].
 type Key [16]byte
 
 // KeyOf returns the key of ts in a request of the given name, "projects/ID". It is
@@ -29,8 +29,33 @@ func KeyOf(name string, ts *monitoringpb.TimeSeries) Key {
 	return k
 }
 
+// Shard returns which of n writers owns the series, from 0. It panics if n is not
+// positive. The result is the same in every process and in every release.
+//
+// When n grows by one, only the series that go to the new writer move: about 1 in n+1.
+// Shard is the jump consistent hash of Lamping and Veach, applied to the key's first
+// eight bytes as a big-endian number.
+func (k Key) Shard(n int) int {
+	if n <= 0 {
+		panic("batch: Shard needs at least one shard")
+	}
+	// The key seeds a generator. Each draw gives the next shard to which the series would
+	// move as shards are added, and the last one below n owns it.
+	state, shard := binary.BigEndian.Uint64(k[:8]), 0
+	for {
+		state = state*2862933555777941757 + 1
+		next := float64(shard+1) * (1 << 31 / float64(state>>33+1))
+		if next >= float64(n) {
+			return shard
+		}
+		shard = int(next)
+	}
+}
+
 // Partition returns which of n writers owns the series, from 0. It panics if n is
 // not positive.
+//
+// Nearly every series moves to another writer when n changes. Prefer [Key.Shard].
 func (k Key) Partition(n int) int {
 	if n <= 0 {
 		panic("batch: Partition needs at least one partition")

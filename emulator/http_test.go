@@ -59,6 +59,8 @@ func TestGoogleRESTClient(t *testing.T) {
 	assert.Equal(t, map[string][]int{"point-future": {1}}, named(got))
 	assert.Equal(t, 1, got.Summary.Written)
 	_, err = api.TimeSeries.CreateService(fixture.Name, restRequest(t, fixture.Gauge(3, now, 9))).Do()
+	assert.Equal(t, map[string][]int{"metric-domain-unsupported": {0}}, named(reply.FromError(err, 1)))
+	_, err = api.TimeSeries.Create(fixture.Name, restRequest(t, fixture.Gauge(3, now, 9))).Do()
 	require.NoError(t, err)
 
 	var values []int64

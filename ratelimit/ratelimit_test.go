@@ -30,6 +30,27 @@ func TestSpacingComparesEndTimes(t *testing.T) {
 	assert.True(t, allow(0, 0), "the oldest of three series is forgotten")
 }
 
+func TestAdmitTakesARetryAndSurvivesAFuturePoint(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, err := ratelimit.NewSpacing(ratelimit.SpacingConfig{})
+		require.NoError(t, err)
+		admit := func(after time.Duration, value int64) bool {
+			return s.Admit(fixture.Name, fixture.Gauge(0, time.Now().Add(after), value))
+		}
+		assert.True(t, admit(0, 1))
+		assert.True(t, admit(0, 1), "a retry")
+		assert.False(t, admit(0, 2), "another value for the same time")
+		assert.False(t, admit(5*time.Second-time.Microsecond, 1))
+		assert.False(t, admit(5*time.Minute+time.Microsecond, 1))
+		assert.True(t, admit(5*time.Second, 1))
+		assert.False(t, admit(0, 1), "a retry after a newer point")
+		assert.False(t, s.Admit(fixture.Name, nil))
+
+		require.True(t, s.Allow(fixture.Name, fixture.Gauge(0, time.Now().Add(25*time.Hour), 1)))
+		assert.True(t, admit(time.Minute, 1), "the last point is one that the service refused")
+	})
+}
+
 func TestQuotaIsNeverExceededInAnyMinute(t *testing.T) {
 	for _, cfg := range []ratelimit.QuotaConfig{{RequestsPerMinute: 1}, {RequestsPerMinute: 600}, {RequestsPerMinute: 100, Burst: 40}} {
 		synctest.Test(t, func(t *testing.T) {

@@ -19,6 +19,7 @@ func TestValidRequestAllocatesNothing(t *testing.T) {
 		req.TimeSeries = append(req.TimeSeries, fixture.Histogram(i, now.Add(-time.Hour), now),
 			edited(prometheus, labels(20), label("id", string(rune('a'+i)))), edited(label("blank", ""), label("id", string(rune('a'+i))), placed("location", "aws:us-east-1")))
 	}
+	req.TimeSeries = append(req.TimeSeries, edited(typed("custom.googleapis.com/traced"), attachments("a.com/A", "a.com/B")))
 	clock := now
 	v := newValidator(t, validate.Config{Now: func() time.Time { return clock }})
 	h := v.NewHistory()

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/genproto/googleapis/api/distribution"
 	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/genproto/googleapis/api/monitoredres"
+	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
@@ -126,6 +127,15 @@ func exemplars(values ...float64) edit {
 	return spread(func(d *histogram) {
 		for _, v := range values {
 			d.Exemplars = append(d.Exemplars, &distribution.Distribution_Exemplar{Value: v})
+		}
+	})
+}
+
+func attachments(types ...string) edit {
+	return spread(func(d *histogram) {
+		d.Exemplars = []*distribution.Distribution_Exemplar{{}}
+		for _, url := range types {
+			d.Exemplars[0].Attachments = append(d.Exemplars[0].Attachments, &anypb.Any{TypeUrl: url})
 		}
 	})
 }

@@ -121,6 +121,30 @@ func TestDeclaredDescriptors(t *testing.T) {
 	}
 }
 
+func TestDeclaredResourceTypes(t *testing.T) {
+	declared := []*metric.MetricDescriptor{{
+		Type: "custom.googleapis.com/shop/level", Labels: []*apilabel.LabelDescriptor{{Key: "id"}}, MonitoredResourceTypes: []string{"gce_instance", "global"},
+	}}
+	v := newValidator(t, validate.Config{Descriptors: declared, Lenient: true})
+	for want, resources := range map[string][]edit{
+		"":                      {on("global"), on(""), on("gce_instance", "instance_id", "zone")},
+		"resource-not-writable": {all(), on("no_such_type"), on("cloud_function", "function_name", "region")},
+	} {
+		for _, resource := range resources {
+			assert.Equal(t, want, brief(v.Request(fixture.Request(edited(resource)))))
+			assert.Equal(t, want, brief(v.NewHistory().Apply(fixture.Request(edited(resource)))))
+		}
+	}
+}
+
+func TestUnlistedMetrics(t *testing.T) {
+	v := newValidator(t, validate.Config{UnlistedMetrics: true, Limits: validate.Limits{CustomDescriptors: 1, DescriptorsPerMinute: 1}})
+	req := fixture.Request(edited(spans(0, time.Minute)), edited(typed("custom.googleapis.com/b")))
+	assert.Empty(t, v.Request(req))
+	assert.Empty(t, v.NewHistory().Apply(req))
+	assert.Equal(t, "interval-empty", brief(v.Request(fixture.Request(edited(spans(0, -time.Minute))))))
+}
+
 // fill applies n valid series, which each must pass.
 func fill(t *testing.T, h *validate.History, n int, series func(i int) *timeSeries) {
 	t.Helper()

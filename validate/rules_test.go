@@ -81,6 +81,12 @@ var seriesCases = []struct {
 	{"foreign domain", typed("example.com/a"), "metric-domain-unsupported", same},
 	{"lookalike domain", typed("custom.googleapis.com.example.com/a"), "metric-domain-unsupported", same},
 	{"reserved domain", typed("compute.googleapis.com/a"), "metric-domain-reserved", same},
+	{"reserved domain with no known refusal", typed("run.googleapis.com/a"), "metric-domain-reserved", "metric-domain-reserved?"},
+	{"Pub/Sub's domain", typed("pubsub.googleapis.com/a"), "metric-domain-reserved", same},
+	{"guest agent's path", typed("compute.googleapis.com/guest/system/uptime"), "", same},
+	{"SAP agent's path", typed("compute.googleapis.com/workload_process/uptime"), "", same},
+	{"lookalike path", typed("compute.googleapis.com/guests/a"), "metric-domain-reserved", same},
+	{"container.googleapis.com", typed("container.googleapis.com/internal/addons/a"), "", same},
 	{"kubernetes.io", typed("kubernetes.io/a"), "", same},
 	{"istio.io", typed("istio.io/a"), "", same},
 	{"knative.dev", typed("knative.dev/a"), "", same},
@@ -127,6 +133,11 @@ var seriesCases = []struct {
 	{"built-in on an unknown resource", all(agent, on("spanner_instance", "any")), "", same},
 	{"closed resource", on("pubsub_subscription", "subscription_id"), "resource-not-writable", same},
 	{"unlisted resource", on("cloud_function", "function_name", "region"), "resource-not-writable", "resource-not-writable?"},
+	{"Prometheus on another resource", typed("prometheus.googleapis.com/up/gauge"), "resource-not-writable?", same},
+	{"Prometheus on a closed resource", all(prometheus, on("pubsub_subscription", "subscription_id")), "resource-not-writable", same},
+	{"client library's resource", all(agent, on("bigtable_client_raw", "instance", "cluster", "table", "zone")), "", same},
+	{"client library's resource lacks a label", all(agent, on("storage.googleapis.com/Client", "location", "api")), "resource-label-missing", same},
+	{"custom on a client library's resource", on("bigtable_client_raw", "instance", "cluster", "table", "zone"), "resource-type", "resource-type?"},
 	{"two labels missing", on("generic_node", "location"), "resource-label-missing", same},
 	{"extra resource label", placed("zone", "nowhere"), "resource-label-unknown", same},
 	{"empty location", placed("location", ""), "resource-location", same},
@@ -195,6 +206,8 @@ var seriesCases = []struct {
 	{"exemplars in order", exemplars(1, 2), "", same},
 	{"exemplars out of order", exemplars(1, 1, 3, 2), "exemplar-order", same},
 	{"equal exemplars", exemplars(1, 1), "exemplar-order?", same},
+	{"attachments of two types", attachments("a.com/A", "a.com/B"), "", same},
+	{"attachments of one type", attachments("a.com/A", "a.com/B", "b.com/A"), "exemplar-attachments", same},
 	{"range", spread(func(d *histogram) { d.Range = &distribution.Distribution_Range{Max: 1} }), "distribution-range?", same},
 
 	{"three faults", all(label("a-b", "v"), placed("location", ""), endsIn(time.Hour)), "label-key-format resource-location point-future", same},
@@ -307,7 +320,7 @@ func TestAnAbsurdTimeIsShownAsGiven(t *testing.T) {
 func TestConfig(t *testing.T) {
 	reserved := fixture.Request(edited(typed("spanner.googleapis.com/client/a")))
 	assert.Empty(t, newValidator(t, validate.Config{Service: true}).Request(reserved))
-	assert.Equal(t, "metric-domain-unsupported?", brief(newValidator(t, validate.Config{Service: true}).Request(fixture.Request(edited()))))
+	assert.Equal(t, "metric-domain-unsupported", brief(newValidator(t, validate.Config{Service: true}).Request(fixture.Request(edited()))))
 	assert.Empty(t, newValidator(t, validate.Config{Disable: []validate.Rule{"metric-domain-reserved"}}).Request(reserved))
 
 	wide := fixture.Request(edited(labels(31)))

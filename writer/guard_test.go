@@ -109,7 +109,9 @@ func TestGuardStopsWhenTheCallIsCancelled(t *testing.T) {
 		client, _ := r.guarded(writer.GuardConfig{})
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(time.Minute, cancel)
-		assert.Error(t, client.CreateServiceTimeSeries(ctx, fixture.Request(r.gauge(0, 0))))
+		builtIn := r.gauge(0, 0)
+		builtIn.Metric.Type = "spanner.googleapis.com/client/level"
+		assert.Error(t, client.CreateServiceTimeSeries(ctx, fixture.Request(builtIn)))
 		assert.Equal(t, time.Minute, time.Since(r.began))
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"unicode/utf8"
 
 	"google.golang.org/genproto/googleapis/api/distribution"
 
@@ -98,38 +97,5 @@ func (s *Scanner) checkBucketCounts(d *distribution.Distribution, buckets int64)
 			fmt.Sprintf("value has |bucket_counts| fields that sum to %s which does not equal the |count| field value of %d.", total, d.Count))
 	case buckets > 0:
 		s.warn(rule.BucketSum, s.distributionField(field), fmt.Sprintf("the count is %d, but there are no bucket counts", d.Count))
-	}
-}
-
-func (s *Scanner) checkExemplars(d *distribution.Distribution) {
-	field := func(i int, rest string) string { return s.distributionField(fmt.Sprintf("exemplars[%d]%s", i, rest)) }
-	for i, e := range d.Exemplars {
-		if e == nil {
-			s.missing(field(i, ""), "An exemplar cannot be null.")
-			return
-		}
-		for j, attachment := range e.Attachments {
-			if attachment == nil {
-				s.missing(field(i, fmt.Sprintf(".attachments[%d]", j)), "An attachment cannot be null.")
-			} else if !utf8.ValidString(attachment.TypeUrl) {
-				s.validUTF8(field(i, fmt.Sprintf(".attachments[%d]", j)), attachment.TypeUrl)
-			}
-		}
-	}
-	twin := 0
-	for i := 1; i < len(d.Exemplars); i++ {
-		switch previous, value := d.Exemplars[i-1].Value, d.Exemplars[i].Value; {
-		case value < previous:
-			s.refuseDistribution(rule.ExemplarOrder, fmt.Sprintf("exemplars[%d]", i),
-				fmt.Sprintf("exemplar %d has the value %g, below the %g before it", i, value, previous),
-				"|bucket_options."+bucketKind(d)+"| has out-of-order/duplicate exemplars.")
-			return
-		case value == previous && twin == 0:
-			twin = i
-		}
-	}
-	if twin > 0 {
-		s.warn(rule.ExemplarOrder, field(twin, ""),
-			fmt.Sprintf("exemplars %d and %d both have the value %g, which the service may refuse as duplicates", twin-1, twin, d.Exemplars[twin].Value))
 	}
 }

@@ -16,7 +16,6 @@ import (
 // request of any size can be streamed through it.
 type Request struct {
 	scanner Scanner
-	history *History // nil for the stateless rules alone
 	// own holds the findings about the request itself.
 	own     []Finding
 	size    int
@@ -37,7 +36,7 @@ func (r *Request) reset(c *Checker, target Target, history *History) {
 	r.seen.Reset()
 	r.nearlySeen.Reset()
 	r.scanner.Reset(c, target)
-	r.history, r.size, r.own = history, 0, r.scanner.Take()
+	r.scanner.history, r.size, r.own = history, 0, r.scanner.Take()
 	r.refused = len(r.own) > 0
 }
 
@@ -54,7 +53,6 @@ func (r *Request) All(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
 
 // Release lets another request reuse the buffers of one that has ended.
 func (r *Request) Release() {
-	r.history = nil
 	r.scanner.Release()
 	requests.Put(r)
 }
@@ -83,11 +81,7 @@ func (r *Request) Add(ts *monitoringpb.TimeSeries) []Finding {
 // checkAgainstHistory checks the series against its descriptor and its earlier points.
 func (r *Request) checkAgainstHistory(first bool, errorsBefore int) {
 	s := &r.scanner
-	h := r.history
-	d, mayExist := s.listed.Get(s.sample.Metric), s.unlistedMetrics
-	if h != nil {
-		d, mayExist = h.descriptor(s.project, s.sample.Metric), h.settings.UnlistedMetrics
-	}
+	h, d := s.history, s.descriptor
 	if s.errors > errorsBefore {
 		if d != nil {
 			s.narrowToSeries(d)
@@ -98,7 +92,7 @@ func (r *Request) checkAgainstHistory(first bool, errorsBefore int) {
 			return
 		}
 	}
-	s.checkAgainstDescriptor(&s.sample, d, mayExist)
+	s.checkAgainstDescriptor(&s.sample, d, s.unlistedMetrics || h != nil && h.settings.UnlistedMetrics)
 	if h == nil || !first || s.errors > errorsBefore {
 		return
 	}
@@ -176,8 +170,8 @@ func (r *Request) end(undo bool) []Finding {
 			invalid("timeSeries", fmt.Sprintf("A maximum of %d TimeSeries can be written in a single request.", limit)))
 	}
 	r.refused = r.refused || len(s.findings) > 0
-	if r.history != nil {
-		r.history.end(undo || r.refused)
+	if s.history != nil {
+		s.history.end(undo || r.refused)
 	}
 	return s.Take()
 }

@@ -66,23 +66,36 @@ func (s *Scanner) checkResourceLabels() *rule.Resource {
 	return known
 }
 
+// checkResourceType checks that the metric may be written to the type. known is nil for a
+// type that tsgate does not know.
 func (s *Scanner) checkResourceType(known *rule.Resource) {
 	const field = "resource.type"
 	switch name, domain := s.identity.ResourceType, s.sample.Domain; {
 	case domain == rule.Foreign:
-		// The metric type is at fault, and its mended form decides what applies.
+		// The metric type is at fault, and what applies depends on how it is corrected.
 	case name == "" && domain != rule.Custom:
 		s.refuse(rule.ResourceType, field, "the resource has no type; only a custom metric may leave it out", "missing resource type")
+	case known == nil && !utf8.ValidString(name):
+	case s.descriptor != nil && !s.descriptor.AllowsResource(cmp.Or(name, rule.GlobalResource)):
+		name = cmp.Or(name, rule.GlobalResource)
+		s.refuse(rule.ResourceNotWritable, field,
+			fmt.Sprintf("the descriptor does not list the resource type %s; it lists %s", series.Quote(name), series.Quote(strings.Join(s.descriptor.ResourceTypes, ", "))),
+			notWritableReply(name))
 	case !domain.UserDefined():
-	case known == nil && utf8.ValidString(name):
+	case known == nil || known.Access == rule.ClientLibrary:
 		s.refuseUnlessLenient(true, rule.ResourceType, field,
-			series.Quote(name)+" is not a known monitored resource type", fmt.Sprintf("unrecognized resource type %q", name))
-	case known != nil && known.Access != rule.Open:
+			series.Quote(name)+" is not a monitored resource type that is known to take user-defined metrics", fmt.Sprintf("unrecognized resource type %q", name))
+	case known.Access != rule.Open:
 		s.refuseUnlessLenient(known.Access == rule.Unlisted, rule.ResourceNotWritable, field,
-			name+" is not among the resource types that take user-defined metrics",
-			"metrics cannot be written to "+name+
-				", see https://cloud.google.com/monitoring/custom-metrics/creating-metrics#which-resource for a list of writable resource types")
+			name+" is not among the resource types that take user-defined metrics", notWritableReply(name))
+	case domain == rule.Prometheus && known != prometheusTarget && !s.mute:
+		s.warn(rule.ResourceNotWritable, field, "the resource type is "+name+"; a Prometheus metric has been reported to fail on any type but prometheus_target")
 	}
+}
+
+func notWritableReply(resourceType string) string {
+	return "metrics cannot be written to " + resourceType +
+		", see https://cloud.google.com/monitoring/custom-metrics/creating-metrics#which-resource for a list of writable resource types"
 }
 
 func (s *Scanner) checkProject(key, value string) {
@@ -114,16 +127,16 @@ func (s *Scanner) checkLocation(key, value string) {
 		}
 		return
 	}
-	switch rule.PlaceOf(value) {
-	case rule.KnownPlace:
+	switch rule.ClassifyLocation(value) {
+	case rule.KnownLocation:
 		copy(s.passed.locations[1:], s.passed.locations[:])
 		s.passed.locations[0] = value
-	case rule.PlausiblePlace:
+	case rule.PlausibleLocation:
 		if !s.mute {
 			s.warn(rule.ResourceLocation, labelField("resource", key),
 				fmt.Sprintf("the %s %s is not among the regions that tsgate knows", key, series.Quote(value)))
 		}
-	case rule.NoPlace:
+	case rule.MalformedLocation:
 		if utf8.ValidString(value) {
 			s.refuse(rule.ResourceLocation, labelField("resource", key),
 				fmt.Sprintf("the %s %s is not a region or zone", key, series.Quote(value)), storagePrefix+"Unrecognized region or location.")

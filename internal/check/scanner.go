@@ -62,12 +62,16 @@ type Scanner struct {
 	target  Target
 	project string
 	now     int64
+	// history, if set, knows the descriptors. Otherwise only the listed ones are known.
+	history *History
 
 	identity series.Identity
 	sample   Sample
 	ts       *monitoringpb.TimeSeries
-	point    int
-	scratch  []byte
+	// descriptor is that of the series' metric, or nil.
+	descriptor *descriptor.Descriptor
+	point      int
+	scratch    []byte
 
 	passed lastPassed
 	types  passedTypes
@@ -89,7 +93,7 @@ func (s *Scanner) Reset(c *Checker, target Target) {
 	if now.IsZero() {
 		now = c.now()
 	}
-	s.target, s.now = target, now.UnixMicro()
+	s.target, s.now, s.history = target, now.UnixMicro(), nil
 	s.passed = lastPassed{}
 	s.types.keepFor(c, target.Service)
 
@@ -105,7 +109,7 @@ func (s *Scanner) Reset(c *Checker, target Target) {
 }
 
 // Release lets go of the last series, before the scanner goes back to a pool.
-func (s *Scanner) Release() { s.reporter, s.ts = reporter{}, nil }
+func (s *Scanner) Release() { s.reporter, s.ts, s.history, s.descriptor = reporter{}, nil, nil, nil }
 
 // MuteWarnings leaves warnings out of the findings until the next Reset.
 func (s *Scanner) MuteWarnings() { s.mute = true }
@@ -126,6 +130,11 @@ func (s *Scanner) Series(index int, ts *monitoringpb.TimeSeries) bool {
 		s.passed = lastPassed{}
 		s.missing("metric", "The TimeSeries must contain a metric.")
 		return false
+	}
+	if s.history != nil {
+		s.descriptor = s.history.descriptor(s.project, s.identity.MetricType)
+	} else {
+		s.descriptor = s.listed.Get(s.identity.MetricType)
 	}
 	s.checkEncoding()
 	s.checkMetric()

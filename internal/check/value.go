@@ -1,14 +1,10 @@
 package check
 
 import (
-	"encoding/binary"
 	"fmt"
-	"math"
 	"unicode/utf8"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
-	"github.com/zeebo/xxh3"
-	"google.golang.org/genproto/googleapis/api/distribution"
 	"google.golang.org/genproto/googleapis/api/metric"
 
 	"github.com/tsgate/tsgate/internal/rule"
@@ -100,51 +96,23 @@ func mismatchReply(what string, want, got fmt.Stringer) string {
 	return fmt.Sprintf("%s for metric must be %s, but is %s", what, want, got)
 }
 
-// digest hashes a value that has passed. A number is its own digest.
-func (s *Scanner) digest(value *monitoringpb.TypedValue) uint64 {
-	switch v := value.Value.(type) {
-	case *monitoringpb.TypedValue_Int64Value:
-		return uint64(v.Int64Value)
-	case *monitoringpb.TypedValue_DoubleValue:
-		return math.Float64bits(v.DoubleValue)
-	case *monitoringpb.TypedValue_StringValue:
-		return xxh3.HashString(v.StringValue)
-	case *monitoringpb.TypedValue_DistributionValue:
-		s.scratch = appendDistribution(s.scratch[:0], v.DistributionValue)
-		return xxh3.Hash(s.scratch)
+func (s *Scanner) checkKind(kind metric.MetricDescriptor_MetricKind) {
+	const field = "metric_kind"
+	switch domain := s.sample.Domain; {
+	case kind < 0 || kind > metric.MetricDescriptor_CUMULATIVE:
+		s.unsupportedKind(kind, domain.String(), fmt.Sprintf("the metric kind %d is not GAUGE, DELTA or CUMULATIVE", kind))
+	case kind != metric.MetricDescriptor_DELTA, domain == rule.Prometheus && s.target.Telemetry:
+	case domain == rule.Prometheus:
+		s.refuse(rule.PrometheusDelta, field, "the metric kind is DELTA; a Prometheus metric is GAUGE or CUMULATIVE",
+			"ingestion of prometheus delta metrics is not supported in this API")
+	case domain == rule.External:
+		s.unsupportedKind(kind, "external", "the metric kind is DELTA; an external metric is GAUGE or CUMULATIVE")
+	case domain.UserDefined():
+		s.unsupportedKind(kind, "custom", "the metric kind is DELTA; a user-defined metric is GAUGE or CUMULATIVE")
 	}
-	if value.GetBoolValue() {
-		return 1
-	}
-	return 0
 }
 
-func appendDistribution(b []byte, d *distribution.Distribution) []byte {
-	linear, exponential, explicit := BucketsOf(d)
-	b = appendInts(b, d.Count, int64(linear.GetNumFiniteBuckets()), int64(exponential.GetNumFiniteBuckets()),
-		int64(len(d.BucketCounts)), int64(len(explicit.GetBounds())))
-	b = appendFloats(b, d.Mean, d.SumOfSquaredDeviation, d.Range.GetMin(), d.Range.GetMax(),
-		linear.GetWidth(), linear.GetOffset(), exponential.GetGrowthFactor(), exponential.GetScale())
-	b = appendFloats(appendInts(b, d.BucketCounts...), explicit.GetBounds()...)
-	for _, e := range d.Exemplars {
-		b = appendInts(appendFloats(b, e.Value), Micros(e.Timestamp))
-		for _, attachment := range e.Attachments {
-			b = append(append(b, attachment.TypeUrl...), attachment.Value...)
-		}
-	}
-	return b
-}
-
-func appendInts(b []byte, values ...int64) []byte {
-	for _, v := range values {
-		b = binary.LittleEndian.AppendUint64(b, uint64(v))
-	}
-	return b
-}
-
-func appendFloats(b []byte, values ...float64) []byte {
-	for _, v := range values {
-		b = binary.LittleEndian.AppendUint64(b, math.Float64bits(v))
-	}
-	return b
+func (s *Scanner) unsupportedKind(kind metric.MetricDescriptor_MetricKind, class, message string) *Reply {
+	return s.refuse(rule.MetricKindUnsupported, "metric_kind", message, invalidValue("metricDescriptor.metricKind", kind.String(),
+		whenCreating(s.sample.Metric, fmt.Sprintf("the %s metric kind is not supported for %s metrics.", kind, class))))
 }

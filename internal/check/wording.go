@@ -2,6 +2,7 @@ package check
 
 import (
 	"math"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -55,3 +56,26 @@ func span(from, to int64) string {
 func whenCreating(metricType, reason string) string {
 	return "When creating metric " + metricType + ": " + reason
 }
+
+// invalid words a refusal as the service words most of them.
+func invalid(field, reason string) string {
+	return "Field " + field + " had an invalid value: " + reason
+}
+
+func invalidValue(field, value, reason string) string {
+	return "Field " + field + " had an invalid value of " + strconv.Quote(value) + ": " + reason
+}
+
+func labelField(side, key string) string { return side + ".labels[" + strconv.Quote(key) + "]" }
+
+func pointField(point int, rest string) string {
+	if rest == "" {
+		return "points[" + strconv.Itoa(point) + "]"
+	}
+	return "points[" + strconv.Itoa(point) + "]." + rest
+}
+
+func formatTime(micros int64) string { return time.UnixMicro(micros).UTC().Format(time.RFC3339Nano) }
+
+// between saturates where a subtraction of Durations would overflow.
+func between(from, to int64) time.Duration { return time.UnixMicro(to).Sub(time.UnixMicro(from)) }

@@ -51,6 +51,11 @@ type Descriptor struct {
 	learnedAt int64
 }
 
+// AllowsResource reports whether the metric may be written to a resource type.
+func (d *Descriptor) AllowsResource(resourceType string) bool {
+	return len(d.ResourceTypes) == 0 || slices.Contains(d.ResourceTypes, resourceType)
+}
+
 // MissingLabels returns those of the sorted keys that the descriptor does not have.
 func (s *Shape) MissingLabels(keys []string) (missing []string) {
 	if slices.Equal(keys, s.Labels) {

@@ -112,7 +112,7 @@ var deliveryRules = []Rule{
 	{
 		ID:      RetriesSpent,
 		Summary: "The writer gave up on the point",
-		Cause:   "A passing fault outlasted the retry budget.",
+		Cause:   "A transient error lasted longer than the retry budget.",
 		Fix:     "Raise the retry budget, or give the writer a spool.",
 		Source:  own, Code: codes.DeadlineExceeded, Judge: Writer, Retryable: true,
 	},

@@ -113,8 +113,9 @@ var payloadRules = []Rule{
 	{
 		ID:      MetricDomainReserved,
 		Summary: "The metric belongs to a Google service",
-		Cause:   "Domains such as `compute.googleapis.com` are written only by their own service.",
+		Cause:   "Domains such as `compute.googleapis.com` are written by their own service. The exceptions are what Google's agents write: `agent.` and `container.googleapis.com`, `kubernetes.io`, `istio.io`, `knative.dev`, and `guest/`, `workload/` and `workload_process/` under `compute.googleapis.com`.",
 		Fix:     "Put the metric under `custom.googleapis.com/`, or send a service's own metric through CreateServiceTimeSeries.",
+		Lenient: "A domain for which no refusal is known: any but `compute.`, `pubsub.` and `storage.googleapis.com`.",
 		Source:  guideAndSeen, Code: codes.PermissionDenied, Scope: WholeRequest, Culprit: TheMetric,
 	},
 	{
@@ -210,10 +211,10 @@ var payloadRules = []Rule{
 	},
 	{
 		ID:      ResourceNotWritable,
-		Summary: "The resource type takes no user-defined metrics",
-		Cause:   "Only 23 resource types do; Cloud Run's and Cloud Functions' are not among them.",
-		Fix:     "Write to `generic_task` or `generic_node`, and map the resource's labels onto it.",
-		Lenient: "A type for which no refusal has been seen.",
+		Summary: "The metric cannot be written to this resource type",
+		Cause:   "Only 23 resource types take user-defined metrics, and Cloud Run's and Cloud Functions' are not among them. A declared descriptor may list fewer. A Prometheus metric on any type but `prometheus_target` gets a warning.",
+		Fix:     "Write to `generic_task` or `generic_node`, or to a type that the descriptor lists, and map the resource's labels onto it.",
+		Lenient: "A user-defined metric on a type for which no refusal has been seen.",
 		Source:  seen, Code: codes.InvalidArgument,
 	},
 	{
@@ -234,7 +235,7 @@ var payloadRules = []Rule{
 	{
 		ID:      ResourceLocation,
 		Summary: "The location is not a region or zone",
-		Cause:   "The `location`, `zone` or `region` label is empty or names no place that the service knows.",
+		Cause:   "The `location`, `zone` or `region` label is empty, or is not shaped like a location. One that has the shape, but is not in tsgate's list, gets a warning.",
 		Fix:     "Use a region or zone such as `us-central1` or `us-central1-a`, `aws:us-east-1`, or `global`.",
 		Source:  guideAndSeen, Code: codes.InvalidArgument,
 	},
@@ -294,7 +295,7 @@ var payloadRules = []Rule{
 	{
 		ID:      SamplingPeriod,
 		Summary: "The point is too soon after the series' last one",
-		Cause:   "End times must be 5 seconds apart. Arrival time plays no part, so sending the same point later cures nothing.",
+		Cause:   "End times must be 5 seconds apart, or more for some built-in metrics. Arrival time plays no part, so sending the same point later does not help.",
 		Fix:     "Sample at most once in 5 seconds, from one writer. Mind the last flush at shutdown.",
 		Lenient: "A gap of 2.5 s or more.",
 		Repair:  "Keeps a series' final point, with its end moved to 5 s after the last.",

@@ -11,7 +11,8 @@ const (
 	Foreign Domain = iota
 	// Reserved domains are a Google service's own.
 	Reserved
-	// Agent domains are Google's, but written by ordinary agents and libraries.
+	// Agent metrics are Google's, but ordinary agents and libraries write them through
+	// CreateTimeSeries.
 	Agent
 	Custom
 	Workload
@@ -21,7 +22,7 @@ const (
 
 // DomainOf classifies a metric type.
 func DomainOf(metricType string) Domain {
-	host, _, _ := strings.Cut(metricType, "/")
+	host, path, _ := strings.Cut(metricType, "/")
 	switch host {
 	case "custom.googleapis.com":
 		return Custom
@@ -31,13 +32,25 @@ func DomainOf(metricType string) Domain {
 		return External
 	case "prometheus.googleapis.com":
 		return Prometheus
-	case "agent.googleapis.com", "kubernetes.io", "istio.io", "knative.dev":
+	case "agent.googleapis.com", "container.googleapis.com", "kubernetes.io", "istio.io", "knative.dev":
 		return Agent
+	case "compute.googleapis.com":
+		// Permission is by metric. Node Problem Detector, the agent for SAP and the ML
+		// Goodput library write these paths.
+		if first, _, _ := strings.Cut(path, "/"); first == "guest" || first == "workload_process" || first == "workload" {
+			return Agent
+		}
 	}
 	if strings.HasSuffix(host, ".googleapis.com") {
 		return Reserved
 	}
 	return Foreign
+}
+
+// KnownToRefuse reports whether the service is known to refuse ordinary callers on a
+// Reserved domain. The others are only presumed to.
+func KnownToRefuse(host string) bool {
+	return host == "compute.googleapis.com" || host == "pubsub.googleapis.com" || host == "storage.googleapis.com"
 }
 
 // UserDefined reports whether a write creates the domain's descriptors.

@@ -5,37 +5,45 @@ import (
 	"strings"
 )
 
-// Place is how sure tsgate is that the service knows a location.
-type Place int
+// LocationClass is how sure tsgate is that the service knows a location.
+type LocationClass int
 
-// Places.
+// The classes of location.
 const (
-	KnownPlace Place = iota
-	// PlausiblePlace has the shape of a location. The service publishes no list, and any list ages.
-	PlausiblePlace
-	NoPlace
+	KnownLocation LocationClass = iota
+	// PlausibleLocation has the shape of a location. The service publishes no list, and any list ages.
+	PlausibleLocation
+	MalformedLocation
 )
 
-// PlaceOf judges the value of a location label.
-func PlaceOf(location string) Place {
+// ClassifyLocation classifies the value of a location label.
+func ClassifyLocation(location string) LocationClass {
 	if regions[location] || location == "global" {
-		return KnownPlace
+		return KnownLocation
 	}
 	// The service does not check a zone's suffix: us-east1-1 has passed.
 	if i := strings.LastIndexByte(location, '-'); i > 0 && regions[location[:i]] && isWord(location[i+1:]) {
-		return KnownPlace
+		return KnownLocation
 	}
 	if region, ok := strings.CutPrefix(location, "aws:"); ok && isAWSRegion(region) {
-		return KnownPlace
+		return KnownLocation
 	}
-	if plausible.MatchString(location) || isAWSRegion(location) {
-		return PlausiblePlace
+	if locationShapes.MatchString(location) {
+		return PlausibleLocation
 	}
-	return NoPlace
+	return MalformedLocation
 }
 
-// plausible matches a Google region or zone, a multi-region, or an Azure region.
-var plausible = regexp.MustCompile(`^([a-z]+-[a-z]+[0-9]+(-[a-z0-9]+)?|us|eu|europe|asia|(nam|eur|asia)[0-9]+|azure:[a-z0-9-]+)$`)
+var locationShapes = regexp.MustCompile(`^(` + strings.Join([]string{
+	// A Google region or zone, in a sovereign cloud too: us-east1, u-france-east1-a.
+	`[a-z]+(-[a-z]+)+[0-9]+(-[a-z0-9]+)*`,
+	// A country or a group of regions: us, europe, nam4.
+	`[a-z]{2}|europe|asia|(nam|eur|asia)[0-9]+`,
+	// An AWS region, zone or local zone: us-east-1a, eusc-de-east-1, us-west-2-lax-1a.
+	`(aws:)?[a-z]{2,4}(-[a-z]+)+-[0-9]+[a-z]?(-[a-z0-9]+)*`,
+	// An Azure region or zone: azure:eastus, westeurope, eastus2-1.
+	`azure:[a-z0-9-]+|([a-z]+(north|south|east|west|central)|(north|south|east|west|central)[a-z]+)[0-9]?(-[0-9])?`,
+}, "|") + `)$`)
 
 // isAWSRegion matches us-east-1, us-gov-west-1 and their zones, such as us-east-1a.
 func isAWSRegion(s string) bool {

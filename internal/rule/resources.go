@@ -16,6 +16,9 @@ const (
 	Unlisted
 	// Closed types have been seen to be refused.
 	Closed
+	// ClientLibrary types are those on which Google's client libraries report their own
+	// metrics. Nothing is known of them for a user-defined metric.
+	ClientLibrary
 )
 
 // Resource is a monitored resource type.
@@ -35,8 +38,8 @@ func IsProjectLabel(key string) bool { return key == "project_id" || key == "res
 // IsLocationLabel reports whether a resource label holds a region or zone.
 func IsLocationLabel(key string) bool { return key == "location" || key == "zone" || key == "region" }
 
-// Resources returns the known types. The open ones are complete; the others are
-// a sample of several hundred.
+// Resources returns the known types, except those of client libraries. The open ones are
+// complete. The others are a sample of several hundred.
 func Resources() []Resource { return slices.Clone(resources) }
 
 // FindResource returns the named type, or nil if it is not known.
@@ -47,9 +50,9 @@ func resource(name string, access Access, labels string) Resource {
 }
 
 var resourcesByType = func() map[string]*Resource {
-	m := make(map[string]*Resource, len(resources))
-	for i := range resources {
-		m[resources[i].Type] = &resources[i]
+	m := map[string]*Resource{}
+	for _, r := range slices.Concat(resources, clientLibraryResources) {
+		m[r.Type] = &r
 	}
 	return m
 }()
@@ -97,4 +100,12 @@ var resources = []Resource{
 	resource("knative_revision", Unlisted, "project_id service_name revision_name location configuration_name cluster_name namespace_name"),
 	resource("knative_broker", Unlisted, "project_id location cluster_name namespace_name broker_name"),
 	resource("knative_trigger", Unlisted, "project_id location cluster_name namespace_name broker_name trigger_name"),
+}
+
+// From the exporters in Google's Spanner, Bigtable and Cloud Storage client libraries.
+var clientLibraryResources = []Resource{
+	resource("spanner_instance_client", ClientLibrary, "project_id instance_id instance_config location client_hash"),
+	resource("bigtable_client_raw", ClientLibrary, "project_id instance cluster table zone"),
+	resource("bigtable_client", ClientLibrary, "project_id instance app_profile client_project region cloud_platform host_id host_name client_name uuid"),
+	resource("storage.googleapis.com/Client", ClientLibrary, "project_id location cloud_platform host_id instance_id api"),
 }
