@@ -13,13 +13,16 @@ import (
 	"github.com/tsgate/tsgate/validate"
 )
 
-// checkFlags choose how series are judged.
+// checkFlags choose how series are checked.
 type checkFlags struct {
 	now         timeValue
 	lenient     bool
 	descriptors string
 	disable     ruleList
 	service     bool
+
+	// descriptorFile is what config read for --descriptors.
+	descriptorFile *payload.DescriptorFile
 }
 
 // register adds all the flags.
@@ -31,7 +34,7 @@ func (f *checkFlags) register(cmd *cobra.Command) {
 // registerProfile adds all but --service, which a server learns from each call.
 func (f *checkFlags) registerProfile(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.Var(&f.now, "now", "judge points as of this `TIME`, such as 2026-05-11T12:00:00Z (default: the clock)")
+	flags.Var(&f.now, "now", "check points as of this `TIME`, such as 2026-05-11T12:00:00Z (default: the clock)")
 	flags.BoolVar(&f.lenient, "lenient", false, "only warn of what the live service has been seen to overlook")
 	flags.StringVar(&f.descriptors, "descriptors", "", "check series against the metric descriptors in this `FILE`")
 	flags.Var(&f.disable, "disable", "skip the rules with these `IDS`, separated by commas")
@@ -50,9 +53,10 @@ func (f *checkFlags) config() (validate.Config, error) {
 	}
 	if f.descriptors != "" {
 		var err error
-		if cfg.Descriptors, err = payload.ReadDescriptors(f.descriptors); err != nil {
+		if f.descriptorFile, err = payload.ReadDescriptors(f.descriptors); err != nil {
 			return validate.Config{}, fmt.Errorf("--descriptors: %w", err)
 		}
+		cfg.Descriptors = f.descriptorFile.Descriptors
 	}
 	return cfg, nil
 }
@@ -60,7 +64,7 @@ func (f *checkFlags) config() (validate.Config, error) {
 // inputFlags choose how payload files are read.
 type inputFlags struct {
 	project projectValue
-	format payload.Format
+	format  payload.Format
 }
 
 func (f *inputFlags) register(cmd *cobra.Command) {

@@ -10,6 +10,7 @@ import (
 	"github.com/tsgate/tsgate/internal/cli/lint"
 	"github.com/tsgate/tsgate/internal/cli/report"
 	"github.com/tsgate/tsgate/internal/cli/terminal"
+	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/validate"
 )
@@ -20,6 +21,7 @@ const lintExamples = 5
 type lintFlags struct {
 	check  checkFlags
 	input  inputFlags
+	otlp   otlpFlags
 	format report.Format
 	failOn string
 	all    bool
@@ -33,21 +35,31 @@ func newLintCommand() *cobra.Command {
 		Long: `Lint checks requests against Cloud Monitoring's rules, with no account and no
 network. A PATH is a file, a folder, or - for standard input. A file holds
 requests or series as JSON, JSON Lines, text proto or binary proto, gzipped or
-not, and its requests are judged in order, as if sent to an empty project.
+not. Its requests are checked in order, as if sent to an empty project.
+
+A file may also hold OTLP metrics. They are checked as Google's OTLP endpoint
+would, or with --mapping as one of the Collector's exporters would write them.
 
 Exit status: 0 if there is no error, 1 if there is, 2 if a PATH could not be read.`,
 		Example: `  tsgate lint request.json
   tsgate lint --now 2026-05-11T12:00:00Z capture.jsonl.gz
   tsgate lint --lenient --disable point-past testdata/
+  tsgate lint --resource gcp.project_id=my-project metrics.otlp.jsonl
   tsgate lint --format sarif payloads/ > tsgate.sarif
   my-exporter --dump | tsgate lint --format json -`,
-		Args: needPaths,
+		Args: func(cmd *cobra.Command, paths []string) error {
+			if len(paths) == 0 && flags.check.descriptors != "" {
+				return nil // the descriptors are checked by themselves
+			}
+			return needPaths(cmd, paths)
+		},
 		RunE: flags.run,
 	}
 	flags.check.register(cmd)
 	flags.input.register(cmd)
+	flags.otlp.register(cmd, otlp.Telemetry)
 	choiceVar(cmd, &flags.format, "format", "the report's format", report.Formats()...)
-	choiceVar(cmd, &flags.failOn, "fail-on", "the mildest finding that exits 1", "error", "warning")
+	choiceVar(cmd, &flags.failOn, "fail-on", "the lowest severity that exits 1", "error", "warning")
 	cmd.Flags().BoolVar(&flags.all, "all", false, fmt.Sprintf("in text, show every finding, not just %d of each rule", lintExamples))
 	return cmd
 }
@@ -72,6 +84,9 @@ func (f *lintFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 	if err := out.Close(summary); err != nil {
 		return err
+	}
+	if omitted := out.Omitted(); omitted != "" {
+		fmt.Fprintln(stderr, "tsgate:", omitted)
 	}
 	if summary.Hint != "" && f.format != report.Text {
 		fmt.Fprintln(stderr, "hint:", summary.Hint)
@@ -98,7 +113,9 @@ func (f *lintFlags) config(stdin io.Reader) (lint.Config, error) {
 	cfg := lint.Config{
 		Checker: check.Of(validator), Name: f.input.project.name(), Service: f.check.service, FixedNow: rules.Now != nil,
 		Format: f.input.format, Stdin: stdin, Excerpts: f.format == report.Text,
+		OTLP: f.otlp.config(), Descriptors: f.check.descriptorFile,
 	}
+	cfg.OTLP.Project = string(f.input.project)
 	if f.format == report.Text && !f.all {
 		cfg.Examples = lintExamples
 	}

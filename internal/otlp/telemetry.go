@@ -120,6 +120,11 @@ func (w *walker) telemetryTakesPoint(p *point) bool {
 	return true
 }
 
+// TooManyPoints is the message for an export that is over the Telemetry API's limit.
+func TooManyPoints(points, limit int) string {
+	return fmt.Sprintf("the export has %d data points; the limit is %d, and all are lost. To split exports, ", points, limit)+fmt.Sprintf(splitFix, limit)
+}
+
 // limitExport checks the export's size, and drops its series if it is refused as a whole.
 func (w *walker) limitExport() {
 	r, limit := w.result, w.cfg.Checker.Limits().SeriesPerRequest
@@ -127,8 +132,7 @@ func (w *walker) limitExport() {
 	switch points := r.Counts.Points; {
 	case !w.applies(rule.RequestSize):
 	case points > limit:
-		f = w.refuse(rule.RequestSize, wholeExport, 0,
-			fmt.Sprintf("the export has %d data points; the limit is %d, and all are lost. To split exports, ", points, limit)+fmt.Sprintf(splitFix, limit))
+		f = w.refuse(rule.RequestSize, wholeExport, 0, TooManyPoints(points, limit))
 		f.Reply.Text = reply.TelemetryTooManyPoints
 	case len(r.export) > maxResources:
 		f = w.refuse(rule.RequestSize, wholeExport, 0, fmt.Sprintf("the export has %d resources; the limit is %d", len(r.export), maxResources))

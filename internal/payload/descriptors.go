@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 
@@ -16,10 +17,18 @@ import (
 // maxDescriptorsBytes bounds a file of descriptors, which is read whole.
 const maxDescriptorsBytes = 256 << 20
 
+// A DescriptorFile is the content of a file of metric descriptors.
+type DescriptorFile struct {
+	Name        string
+	Descriptors []*metric.MetricDescriptor
+	// Positions has, for each descriptor, where its type is spelled out.
+	Positions []Position
+}
+
 // ReadDescriptors reads a file of metric descriptors: one, an array or stream
 // of them, metricDescriptors.list output, create requests, or the exporter's
 // fixture wrapper. A file that holds none is an error.
-func ReadDescriptors(path string) ([]*metric.MetricDescriptor, error) {
+func ReadDescriptors(path string) (*DescriptorFile, error) {
 	src := Source{Name: path}
 	format := src.resolve(Auto)
 	content, err := src.open(format)
@@ -55,7 +64,24 @@ func ReadDescriptors(path string) ([]*metric.MetricDescriptor, error) {
 			return nil, fmt.Errorf("%s: descriptor %d has no type", path, i)
 		}
 	}
-	return found, nil
+	file := &DescriptorFile{Name: path, Descriptors: found, Positions: make([]Position, len(found))}
+	if formats[format].isText {
+		file.locate(data)
+	}
+	return file, nil
+}
+
+// locate searches for each type in turn. The protobuf library keeps no positions.
+func (f *DescriptorFile) locate(data []byte) {
+	at := Position{Line: 1, Column: 1}
+	for i, d := range f.Descriptors {
+		if n := bytes.Index(data[min(1, len(data)):], []byte(`"`+d.Type+`"`)); n >= 0 {
+			at, data = at.After(data[:n+1]), data[n+1:]
+		} else {
+			data = nil // the file escapes its types, and searching it again for each would be slow
+		}
+		f.Positions[i] = at
+	}
 }
 
 func protoDescriptors(data []byte, unmarshal func([]byte, proto.Message) error) ([]*metric.MetricDescriptor, error) {

@@ -90,7 +90,7 @@ func TestFaultsAroundTheSeries(t *testing.T) {
 		{JSON, `{name: "a", "timeSeries":[` + good + `]}`, "[.!]", "expected a field name in double quotes"},
 		{JSON, `{"name":"a, "timeSeries":[` + good + `]}`, "[!]", `found "t"`},
 		{JSON, `{"timeSeries":[` + good + ",\r\n\r\n" + line, "[.!][.]", "1:126 malformed JSON: the line ends in the middle"},
-		{JSON, `{"tsgate":{"version":2},"timeSeries":[]}`, "[!]", "version 2, and this release reads up to version 1"},
+		{JSON, `{"tsgate":{"version":3},"timeSeries":[]}`, "[!]", "version 3, and this release reads up to version 2"},
 		{JSON, `{"createMetricDescriptorRequests":[]}`, "!", "holds no request"},
 		{JSON, line + "INFO: sent\nWARN: not sent\n" + line, "[.]![.]", `2:1 expected a JSON object or array, found "I"`},
 		{JSON, request(good) + ",\n" + line, "[.]![.]", "drop the commas"},

@@ -22,7 +22,7 @@ var foreignFormats = []struct {
 	{regexp.MustCompile(`^PAR1`), "a Parquet file"},
 	{regexp.MustCompile(`^<[?!a-zA-Z]`), "XML or HTML"},
 	{regexp.MustCompile(`^&?\[\s*(metric|resource):\s*[<{]`), "a Go slice of series printed with %v, in which nothing separates the series"},
-	{regexp.MustCompile(`^(---\s*\n|(- +)?[a-zA-Z_]+:( [^\n{<]*)?\r?\n(\w+: [^\n{<]*\n)*(\w+:\s*\n)?(- | +\w+:)(?:[^{<\n]*(\n|$)))`), "YAML"},
+	{regexp.MustCompile(`^(---\s|- +\w+:|(\w+: [^\n{<]*\n)*\w+: *\r?\n( *- | +\w+:))`), "YAML"},
 	{regexp.MustCompile(`^[a-zA-Z_:][\w:]*\w(\{.*\})? +([-+]?(\d[\d.eE+-]*|Inf)|NaN)( +[\d.]+)?( #.*)?\r?(\n|$)`), "Prometheus or OpenMetrics text"},
 	{regexp.MustCompile(`^[\w.-]+:[-+]?[\d.]+\|(c|g|ms|h|s|d)\b`), "StatsD lines"},
 	{regexp.MustCompile(`^[\w.-]+(,[\w.-]+=[^ ,]+)* [\w.-]+=[-\d"tf]\S*( \d+)?\r?(\n|$)`), "InfluxDB line protocol"},
@@ -31,6 +31,7 @@ var foreignFormats = []struct {
 
 var (
 	leadingComments = regexp.MustCompile(`^(\s|#.*)*`)
+	descriptorJSON  = regexp.MustCompile(`^[\[\s]*\{\s*("name":\s*"[^"]*",\s*)?("metricDescriptors?"|"type":\s*"[\w.]+/)`)
 	// A log may have lines of JSON among others, and those are read.
 	jsonLine = regexp.MustCompile(`(?m)^[\[\s]*\{\s*"`)
 )
@@ -44,6 +45,8 @@ func foreignFormat(head []byte, format Format) string {
 		return ""
 	case looksLikeBinaryOTLP(head):
 		return "this is not text; if it is binary OTLP, use --input otlp-binary"
+	case descriptorJSON.Match(head) && !bytes.Contains(head, []byte(`"points"`)):
+		return "this looks like a file of metric descriptors, not of time series; give it with --descriptors"
 	case jsonLine.Match(head):
 		return ""
 	}

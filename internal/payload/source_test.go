@@ -52,14 +52,14 @@ func TestReadDescriptors(t *testing.T) {
 	} {
 		found, err := ReadDescriptors(writeFile(t, filepath.Join(t.TempDir(), name), content))
 		require.NoError(t, err, content)
-		require.Len(t, found, 2, content)
-		assert.Equal(t, []string{"a", "b"}, []string{found[0].Type, found[1].Type})
+		require.Len(t, found.Descriptors, 2, content)
+		assert.Equal(t, []string{"a", "b"}, []string{found.Descriptors[0].Type, found.Descriptors[1].Type})
 	}
 
 	found, err := ReadDescriptors(fixture.Testdata("forms", "otel-go-fixture.json"))
 	require.NoError(t, err)
-	require.Len(t, found, 2)
-	assert.Equal(t, "kind", found[1].Labels[0].Key)
+	require.Len(t, found.Descriptors, 2)
+	assert.Equal(t, "kind", found.Descriptors[1].Labels[0].Key)
 
 	for content, want := range map[string]string{
 		"":                      "holds no metric descriptor",

@@ -32,14 +32,14 @@ func (s *span) add(ts *monitoringpb.TimeSeries) {
 	}
 }
 
-// hint suggests --now for a capture that has merely aged. Old points among fresh
-// ones are faults that no time cures, and get none.
+// hint suggests --now for a capture that has merely aged. It gives no hint for old
+// points among fresh ones, because no value of --now would accept them all.
 func (s *span) hint() string {
 	tooOldAt := func(now, end int64) bool { return now-end > s.maxAge }
 	if s.newest == 0 || !tooOldAt(s.now, s.oldest) {
 		return ""
 	}
-	advice := fmt.Sprintf("if this is an old capture, add --now %s to judge it as of its last point.",
+	advice := fmt.Sprintf("if this is an old capture, add --now %s to check it as of its last point.",
 		time.Unix(s.newest, 0).UTC().Format(time.RFC3339))
 	switch {
 	case !tooOldAt(s.newest, s.oldest):

@@ -1,4 +1,4 @@
-// Package lint checks files of requests, and gives each finding its place.
+// Package lint checks files of requests and of OTLP, and gives each finding its position.
 // Memory does not grow with the size of a file or the number of findings.
 package lint
 
@@ -10,17 +10,18 @@ import (
 
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/cli/report"
+	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
 )
 
-// Decoding runs ahead of checking by so many chunks, and so many series in them.
-// The first is large so that tiny requests do not each cost a goroutine switch.
+// Decoding runs ahead of checking by at most chunksAhead chunks and seriesAhead series.
+// chunksAhead is large so that tiny requests do not each cost a goroutine switch.
 const (
 	chunksAhead = 256
 	seriesAhead = 8 * payload.ChunkSize
 )
 
-// Config says how files are read and judged.
+// Config says how files are read and checked.
 type Config struct {
 	Checker *check.Checker
 	// Name stands in for the name of a request that has none. If it is empty too,
@@ -28,9 +29,13 @@ type Config struct {
 	Name string
 	// Service sends every request to CreateServiceTimeSeries.
 	Service bool
-	// FixedNow judges a recording by the Checker's clock, not by when it was received.
+	// FixedNow checks a recording by the Checker's clock, not by when it was received.
 	FixedNow bool
 	Format   payload.Format
+	// OTLP says how exports are mapped. Run sets its Checker and ProjectOptional.
+	OTLP otlp.Config
+	// Descriptors, if set, is the file of the Checker's descriptors. It is checked first.
+	Descriptors *payload.DescriptorFile
 	// Stdin is what the path "-" reads.
 	Stdin io.Reader
 	// Examples is how many findings of a rule are reported before the rest are only
@@ -60,7 +65,7 @@ func Run(ctx context.Context, paths []string, cfg Config, out Reporter) (*report
 	go func() {
 		defer close(inputs)
 		read(paths, cfg, func(in input) bool {
-			if room.Acquire(ctx, in.series()) != nil {
+			if room.Acquire(ctx, in.weight()) != nil {
 				return false
 			}
 			select {
@@ -73,6 +78,9 @@ func Run(ctx context.Context, paths []string, cfg Config, out Reporter) (*report
 	}()
 
 	l := newLinter(cfg, out)
+	if err := l.checkDescriptors(); err != nil {
+		return nil, err
+	}
 	for {
 		select {
 		case <-ctx.Done():
@@ -84,7 +92,7 @@ func Run(ctx context.Context, paths []string, cfg Config, out Reporter) (*report
 			if err := l.take(in); err != nil {
 				return nil, err
 			}
-			room.Release(in.series())
+			room.Release(in.weight())
 		}
 	}
 }
@@ -96,11 +104,20 @@ type input struct {
 	err   error
 }
 
-func (in input) series() int64 {
+// weight is what the input counts for against seriesAhead. Two of any size fit, so
+// that decoding and checking overlap.
+func (in input) weight() int64 {
 	if in.chunk == nil {
 		return 0
 	}
-	return int64(len(in.chunk.Series))
+	weight := len(in.chunk.Series)
+	if in.chunk.Export != nil {
+		weight += in.chunk.Export.Points
+	}
+	for i := range in.chunk.Series {
+		weight += in.chunk.Series[i].Points / 2
+	}
+	return int64(min(weight, seriesAhead/2))
 }
 
 // read yields the inputs of each path in turn. Paths are expanded one by one, so

@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"slices"
 
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/cli/report"
+	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
 	"github.com/tsgate/tsgate/internal/payload/record"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
 // maxPending bounds the findings held back for sorting. Those about a request as
-// a whole are known last but stand first, so a request's findings wait for its end.
+// a whole are found last but are listed first, so a request's findings wait for its end.
 const maxPending = 10_000
 
 // A linter checks chunks in the order that they were read.
@@ -23,15 +26,17 @@ type linter struct {
 	ends    span
 
 	history *check.History // of the current file
+	mapper  *otlp.Mapper   // of the current file, once it has an export
+	target  check.Target   // of the current request or export
 	request *check.Request
+	export  export
 	// malformed is set if the current request has a syntax fault outside its series.
 	malformed bool
-	// dated is set if it is judged as of its arrival, so that its age needs no hint.
-	dated   bool
-	pending []report.Finding
+	pending   []report.Finding
 }
 
 func newLinter(cfg Config, out Reporter) *linter {
+	cfg.OTLP.Checker, cfg.OTLP.ProjectOptional = cfg.Checker, cfg.OTLP.Mapping.Delivers()
 	return &linter{Config: cfg, out: out, ends: newSpan(cfg.Checker)}
 }
 
@@ -42,10 +47,14 @@ func (l *linter) take(in input) error {
 	for i := range in.chunk.Faults {
 		l.addFault(in, check.WholeRequest, &in.chunk.Faults[i])
 	}
-	if in.chunk.IsRequest {
+	if in.chunk.Export != nil {
+		if err := l.checkExport(in); err != nil {
+			return err
+		}
+	} else if in.chunk.IsRequest {
 		l.check(in)
 	}
-	if l.request != nil && len(l.pending) < maxPending {
+	if in.chunk.IsRequest && !in.chunk.Last && len(l.pending) < maxPending {
 		return nil
 	}
 	return l.flush()
@@ -55,6 +64,8 @@ func (l *linter) check(in input) {
 	chunk := in.chunk
 	if chunk.First {
 		l.begin(chunk)
+		l.request, l.malformed = l.history.Begin(l.target), false
+		l.summary.Requests++
 	}
 	l.malformed = l.malformed || slices.ContainsFunc(chunk.Faults, func(f payload.Fault) bool { return f.Rule == rule.PayloadSyntax })
 	l.summary.Series += len(chunk.Series)
@@ -65,9 +76,7 @@ func (l *linter) check(in input) {
 			l.addFault(in, s.Index, s.Fault)
 			continue
 		}
-		if !l.dated {
-			l.ends.add(s.Value)
-		}
+		l.noteAge(s.Value)
 		l.addFindings(in, l.request.Add(s.Value))
 	}
 	if chunk.Last {
@@ -80,6 +89,15 @@ func (l *linter) check(in input) {
 	}
 }
 
+// noteAge gathers the times for the hint about --now. A recording is checked as of
+// its arrival, and needs no hint.
+func (l *linter) noteAge(ts *monitoringpb.TimeSeries) {
+	if l.target.Received.IsZero() {
+		l.ends.add(ts)
+	}
+}
+
+// begin sets the target and the history for a request or an export.
 func (l *linter) begin(chunk *payload.Chunk) {
 	name := cmp.Or(chunk.Name, l.Name)
 	target, mode := check.Target{Name: name, Unnamed: name == "", Service: chunk.Service || l.Service}, check.Replay
@@ -92,12 +110,10 @@ func (l *linter) begin(chunk *payload.Chunk) {
 		}
 	}
 	if l.history == nil || origin.Reset {
-		l.history = l.Checker.NewHistory(mode)
+		l.history, l.mapper = l.Checker.NewHistory(mode), nil
 	}
 	l.replay(origin.Descriptors)
-	l.request = l.history.Begin(target)
-	l.malformed, l.dated = false, !target.Received.IsZero()
-	l.summary.Requests++
+	l.target = target
 }
 
 // replay repeats descriptor calls. The emulator took them, so there is nothing to report.
@@ -112,13 +128,35 @@ func (l *linter) replay(changes []record.Change) {
 	}
 }
 
+// checkDescriptors reports the descriptors that the service would refuse to create.
+func (l *linter) checkDescriptors() error {
+	file := l.Descriptors
+	if file == nil {
+		return nil
+	}
+	for i, md := range file.Descriptors {
+		for _, f := range l.Checker.ListedDescriptor(md) {
+			if l.count(&f) {
+				l.pending = append(l.pending, report.Finding{
+					File: file.Name, Line: file.Positions[i].Line, Column: file.Positions[i].Column, Kind: report.Descriptor,
+					Request: i, Series: check.WholeRequest, Rule: f.Rule, Severity: f.Severity, Field: f.Field, Message: f.Message,
+				})
+			}
+		}
+	}
+	if len(l.pending) == 0 {
+		return nil
+	}
+	return l.endFile(input{file: file.Name})
+}
+
 func (l *linter) endFile(in input) error {
 	if in.err != nil {
 		l.summary.Unread++
 	} else {
 		l.summary.Files++
 	}
-	l.history, l.request = nil, nil
+	l.history, l.mapper, l.request = nil, nil, nil
 	if err := l.flush(); err != nil {
 		return err
 	}
@@ -131,13 +169,13 @@ func (l *linter) addFault(in input, series int, fault *payload.Fault) {
 		f.Severity = rule.Warning
 	}
 	if !l.Checker.Disabled(f.Rule) && l.count(&f) {
-		l.hold(in, &f, fault.Position)
+		l.hold(in, &f, fault.Position).Fix = fault.Fix
 	}
 }
 
 func (l *linter) addFindings(in input, findings []check.Finding) {
 	for i := range findings {
-		// Locating reads the series again, which a folded finding is spared.
+		// Locating reads the series again, so only findings that are shown are located.
 		if f := &findings[i]; l.count(f) {
 			l.hold(in, f, in.chunk.Locate(f.Series, f.Field))
 		}
@@ -160,16 +198,21 @@ func (l *linter) count(f *check.Finding) bool {
 	return true
 }
 
-func (l *linter) hold(in input, f *check.Finding, at payload.Position) {
+// hold adds a finding to those that are pending, and returns it.
+func (l *linter) hold(in input, f *check.Finding, at payload.Position) *report.Finding {
 	found := report.Finding{
 		File: in.file, Line: at.Line, Column: at.Column, Request: in.chunk.Request, Series: f.Series,
 		Rule: f.Rule, Severity: f.Severity, Field: f.Field, Message: f.Message,
+	}
+	if in.chunk.Export != nil {
+		found.Kind = report.OTLP
 	}
 	if l.Excerpts {
 		line, caret := in.chunk.Excerpt(at)
 		found.Before, found.After = line[:caret], line[caret:]
 	}
 	l.pending = append(l.pending, found)
+	return &l.pending[len(l.pending)-1]
 }
 
 func (l *linter) flush() error {

@@ -24,7 +24,7 @@ func (g github) finding(f *Finding) {
 		position = fmt.Sprintf(",line=%d,col=%d", f.Line, f.Column)
 	}
 	// The job's log shows only the message, so it repeats the place.
-	message := terminal.Escape(f.place()+": "+f.subject()+": "+f.Message) + "\nFix: " + f.Rule.Rule().Fix
+	message := terminal.Escape(f.place()+": "+f.subject()+": "+f.Message) + "\nFix: " + f.fix()
 	fmt.Fprintf(g.out, "::%s file=%s%s,title=%s::%s\n",
 		f.Severity, githubFile(f.File), position, f.Rule, githubData.Replace(message))
 }

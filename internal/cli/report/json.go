@@ -33,7 +33,7 @@ func newJSONLines(out *bufio.Writer) jsonLines {
 func (j jsonLines) finding(f *Finding) {
 	_ = j.lines.Encode(jsonFinding{
 		File: f.File, Line: f.Line, Column: f.Column, Request: f.Request, Series: f.seriesOrNil(),
-		Rule: f.Rule, Severity: f.Severity.String(), Field: f.Field, Message: f.Message, Fix: f.Rule.Rule().Fix,
+		Rule: f.Rule, Severity: f.Severity.String(), Field: f.Field, Message: f.Message, Fix: f.fix(),
 	})
 }
 

@@ -61,7 +61,7 @@ func newJUnit(out *bufio.Writer, failOn rule.Severity) *junit {
 func (j *junit) finding(f *Finding) {
 	c := junitCase{Name: j.caseName(f), Line: f.Line}
 	message := terminal.Escape(f.Message)
-	detail := fmt.Sprintf("%s: %s: %s (%s)\nFix: %s", terminal.Escape(f.place()), f.Severity, message, f.Rule, f.Rule.Rule().Fix)
+	detail := fmt.Sprintf("%s: %s: %s (%s)\nFix: %s", terminal.Escape(f.place()), f.Severity, message, f.Rule, f.fix())
 	if f.Severity >= j.failOn {
 		c.Failure = &junitProblem{Message: message, Type: string(f.Rule), Detail: detail}
 	} else {

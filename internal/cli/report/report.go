@@ -4,10 +4,12 @@ package report
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 
 	"github.com/tsgate/tsgate/internal/cli/terminal"
+	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
@@ -26,19 +28,36 @@ const (
 // Formats returns every format.
 func Formats() []Format { return []Format{Text, JSON, SARIF, GitHub, JUnit} }
 
+// A Kind is the kind of input that a finding is about.
+type Kind int
+
+// Kinds.
+const (
+	// TimeSeries is a request and its series.
+	TimeSeries Kind = iota
+	// OTLP is an export and its data points.
+	OTLP
+	// Descriptor is an entry in a file of descriptors.
+	Descriptor
+)
+
 // A Finding is a broken rule and its place.
 type Finding struct {
 	File string
 	// Line and Column start at 1, and Column counts characters. Both are 0 in a
 	// file that has no lines.
 	Line, Column int
-	Request      int
+	// Kind says what Request and Series count.
+	Kind    Kind
+	Request int
 	// Series is -1 for the request as a whole.
 	Series   int
 	Rule     rule.ID
 	Severity rule.Severity
 	Field    string
 	Message  string
+	// Fix, if set, replaces the rule's own.
+	Fix string
 	// Before and After are the source line on either side of the column, or as
 	// much of it as is worth showing.
 	Before, After string
@@ -54,11 +73,20 @@ func (f *Finding) place() string {
 
 // subject names the request and the series by their indexes.
 func (f *Finding) subject() string {
-	if f.Series < 0 {
-		return fmt.Sprintf("request %d", f.Request)
+	whole, part := "request", "series"
+	switch f.Kind {
+	case OTLP:
+		whole, part = "export", "data point"
+	case Descriptor:
+		whole = "descriptor"
 	}
-	return fmt.Sprintf("request %d, series %d", f.Request, f.Series)
+	if f.Series < 0 {
+		return fmt.Sprintf("%s %d", whole, f.Request)
+	}
+	return fmt.Sprintf("%s %d, %s %d", whole, f.Request, part, f.Series)
 }
+
+func (f *Finding) fix() string { return cmp.Or(f.Fix, f.Rule.Rule().Fix) }
 
 // A Tally counts the findings of one rule at one severity.
 type Tally struct {
@@ -69,9 +97,16 @@ type Tally struct {
 	Folded int
 }
 
+func bySeverityAndCount(a, b Tally) int {
+	return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(b.Found, a.Found), cmp.Compare(a.Rule, b.Rule))
+}
+
 // A Summary describes a whole run.
 type Summary struct {
 	Files, Requests, Series int
+	// Exports and DataPoints count OTLP, which is not in Requests and Series.
+	Exports    int
+	DataPoints otlp.Counts
 	// Unread counts the files that could not be read to their end.
 	Unread int
 	// Tallies are in the order of their first findings.
@@ -96,7 +131,7 @@ type Config struct {
 	Format Format
 	// Palette colours Text.
 	Palette terminal.Palette
-	// FailOn is the mildest severity that JUnit shows as a failure.
+	// FailOn is the lowest severity that JUnit shows as a failure.
 	FailOn rule.Severity
 	// Version is tsgate's, for SARIF.
 	Version string
@@ -110,7 +145,7 @@ type encoder interface {
 	end(s *Summary)
 }
 
-// A Writer takes each file's findings, then the file's end, and at last the summary.
+// A Writer takes each file's findings, then the file's end, and then the summary.
 type Writer struct {
 	out     *bufio.Writer
 	encoder encoder
@@ -153,4 +188,12 @@ func (w *Writer) EndFile(name string, err error) error {
 func (w *Writer) Close(s *Summary) error {
 	w.encoder.end(s)
 	return w.out.Flush()
+}
+
+// Omitted says which findings the format had no room for, or returns "" if it has all.
+func (w *Writer) Omitted() string {
+	if s, ok := w.encoder.(*sarif); ok {
+		return s.omitted()
+	}
+	return ""
 }

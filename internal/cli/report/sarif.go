@@ -4,15 +4,26 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/url"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
 const sarifSchema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+
+// GitHub refuses a run of 25,000 results or more. The last places are kept for rules
+// with few results so far, so that a flood of one rule does not hide another.
+const (
+	maxSARIFResults     = 24_999
+	sarifOpenResults    = 24_000
+	sarifResultsPerRule = 20
+)
 
 type sarifMessage struct {
 	Text string `json:"text"`
@@ -66,7 +77,7 @@ type sarifProperties struct {
 type sarifNotification struct {
 	Level     string          `json:"level"`
 	Message   sarifMessage    `json:"message"`
-	Locations []sarifLocation `json:"locations"`
+	Locations []sarifLocation `json:"locations,omitempty"`
 }
 
 type sarifInvocation struct {
@@ -82,6 +93,14 @@ type sarif struct {
 	ruleIndex map[rule.ID]int
 	unread    []sarifNotification
 	separator string
+
+	results int
+	tallies map[ruleAndSeverity]Tally
+}
+
+type ruleAndSeverity struct {
+	rule     rule.ID
+	severity rule.Severity
 }
 
 func newSARIF(out *bufio.Writer, version string) *sarif {
@@ -91,10 +110,46 @@ func newSARIF(out *bufio.Writer, version string) *sarif {
 		driver:    sarifDriver{Name: "tsgate", Version: version, Rules: []sarifRule{}},
 		ruleIndex: map[rule.ID]int{},
 		separator: "\n",
+		tallies:   map[ruleAndSeverity]Tally{},
 	}
 }
 
+// hasRoomFor counts a finding, and reports whether it becomes a result.
+func (s *sarif) hasRoomFor(f *Finding) bool {
+	key := ruleAndSeverity{f.Rule, f.Severity}
+	tally := s.tallies[key]
+	tally.Rule, tally.Severity = f.Rule, f.Severity
+	tally.Found++
+	fits := s.results < sarifOpenResults || s.results < maxSARIFResults && tally.Found <= sarifResultsPerRule
+	if fits {
+		s.results++
+	} else {
+		tally.Folded++
+	}
+	s.tallies[key] = tally
+	return fits
+}
+
+func (s *sarif) omitted() string {
+	var counts []string
+	total := 0
+	for _, t := range slices.SortedFunc(maps.Values(s.tallies), bySeverityAndCount) {
+		if t.Folded > 0 {
+			total += t.Folded
+			counts = append(counts, fmt.Sprintf("%s of %s", terminal.Count(t.Folded, t.Severity.String()), t.Rule))
+		}
+	}
+	if total == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s left out, to stay under GitHub's limit of 25,000 results: %s. --format json lists every finding.",
+		terminal.Count(total, "finding"), strings.Join(counts, ", "))
+}
+
 func (s *sarif) finding(f *Finding) {
+	if !s.hasRoomFor(f) {
+		return
+	}
 	s.write(s.separator, sarifResult{
 		RuleID:     f.Rule,
 		RuleIndex:  s.declare(f.Rule),
@@ -133,7 +188,11 @@ func (s *sarif) endFile(name string, err error) {
 
 func (s *sarif) end(*Summary) {
 	s.write("\n],\n"+`"tool":{"driver":`, s.driver)
-	s.write("},\n"+`"invocations":[`, sarifInvocation{Successful: len(s.unread) == 0, Notifications: s.unread})
+	invocation := sarifInvocation{Successful: len(s.unread) == 0, Notifications: s.unread}
+	if omitted := s.omitted(); omitted != "" {
+		invocation.Notifications = append(invocation.Notifications, sarifNotification{Level: "warning", Message: sarifText(omitted)})
+	}
+	s.write("},\n"+`"invocations":[`, invocation)
 	fmt.Fprint(s.out, "]}]}\n")
 }
 

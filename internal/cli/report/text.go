@@ -2,7 +2,6 @@ package report
 
 import (
 	"bufio"
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,11 +10,12 @@ import (
 	"github.com/rivo/uniseg"
 
 	"github.com/tsgate/tsgate/internal/cli/terminal"
+	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
-// How many characters of source are shown on each side of the caret. A line that
-// wraps would part the caret from its place.
+// How many characters of source are shown on each side of the caret. If the line
+// wrapped, the caret would no longer be under its column.
 const (
 	reachBefore = 32
 	reachAfter  = 56
@@ -46,7 +46,7 @@ func (t *text) finding(f *Finding) {
 			paint(terminal.Faint, strings.Repeat(" ", len(number))+" |"),
 			uniseg.StringWidth(before), "", paint(style, "^"), f.subject())
 	}
-	fmt.Fprintf(t.out, "  %s %s\n\n", paint(terminal.Cyan, "fix:"), f.Rule.Rule().Fix)
+	fmt.Fprintf(t.out, "  %s %s\n\n", paint(terminal.Cyan, "fix:"), f.fix())
 }
 
 // head returns the start of s. It counts an invalid byte as a character, and keeps it.
@@ -89,19 +89,41 @@ func (t *text) end(s *Summary) {
 	if s.Files == 0 && len(s.Tallies) == 0 {
 		return // nothing was checked, and "no findings" would read as a pass
 	}
-	fmt.Fprintf(t.out, "%s in %s (%s, %s).", t.verdict(s),
-		terminal.Count(s.Series, "series"), terminal.Count(s.Requests, "request"), terminal.Count(s.Files, "file"))
+	var checked, within []string
+	if s.Requests > 0 || s.Exports == 0 {
+		checked, within = []string{terminal.Count(s.Series, "series")}, []string{terminal.Count(s.Requests, "request")}
+	}
+	if s.Exports > 0 {
+		checked, within = append(checked, terminal.Count(s.DataPoints.Points, "data point")), append(within, terminal.Count(s.Exports, "export"))
+	}
+	if s.DataPoints.Mapped < s.DataPoints.Points {
+		fmt.Fprintln(t.out, DataPoints(s.DataPoints))
+	}
+	fmt.Fprintf(t.out, "%s in %s (%s, %s).", t.totals(s), strings.Join(checked, " and "), strings.Join(within, ", "), terminal.Count(s.Files, "file"))
 	if s.Unread > 0 {
 		fmt.Fprintf(t.out, " %s", t.palette.Paint(terminal.Red, terminal.Count(s.Unread, "path")+" could not be read."))
 	}
 	fmt.Fprintln(t.out)
 }
 
-// tallies lists the rules broken, the gravest and commonest first.
+// DataPoints says in one sentence what became of the data points of OTLP.
+func DataPoints(c otlp.Counts) string {
+	outcomes := []string{terminal.Number(c.Mapped) + " mapped to series"}
+	add := func(n int, outcome string) {
+		if n > 0 {
+			outcomes = append(outcomes, terminal.Number(n)+" "+outcome)
+		}
+	}
+	add(c.Refused, "refused")
+	add(c.Baseline, "used as a baseline")
+	add(c.Stale, "marking a series as stale")
+	add(c.Resent, "sent again and counted once")
+	return terminal.Count(c.Points, "OTLP data point") + ": " + strings.Join(outcomes, ", ") + "."
+}
+
+// tallies lists the broken rules, the most severe and most frequent first.
 func (t *text) tallies(tallies []Tally) {
-	tallies = slices.SortedStableFunc(slices.Values(tallies), func(a, b Tally) int {
-		return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(b.Found, a.Found))
-	})
+	tallies = slices.SortedStableFunc(slices.Values(tallies), bySeverityAndCount)
 	width := 0
 	for _, tally := range tallies {
 		width = max(width, len(terminal.Number(tally.Found)))
@@ -118,7 +140,7 @@ func (t *text) tallies(tallies []Tally) {
 	fmt.Fprintln(t.out)
 }
 
-func (t *text) verdict(s *Summary) string {
+func (t *text) totals(s *Summary) string {
 	var parts []string
 	for _, severity := range []rule.Severity{rule.Error, rule.Warning} {
 		if n := s.Count(severity); n > 0 {

@@ -11,7 +11,7 @@ import (
 )
 
 // recordVersion is the newest layout of the "tsgate" member that this release reads.
-const recordVersion = 1
+const recordVersion = 2
 
 // record reads the member that tsgate adds to the requests that it saves.
 func (r *reader) record(key input.Place) bool {

@@ -11,6 +11,9 @@ import (
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
+// A chunk also ends after maxBytes of input, so that long series do not make it large.
+const maxBytes = 2 << 20
+
 // MaxFaults bounds Chunk.Faults. By then the request has failed anyway.
 const MaxFaults = 100
 
@@ -23,12 +26,13 @@ type Assembler struct {
 	decoder Decoder
 	yield   func(*Chunk) bool
 
-	chunk    *Chunk // being filled; nil between requests
-	requests int    // begun so far
-	series   int    // in the open request so far
-	yielded  bool
-	warned   bool
-	stopped  bool // the caller wants no more
+	chunk      *Chunk // being filled; nil between requests
+	chunkStart int    // the offset at which it began
+	requests   int    // begun so far
+	series     int    // in the open request so far
+	yielded    bool
+	warned     bool
+	stopped    bool // the caller wants no more
 }
 
 // NewAssembler returns an Assembler that yields the chunks that decoder finds in the input.
@@ -65,6 +69,7 @@ func (a *Assembler) BeginAt(start input.Place, service bool) {
 		Position: start.Position, decoder: a.decoder, head: requestPlaces{start: start},
 		Series: make([]Series, 0, min(a.series, Size)), // a request tends to be as long as the last
 	}
+	a.chunkStart = a.in.Offset()
 	a.requests++
 	a.series = 0
 }
@@ -90,7 +95,7 @@ func (a *Assembler) emit(c *Chunk) {
 // findName to look ahead for one.
 func (a *Assembler) MakeRoom(findName func() string) bool {
 	full := a.chunk
-	if len(full.Series) < Size {
+	if len(full.Series) == 0 || len(full.Series) < Size && a.in.Offset()-a.chunkStart < maxBytes {
 		return !a.stopped
 	}
 	if full.First && !full.Named {
@@ -104,6 +109,7 @@ func (a *Assembler) MakeRoom(findName func() string) bool {
 // Continue yields the open request's chunk, and starts its next.
 func (a *Assembler) Continue() {
 	full := a.chunk
+	a.chunkStart = a.in.Offset()
 	a.chunk = &Chunk{
 		IsRequest: true, Request: full.Request, Name: full.Name, Named: full.Named, Service: full.Service,
 		Position: full.Position, Series: make([]Series, 0, Size), decoder: a.decoder,

@@ -26,6 +26,8 @@ type Window struct {
 
 	block  []byte
 	cursor int
+	// start is the offset of block in the stream.
+	start int
 	// position is that of block[counted], and is zero for binary input.
 	position Position
 	counted  int
@@ -75,6 +77,9 @@ func (w *Window) Has(i int, text string) bool {
 // Advance moves the cursor over n bytes, which must have been read.
 func (w *Window) Advance(n int) { w.cursor += n }
 
+// Offset returns how many bytes lie before the cursor.
+func (w *Window) Offset() int { return w.start + w.cursor }
+
 // StartsLine reports whether the cursor follows a line break.
 func (w *Window) StartsLine() bool { return w.cursor > 0 && w.block[w.cursor-1] == '\n' }
 
@@ -106,6 +111,7 @@ func (w *Window) nextBlock() {
 	size := min(max(firstBlockSize, 2*cap(w.block)), BlockSize)
 	size = max(size, 1<<bits.Len(uint(len(kept)+len(kept)/2)))
 	w.block = append(make([]byte, 0, size), kept...)
+	w.start += from
 	w.cursor -= from
 	w.counted -= from
 }

@@ -1,0 +1,87 @@
+package lint
+
+import (
+	"slices"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/otlp"
+	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/rule"
+)
+
+// An export is what the linter knows of the current OTLP export, which may span chunks.
+type export struct {
+	points int
+	// earlier holds the findings on resources, scopes and metrics of the chunk before.
+	// One of those may go on in this chunk, and its fault is still one finding.
+	earlier map[containerFinding]bool
+}
+
+type containerFinding struct {
+	rule     rule.ID
+	severity rule.Severity
+	field    string
+}
+
+func (l *linter) checkExport(in input) (err error) {
+	chunk := in.chunk
+	if chunk.First {
+		l.begin(chunk)
+		l.export = export{}
+		l.summary.Exports++
+	}
+	if l.mapper == nil {
+		if l.mapper, err = otlp.New(l.OTLP); err != nil {
+			return err
+		}
+	}
+	for _, s := range chunk.Series {
+		l.addFault(in, s.Index, s.Fault)
+		l.summary.DataPoints.Add(otlp.Counts{Points: s.Points, Refused: s.Points})
+	}
+
+	result := l.mapper.Map(chunk.Export.Resources)
+	defer result.Release()
+	findings := result.Check(l.history, l.target, nil)
+	l.summary.DataPoints.Add(result.Counts)
+	for _, batch := range result.Batches {
+		for _, ts := range batch.Series {
+			l.noteAge(ts)
+		}
+	}
+	if l.export.points += chunk.Export.Points; !chunk.First || !chunk.Last {
+		findings = l.acrossChunks(chunk, findings)
+	}
+	for _, f := range findings {
+		found := check.Finding{Rule: f.Rule, Severity: f.Severity, Message: f.Message}
+		if l.count(&found) {
+			site := chunk.SiteOf(payload.Location(f.At))
+			found.Series, found.Field = site.Point, site.Field
+			l.hold(in, &found, site.Position).Fix = otlp.Fix(f.Rule)
+		}
+	}
+	return nil
+}
+
+// acrossChunks corrects the findings on one chunk of a large export, which the mapper
+// took for a whole export.
+func (l *linter) acrossChunks(chunk *payload.Chunk, findings []otlp.Finding) []otlp.Finding {
+	earlier := l.export.earlier
+	l.export.earlier = map[containerFinding]bool{}
+	findings = slices.DeleteFunc(findings, func(f otlp.Finding) bool {
+		if f.Rule == rule.RequestSize || f.At.Point != otlp.None {
+			return f.Rule == rule.RequestSize
+		}
+		key := containerFinding{f.Rule, f.Severity, chunk.SiteOf(payload.Location(f.At)).Field}
+		l.export.earlier[key] = true
+		return earlier[key]
+	})
+	limit := l.Checker.Limits().SeriesPerRequest
+	if !chunk.Last || l.OTLP.Mapping.Delivers() || l.export.points <= limit || l.Checker.Disabled(rule.RequestSize) {
+		return findings
+	}
+	return append(findings, otlp.Finding{
+		Rule: rule.RequestSize, Severity: rule.Error, Message: otlp.TooManyPoints(l.export.points, limit),
+		At: otlp.Location{Resource: otlp.None, Scope: otlp.None, Metric: otlp.None, Point: otlp.None, Attribute: otlp.None},
+	})
+}
