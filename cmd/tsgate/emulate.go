@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -43,15 +42,7 @@ points were lost under --fail-on-loss; 2 if it could not run; and otherwise 0.`,
   tsgate emulate --fault unavailable,every=3 --fail-on-loss -- ./my-collector --once
   tsgate emulate --otlp --report report.html -- ./my-program
   tsgate emulate --tls --metadata -- node export.js`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
-				return usageErrorf("put -- before the command: tsgate emulate -- %s", strings.Join(args, " "))
-			}
-			if len(args) == 0 && cmd.ArgsLenAtDash() == 0 {
-				return usageErrorf("no command follows --") // an empty variable must not hang a job
-			}
-			return nil
-		},
+		Args: commandAfterDashes,
 		RunE: f.run,
 	}
 	f.check.registerProfile(cmd)
@@ -85,14 +76,8 @@ func (f *emulateFlags) serverConfig() (cfg emulator.Config, err error) {
 	cfg.Validate.Limits = f.limits
 	cfg.Validate.Limits.PrometheusSeriesPerResource = f.limits.SeriesPerResource
 	cfg.Validate.Limits.OtherDescriptors = f.limits.CustomDescriptors
-	for _, spec := range f.faults {
-		fault, err := emulator.ParseFault(spec)
-		if err != nil {
-			return cfg, usageError{err}
-		}
-		cfg.Faults = append(cfg.Faults, fault)
-	}
-	return cfg, nil
+	cfg.Faults, err = parseFaults(f.faults)
+	return cfg, err
 }
 
 func (f *emulateFlags) run(cmd *cobra.Command, command []string) (err error) {
@@ -102,11 +87,8 @@ func (f *emulateFlags) run(cmd *cobra.Command, command []string) (err error) {
 	}
 	o.Command, o.Project = command, string(f.project)
 	o.Stdin, o.Stdout, o.Stderr = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
-	// A command gets free ports, so that jobs can run side by side.
-	for flag, addr := range map[string]*string{"grpc": &o.GRPC, "http": &o.HTTP} {
-		if len(command) > 0 && !cmd.Flags().Changed(flag) {
-			*addr = "127.0.0.1:0"
-		}
+	if len(command) > 0 {
+		useFreePorts(cmd, &o.GRPC, &o.HTTP)
 	}
 
 	passed, err := emulate.Run(cmd.Context(), o)

@@ -27,6 +27,7 @@ func commands() []*cobra.Command {
 		newExplainCommand(),
 		newStatsCommand(),
 		newEmulateCommand(),
+		newServeCommand(),
 		newRulesCommand(),
 	}
 }

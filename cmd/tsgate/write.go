@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -60,12 +58,10 @@ Exit status: 0 if no data was lost, 1 if some was or may be, 2 if it could not r
 }
 
 func (f *writeFlags) checkArgs(cmd *cobra.Command, paths []string) error {
-	_, port, err := net.SplitHostPort(f.endpoint)
+	if err := checkEndpoint(f.endpoint, f.insecure); err != nil {
+		return err
+	}
 	switch {
-	case f.endpoint != "" && (err != nil || port == "" || strings.Contains(f.endpoint, "/")):
-		return usageErrorf("--endpoint %q is not HOST:PORT, such as 127.0.0.1:8686", f.endpoint)
-	case f.insecure && f.endpoint == "":
-		return usageErrorf("--insecure needs --endpoint")
 	case f.timeout < 0:
 		return usageErrorf("--timeout must not be negative")
 	case len(paths) == 0 && f.spool != "":

@@ -31,6 +31,7 @@ func (s *Server) ServeGRPC(l net.Listener) error {
 func (s *Server) newGRPC() *grpc.Server {
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(s.cfg.MaxRequestBytes),
+		grpc.MaxHeaderListSize(uint32(s.cfg.MaxHeaderBytes)),
 		grpc.ConnectionTimeout(s.cfg.ReadTimeout),
 		grpc.WaitForHandlers(true),
 		grpc.UnknownServiceHandler(s.unknownMethod),

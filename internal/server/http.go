@@ -40,10 +40,11 @@ func (s *Server) newHTTP() *http.Server {
 		routes = s.cfg.Middleware(routes)
 	}
 	return &http.Server{
-		Handler:      s.handOverPlaintext(s.checkOrigin(routes)),
-		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": s.handOverTLS},
-		ReadTimeout:  s.cfg.ReadTimeout,
-		IdleTimeout:  idleTimeout,
+		Handler:        s.handOverPlaintext(s.checkOrigin(routes)),
+		TLSNextProto:   map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": s.handOverTLS},
+		ReadTimeout:    s.cfg.ReadTimeout,
+		MaxHeaderBytes: s.cfg.MaxHeaderBytes,
+		IdleTimeout:    idleTimeout,
 		BaseContext: func(l net.Listener) context.Context {
 			return context.WithValue(s.open, onLoopback{}, IsLoopback(l))
 		},

@@ -36,6 +36,8 @@ type Config struct {
 
 	// MaxRequestBytes bounds a request, both as sent and after decompression.
 	MaxRequestBytes int
+	// MaxHeaderBytes bounds a request's headers. The default is 1 MiB.
+	MaxHeaderBytes int
 	// ReadTimeout bounds how long a request may take to arrive. The default is 2 minutes.
 	ReadTimeout time.Duration
 
@@ -83,6 +85,7 @@ type Server struct {
 // New returns a server with no listener yet. The caller must close it.
 func New(cfg Config) *Server {
 	cfg.ReadTimeout = cmp.Or(cfg.ReadTimeout, defaultReadTimeout)
+	cfg.MaxHeaderBytes = cmp.Or(cfg.MaxHeaderBytes, http.DefaultMaxHeaderBytes)
 	if cfg.Routes == nil {
 		cfg.Routes = http.NewServeMux()
 	}

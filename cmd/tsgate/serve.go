@@ -1,0 +1,153 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/cli/serve"
+	"github.com/tsgate/tsgate/internal/otlp"
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/server"
+	"github.com/tsgate/tsgate/validate"
+)
+
+type serveFlags struct {
+	check   checkFlags
+	strict  bool
+	repair  relayRepairs
+	otlp    otlpFlags
+	project projectValue
+	allowed projectList
+	faults  []string
+	// options holds the flags that need no conversion.
+	options serve.Options
+}
+
+func newServeCommand() *cobra.Command {
+	f := serveFlags{repair: relayRepairs{repairList{validate.Rule(rule.SamplingPeriod)}}, options: serve.Options{LogFormat: "auto"}}
+	cmd := &cobra.Command{
+		Use:   "serve [-- COMMAND...]",
+		Short: "Run a relay that delivers any program's points",
+		Long: `Serve takes CreateTimeSeries over gRPC and REST, and OTLP metrics. It answers once
+the points are on disk, and delivers them to Cloud Monitoring through outages, quotas
+and restarts. It prints its addresses, and has a status page at the second:
+
+  TSGATE_GRPC_ENDPOINT=127.0.0.1:4317
+  TSGATE_HTTP_ENDPOINT=http://127.0.0.1:4318
+
+With a COMMAND, it takes free ports, runs the command with those two variables and
+OpenTelemetry's set, and drains when the command ends.
+
+Every flag can also be set in the environment: --token-file is TSGATE_TOKEN_FILE.
+
+Exit status: 0 after a signal. With a COMMAND, its status, or 1 if it succeeded and
+points were lost. 2 if the relay could not run.`,
+		Example: `  tsgate serve --project my-project
+  tsgate serve --dry-run --project my-project --fault unavailable,for=1m
+  tsgate serve --grpc :4317 --http :4318 --token-file token --allow-project my-project
+  tsgate serve --project my-project -- ./nightly-job`,
+		Args: f.checkArgs,
+		RunE: f.run,
+	}
+	flags, o := cmd.Flags(), &f.options
+	flags.StringVar(&o.GRPC, "grpc", "127.0.0.1:4317", "serve gRPC on this `ADDR`; port 0 picks a free one")
+	flags.StringVar(&o.HTTP, "http", "127.0.0.1:4318", "serve REST, OTLP/HTTP and the status routes on this `ADDR`")
+	flags.StringVar(&o.TokenFile, "token-file", "", "require the bearer token in this `FILE`")
+	flags.BoolVar(&o.AllowUnauthenticated, "allow-unauthenticated", false, "listen off loopback with no token")
+	flags.StringVar(&o.TLSCert, "tls-cert", "", "serve TLS with the PEM certificate in this `FILE`")
+	flags.StringVar(&o.TLSKey, "tls-key", "", "the PEM key `FILE` of --tls-cert")
+	flags.Var(&f.allowed, "allow-project", "allow only the projects with these `IDS`, separated by commas")
+
+	flags.StringVar(&o.Endpoint, "endpoint", "", "deliver to the gRPC server at `HOST:PORT` (default: Google's)")
+	flags.BoolVar(&o.Insecure, "insecure", false, "reach --endpoint in plaintext, with no credentials")
+	flags.BoolVar(&o.DryRun, "dry-run", false, "deliver to an emulator in memory, through a temporary spool")
+	flags.StringArrayVar(&f.faults, "fault", nil, "make the emulator of --dry-run fail as this `SPEC` says; may be repeated")
+
+	flags.StringVar(&o.Spool, "spool", "", "keep points in this `DIR` until they are delivered (default: in the user's state folder)")
+	flags.BoolVar(&o.NoSpool, "no-spool", false, "keep points in memory only, so that a crash loses them")
+	flags.Var(newSizeValue(&o.Relay.Writer.MaxSpoolBytes, 1<<30), "spool-size", "hold at most this `SIZE` of points in the spool")
+	flags.StringVar(&o.Rejects, "rejects", "", "append the points that are lost to this `FILE`")
+	flags.Var(newSizeValue(&o.RejectsBytes, 64<<20), "rejects-size", "stop appending to --rejects at this `SIZE`")
+	flags.DurationVar(&o.ShutdownTimeout, "shutdown-timeout", 8*time.Second, "stop within this `DURATION`, and leave the rest in the spool")
+	choiceVar(cmd, &o.LogFormat, "log-format", "the log's format; auto is text on a terminal", "auto", "text", "json")
+
+	f.check.registerProfile(cmd)
+	flags.Lookup("lenient").Hidden = true // it is the default here
+	flags.BoolVar(&f.strict, "strict", false, "also reject what the guide forbids but the live service has been seen to take")
+	flags.Var(&f.repair, "repair", "repair all that can be repaired; --repair=ID,... adds only those rules, and none clears the list")
+	flags.Lookup("repair").NoOptDefVal = repairAll
+	f.otlp.register(cmd, otlp.GoogleCloud)
+	flags.Var(&f.project, "project", "the project `ID` for OTLP resources that name none")
+	complete(cmd, "repair", completeRepair)
+	complete(cmd, "project", cobra.NoFileCompletions)
+	return cmd
+}
+
+func (f *serveFlags) checkArgs(cmd *cobra.Command, args []string) error {
+	if err := cmp.Or(commandAfterDashes(cmd, args), setFromEnvironment(cmd.Flags())); err != nil {
+		return err
+	}
+	switch o := &f.options; {
+	case o.DryRun && o.Endpoint != "":
+		return usageErrorf("--dry-run and --endpoint cannot both be set")
+	case len(f.faults) > 0 && !o.DryRun:
+		return usageErrorf("--fault needs --dry-run")
+	case o.NoSpool && o.Spool != "":
+		return usageErrorf("--spool and --no-spool cannot both be set")
+	case cmd.Flags().Changed("spool") && o.Spool == "":
+		return usageErrorf("--spool is empty; give a folder, or --no-spool")
+	case cmd.Flags().Changed("token-file") && o.TokenFile == "":
+		return usageErrorf("--token-file is empty")
+	case (o.TLSCert == "") != (o.TLSKey == ""):
+		return usageErrorf("--tls-cert and --tls-key must be set together")
+	case f.strict && f.check.lenient:
+		return usageErrorf("--strict and --lenient cannot both be set")
+	case o.ShutdownTimeout < 0:
+		return usageErrorf("--shutdown-timeout must not be negative")
+	case f.project != "" && len(f.allowed) > 0 && !slices.Contains(f.allowed, string(f.project)):
+		return usageErrorf("--project %s is not in --allow-project", f.project)
+	}
+	return checkEndpoint(f.options.Endpoint, f.options.Insecure)
+}
+
+func (f *serveFlags) config() (o serve.Options, err error) {
+	o = f.options
+	cfg := &o.Relay
+	cfg.Version, cfg.Projects, cfg.Writer.Repair = buildVersion(), f.allowed, f.repair.repairList
+	f.check.lenient = !f.strict
+	if cfg.Writer.Validate, err = f.check.config(); err != nil {
+		return o, err
+	}
+	validator, err := validate.New(cfg.Writer.Validate)
+	if err != nil {
+		return o, err
+	}
+	cfg.OTLP = f.otlp.config()
+	cfg.OTLP.Project, cfg.OTLP.Checker = string(f.project), check.Of(validator)
+	o.Faults, err = parseFaults(f.faults)
+	return o, err
+}
+
+func (f *serveFlags) run(cmd *cobra.Command, command []string) error {
+	o, err := f.config()
+	if err != nil {
+		return err
+	}
+	o.Command, o.Stdin, o.Stdout, o.Stderr = command, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
+	if len(command) > 0 {
+		useFreePorts(cmd, &o.GRPC, &o.HTTP)
+	}
+	status, err := serve.Run(cmd.Context(), o)
+	if _, ok := errors.AsType[*server.AddressError](err); ok {
+		return usageError{err}
+	}
+	if err == nil && status != 0 {
+		return exitStatus(status)
+	}
+	return err
+}

@@ -1,0 +1,40 @@
+package serve
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/tsgate/tsgate/internal/cli/child"
+	"github.com/tsgate/tsgate/internal/server"
+)
+
+// signalStatus plus a signal's number is a shell's status for a command that the signal ended.
+const signalStatus = 128
+
+// runCommand runs the command with the relay's endpoints in its environment, and returns
+// its exit status. An error means that it could not run.
+func (o *Options) runCommand(listeners *server.Listeners) (exitStatus int, err error) {
+	fmt.Fprintln(o.Stderr, strings.Join(listeners.Env(), "\n")) // stdout is the command's
+	process := exec.Command(o.Command[0], o.Command[1:]...)
+	process.Env = slices.Concat(os.Environ(), listeners.Env(), listeners.OTLPEnv(os.Getenv))
+	if o.Relay.Token != "" {
+		process.Env = append(process.Env, "OTEL_EXPORTER_OTLP_METRICS_HEADERS=authorization="+url.PathEscape("Bearer "+o.Relay.Token))
+	}
+	process.Stdin, process.Stdout, process.Stderr = o.Stdin, o.Stdout, o.Stderr
+
+	err = child.Run(process)
+	failure, ran := errors.AsType[*exec.ExitError](err)
+	if !ran {
+		return 0, err
+	}
+	if wait, ok := failure.Sys().(syscall.WaitStatus); ok && wait.Signaled() {
+		return signalStatus + int(wait.Signal()), nil
+	}
+	return failure.ExitCode(), nil
+}

@@ -1,0 +1,41 @@
+package serve
+
+import (
+	"math"
+	"runtime/debug"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+const (
+	// defaultMemory is the most that the process takes unless GOMEMLIMIT says more.
+	defaultMemory = 400_000_000
+	// programBytes is the memory that Go's limit does not count: the program's own pages.
+	programBytes = 24 << 20
+	// minHeap is the least in which the relay's bounds still let real requests through.
+	minHeap = 24 << 20
+)
+
+// fitMemory returns the heap that the relay may use. Unless the user has set GOMEMLIMIT,
+// it also makes that the garbage collector's limit.
+func fitMemory() int {
+	container, err := memlimit.FromCgroup()
+	if err != nil {
+		container = math.MaxInt64 // there is no cgroup, or it has no limit
+	}
+	given := debug.SetMemoryLimit(-1)
+	heap := heapFor(int64(min(container, math.MaxInt64)), given)
+	if given == math.MaxInt64 {
+		debug.SetMemoryLimit(heap)
+	}
+	return int(min(heap, math.MaxInt))
+}
+
+// heapFor takes math.MaxInt64 for a limit that is not set. It leaves a fifth of the
+// memory free, because Go's limit is a soft one.
+func heapFor(container, goMemLimit int64) int64 {
+	if goMemLimit == math.MaxInt64 {
+		container = min(container, defaultMemory)
+	}
+	return max(minHeap, min(container/5*4-programBytes, goMemLimit))
+}

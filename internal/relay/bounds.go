@@ -1,0 +1,52 @@
+package relay
+
+import "github.com/tsgate/tsgate/internal/relay/intake"
+
+// bounds divide the relay's memory among all that grows with its traffic.
+type bounds struct {
+	intake intake.Limits
+	// otherCalls is the most calls in progress that are not writes.
+	otherCalls      int
+	descriptorBytes int
+
+	writerBytes int
+	// calls is the most calls to the service in flight.
+	calls int
+	// historySeries and mappedSeries are the most series that the writer and the OTLP
+	// mapping remember. One that is forgotten loses no count.
+	historySeries, mappedSeries int
+}
+
+// What one item takes, in bytes.
+const (
+	// requestBytes is a goroutine, its buffers, and a gRPC stream's window.
+	requestBytes = 96 << 10
+	// callBytes is a full request on its way to the service.
+	callBytes      = 192 << 10
+	historyBytes   = 256
+	mappedBytes    = 256
+	otherCallBytes = 1 << 20
+
+	maxBodyBytes = 32 << 20
+	maxCalls     = 100
+)
+
+// boundsFor gives out shares of memory that add up to about all of it. They are rarely
+// full together, and the garbage collector lives on the difference.
+func boundsFor(memory int) bounds {
+	share := func(percent int) int { return memory / 100 * percent }
+	return bounds{
+		intake: intake.Limits{
+			Requests: share(25) / requestBytes,
+			Body:     min(share(11), maxBodyBytes),
+			Bodies:   share(5),
+			Decoded:  share(18),
+		},
+		otherCalls:      max(4, share(5)/otherCallBytes),
+		descriptorBytes: share(1),
+		writerBytes:     share(12),
+		calls:           min(share(7)/callBytes, maxCalls),
+		historySeries:   share(12) / historyBytes,
+		mappedSeries:    share(12) / mappedBytes,
+	}
+}

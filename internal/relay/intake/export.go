@@ -1,0 +1,120 @@
+package intake
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
+	"google.golang.org/protobuf/proto"
+)
+
+// export is the shape of an OTLP export. MetricsData has the same encoding as
+// ExportMetricsServiceRequest.
+var export = sync.OnceValue(func() *shape {
+	return newShape(new(metricspb.MetricsData).ProtoReflect().Descriptor(),
+		"resource_metrics", "scope_metrics", "metrics",
+		"gauge", "sum", "histogram", "exponential_histogram", "summary", "data_points", "quantile_values")
+})
+
+// DecodeExport calls store with the resources of an encoded OTLP export.
+//
+// An export that fits in memory is one call. A larger one comes as several exports, in
+// its own order, each with a copy of the resource, scope and metric of its data points.
+func (g *Gate) DecodeExport(ctx context.Context, body []byte, store func([]*metricspb.ResourceMetrics) error) error {
+	total, err := export().estimate(body, 0)
+	if err = cmp.Or(err, g.checkTotal(total.cost)); err != nil {
+		return err
+	}
+	decode := func(piece []byte, cost int) error {
+		return g.decoding(ctx, cost, func() error {
+			var data metricspb.MetricsData
+			options := proto.UnmarshalOptions{DiscardUnknown: true}
+			if options.Unmarshal(piece, &data) == nil {
+				return store(data.ResourceMetrics)
+			}
+			if err := options.Unmarshal(export().withValidText(piece), &data); err != nil {
+				return errProtobuf(err)
+			}
+			return store(data.ResourceMetrics)
+		})
+	}
+	if total.cost <= g.pieceCost() {
+		return decode(body, total.cost)
+	}
+	return export().split(body, g.pieceCost(), 0, func(piece []byte) error {
+		size, _ := export().estimate(piece, 0) // the whole was read without error
+		return decode(piece, size.cost)
+	})
+}
+
+// replacement stands for invalid UTF-8, as it does in Google's exporters.
+var replacement = []byte("\uFFFD")
+
+// withValidText returns a copy of a message whose strings are valid UTF-8. A Collector
+// passes on any bytes, and protobuf would refuse the whole export for one of them.
+func (s *shape) withValidText(message []byte) (valid []byte) {
+	for f := (fields{rest: message}); f.next(); {
+		switch shape := s.of(&f.field); {
+		case shape.message != nil:
+			valid = f.appendWith(valid, shape.message.withValidText(f.value))
+		case shape.text:
+			valid = f.appendWith(valid, bytes.ToValidUTF8(f.value, replacement))
+		default:
+			valid = append(valid, f.whole...)
+		}
+	}
+	return valid
+}
+
+// split divides a valid message into messages that cost about limit. Each has some of
+// the fields that lead to points, and all of the others. inherited is the number of
+// bytes that the messages around this one add to each point.
+func (s *shape) split(message []byte, limit, inherited int, emit func([]byte) error) error {
+	var shared []byte
+	for f := (fields{rest: message}); f.next(); {
+		if !s.of(&f.field).toPoints {
+			shared = append(shared, f.whole...)
+		}
+	}
+	inherited += len(shared)
+	piece, cost := slices.Clone(shared), 0
+	flush := func() (err error) {
+		if len(piece) > len(shared) {
+			err = emit(piece)
+		}
+		piece, cost = piece[:len(shared)], 0
+		return err
+	}
+
+	for f := (fields{rest: message}); f.next(); {
+		child := s.of(&f.field)
+		if !child.toPoints {
+			continue
+		}
+		size, _ := child.message.estimate(f.value, 0)
+		more := size.cost + max(1, size.points)*inherited
+		if size.points == 0 {
+			more += pointCost
+		}
+		if cost+more > limit {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+		if more <= limit || !child.divisible || size.points <= 1 {
+			piece, cost = append(piece, f.whole...), cost+more
+			continue
+		}
+		err := child.message.split(f.value, limit, inherited, func(part []byte) error {
+			piece = f.appendWith(piece, part)
+			return flush()
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return flush()
+}

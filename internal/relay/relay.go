@@ -1,0 +1,178 @@
+// Package relay is the writer behind a listener: it takes points over gRPC, REST and
+// OTLP, answers once they are on disk, and delivers them to Cloud Monitoring.
+//
+// A write passes through these files in turn:
+//
+//	access.go       who may call, and for which projects
+//	intake/         reads and decodes the body within the memory bounds
+//	series.go       CreateTimeSeries, and its partial failure
+//	export.go       OTLP, and its partial success
+//	store.go        hands points to the writer, and decides when to acknowledge them
+//	refuse.go       the status of each request that is refused whole
+//
+// Package status shows what has happened.
+package relay
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/api/option"
+	"google.golang.org/grpc"
+
+	"github.com/tsgate/tsgate/internal/otlp"
+	"github.com/tsgate/tsgate/internal/relay/intake"
+	"github.com/tsgate/tsgate/internal/relay/status"
+	"github.com/tsgate/tsgate/internal/server"
+	"github.com/tsgate/tsgate/writer"
+)
+
+// Config describes a relay.
+type Config struct {
+	// Writer configures delivery. The relay sets its bounds on memory. Its Logger is
+	// required, and gets the relay's own lines too. Neither it nor OnLoss may block.
+	Writer writer.Config
+	// Client has the options of the connections to the service.
+	Client []option.ClientOption
+	// OTLP configures the mapping, which must be one that delivers.
+	OTLP otlp.Config
+	// Memory is the Go heap, in bytes, that the relay's bounds add up to at most.
+	Memory int
+
+	// Token, if set, is the bearer token that callers must give.
+	Token string
+	// Projects, if set, are the only projects that callers may use.
+	Projects []string
+
+	// Version and Destination are shown on the status page.
+	Version, Destination string
+}
+
+const (
+	// readTimeout is for headers, and for the body of a call that is not a write.
+	readTimeout = 10 * time.Second
+	// maxHeaderBytes is ample for a token. The default would let each call hold 16 MiB.
+	maxHeaderBytes = 32 << 10
+	// A descriptor with 200 described labels fits in maxDescriptorBytes.
+	maxDescriptorBytes = 64 << 10
+
+	// replyTime is kept back from a shutdown for the requests in progress.
+	replyTime = 500 * time.Millisecond
+)
+
+// A Relay serves any number of listeners. It is safe for concurrent use.
+type Relay struct {
+	cfg Config
+	log *slog.Logger
+
+	access      access
+	gate        *intake.Gate
+	mapper      *otlp.Mapper
+	sharing     *sharing
+	writer      *writer.Writer
+	descriptors *descriptors
+	tracker     *status.Tracker
+	server      *server.Server
+
+	// fullAt is how many bytes the writer held when it last had no room. It is 0 once
+	// a write has been taken since.
+	fullAt atomic.Int64
+	// warned holds the time of the last log line on each subject.
+	warned sync.Map
+
+	stop       context.CancelFunc
+	background sync.WaitGroup
+}
+
+// New opens the spool and starts to deliver what it holds. The caller must call Shutdown.
+func New(ctx context.Context, cfg Config) (_ *Relay, err error) {
+	bounds := boundsFor(cfg.Memory)
+	r := &Relay{cfg: cfg, log: cfg.Writer.Logger, access: newAccess(cfg, bounds), gate: intake.NewGate(bounds.intake), sharing: newSharing()}
+	shown := status.Config{Version: cfg.Version, Destination: cfg.Destination}
+	if r.spooling() {
+		shown.SpoolLimit = int64(cfg.Writer.MaxSpoolBytes)
+	}
+	r.tracker = status.NewTracker(shown)
+
+	cfg.OTLP.MaxSeries = bounds.mappedSeries
+	if r.mapper, err = otlp.New(cfg.OTLP); err != nil {
+		return nil, err
+	}
+	if r.writer, err = writer.New(ctx, r.writerConfig(bounds), cfg.Client...); err != nil {
+		return nil, err
+	}
+
+	ctx, r.stop = context.WithCancel(context.WithoutCancel(ctx))
+	r.descriptors = newDescriptors(ctx, cfg.Client, r.log, bounds.descriptorBytes)
+	r.background.Go(func() { r.descriptors.deliverHeld(ctx) })
+	r.background.Go(func() { r.sample(ctx) })
+	r.server = server.New(server.Config{
+		Name: "relay", Writes: r, Metrics: metricService{relay: r}, Routes: r.routes(),
+		MaxRequestBytes: maxDescriptorBytes, ReadTimeout: readTimeout, MaxHeaderBytes: maxHeaderBytes,
+		GRPCOptions: []grpc.ServerOption{grpc.KeepaliveEnforcementPolicy(allowPings)},
+		Admit:       r.admit, OtherSignal: r.refusedSignal, Refused: r.refusedByTransport,
+	})
+	return r, nil
+}
+
+func (r *Relay) spooling() bool { return r.cfg.Writer.SpoolDir != "" }
+
+func (r *Relay) writerConfig(b bounds) writer.Config {
+	cfg := r.cfg.Writer
+	cfg.MaxBytes, cfg.Concurrency, cfg.Validate.HistorySize = b.writerBytes, b.calls, b.historySeries
+	cfg.OnLoss = r.lost
+	if !r.spooling() && cfg.Retry.MaxElapsed == 0 {
+		// An acknowledged point is kept for as long as the service would take it.
+		cfg.Retry.MaxElapsed = 24 * time.Hour
+	}
+	return cfg
+}
+
+func (r *Relay) sample(ctx context.Context) {
+	ticker := time.NewTicker(status.SampleInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			r.tracker.Sample(r.writer)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// ServeGRPC serves gRPC on l until Shutdown, and then returns nil.
+func (r *Relay) ServeGRPC(l net.Listener) error { return r.server.ServeGRPC(l) }
+
+// ServeREST serves REST, OTLP over HTTP and the status routes on l until Shutdown, and
+// then returns nil.
+func (r *Relay) ServeREST(l net.Listener) error { return r.server.ServeREST(l) }
+
+// Snapshot returns the relay's counts and state. It may be called after Shutdown.
+func (r *Relay) Snapshot() *status.Snapshot { return r.tracker.Snapshot(r.writer, r.ready()) }
+
+// Shutdown delivers what the relay holds, for at most timeout, and leaves the rest in
+// the spool. It goes on taking points until the backlog is delivered or the time is nearly up.
+func (r *Relay) Shutdown(timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	serving, stopServing := context.WithTimeout(ctx, timeout-min(replyTime, timeout/2))
+	defer stopServing()
+	_ = r.writer.Flush(serving) // what is left is Close's to deliver or spool
+
+	replying, stopReplying := context.WithTimeout(ctx, replyTime)
+	defer stopReplying()
+	r.server.Shutdown(replying)
+	err := r.writer.Close(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = nil // the counts say what was left
+	}
+	r.stop()
+	r.background.Wait()
+	return errors.Join(err, r.descriptors.close(ctx))
+}

@@ -1,0 +1,152 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/genproto/googleapis/api/metric"
+	"google.golang.org/genproto/googleapis/api/monitoredres"
+	"google.golang.org/grpc/codes"
+	grpcstatus "google.golang.org/grpc/status"
+
+	"github.com/tsgate/tsgate/internal/relay/intake"
+	"github.com/tsgate/tsgate/internal/reply"
+	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/internal/server"
+	"github.com/tsgate/tsgate/validate"
+	"github.com/tsgate/tsgate/writer"
+)
+
+// noSeries has the service's wording.
+var noSeries = grpcstatus.New(codes.InvalidArgument, "Request was missing field timeSeries.")
+
+// WriteSeries takes a CreateTimeSeries or CreateServiceTimeSeries call.
+func (r *Relay) WriteSeries(ctx context.Context, name string, service bool, unread server.Body) error {
+	failure, err := r.writeSeries(ctx, name, service, unread)
+	if err != nil {
+		return r.refuse(ctx, err)
+	}
+	return failure.Err()
+}
+
+// writeSeries returns the partial failure, if any, of a request that was taken.
+func (r *Relay) writeSeries(ctx context.Context, name string, service bool, unread server.Body) (*grpcstatus.Status, error) {
+	body, err := r.gate.Receive(ctx, unread, intake.TimeSeries)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Release()
+	req, err := r.gate.Series(body.Bytes)
+	if err != nil {
+		return nil, err
+	}
+	if name == "" {
+		name = req.Name
+	}
+	if _, err := r.projectOf(name); err != nil {
+		return nil, err
+	}
+	if req.Len == 0 {
+		return noSeries, nil
+	}
+
+	client := callerOf(ctx)
+	options := []writer.WriteOption{writer.WithSource(client)}
+	if service {
+		options = append(options, writer.WithService())
+	}
+	var failure partialFailure
+	err = req.Decode(ctx, func(piece intake.Piece) error {
+		r.descriptors.fillKinds(name, piece.Series)
+		losses, err := r.store(ctx, &monitoringpb.CreateTimeSeriesRequest{Name: name, TimeSeries: piece.Series}, options...)
+		if err == nil {
+			failure.add(piece, losses)
+			r.tracker.Received(client, pointsIn(piece.Series))
+		}
+		return err
+	})
+	return failure.status(req.Len), err
+}
+
+// projectOf returns the project of a name of the form projects/ID, if callers may use it.
+func (r *Relay) projectOf(name string) (string, error) {
+	project, ok := series.Project(name)
+	if !ok {
+		return "", errors.New("name must begin with '{resource_container_type}/{resource_container_id}', got: " + series.Truncate(name, exampleText))
+	}
+	return project, r.access.checkProject(project)
+}
+
+func pointsIn(all []*monitoringpb.TimeSeries) (points int) {
+	for _, ts := range all {
+		points += max(1, len(ts.GetPoints()))
+	}
+	return points
+}
+
+// A reply travels in gRPC's headers, which clients bound. The service's own replies are
+// kept small by its limit of 200 series.
+const (
+	// After distinctReasons parts, a series joins the last part of its rule.
+	distinctReasons = 16
+	maxReplyBytes   = 32 << 10
+	exampleLabels   = 40
+	exampleText     = 200
+)
+
+// A partialFailure gathers the series of one request that broke a rule. Like the
+// service, it counts series: one fails if any of its points did.
+type partialFailure struct {
+	parts []reply.Refusal
+	rules []validate.Rule
+}
+
+func (f *partialFailure) add(piece intake.Piece, losses []writer.Loss) {
+	for _, loss := range slices.CompactFunc(losses, func(a, b writer.Loss) bool { return a.Series == b.Series }) {
+		part := f.partFor(loss, piece.Series[loss.Series])
+		part.Series = append(part.Series, piece.Positions[loss.Series])
+	}
+}
+
+func (f *partialFailure) partFor(loss writer.Loss, ts *monitoringpb.TimeSeries) *reply.Refusal {
+	st := loss.Status()
+	for i, id := range slices.Backward(f.rules) {
+		if id == loss.Rule && (f.parts[i].Reason == st.Message() || len(f.parts) >= distinctReasons) {
+			return &f.parts[i]
+		}
+	}
+	part := reply.Refusal{Example: example(ts), Code: st.Code(), Reason: st.Message()}
+	f.parts, f.rules = append(f.parts, part), append(f.rules, loss.Rule)
+	return &f.parts[len(f.parts)-1]
+}
+
+// status returns nil if no series failed.
+func (f *partialFailure) status(total int) *grpcstatus.Status {
+	st := reply.PartialFailure(total, f.parts)
+	if len(st.Message()) <= maxReplyBytes {
+		return st
+	}
+	cut := st.Proto()
+	cut.Message = series.Truncate(cut.Message, maxReplyBytes) + "..."
+	return grpcstatus.FromProto(cut)
+}
+
+// example copies as much of a series as a reply shows. The series itself is reused.
+func example(ts *monitoringpb.TimeSeries) *monitoringpb.TimeSeries {
+	short := func(labels map[string]string) map[string]string {
+		copied := map[string]string{}
+		for key, value := range labels {
+			if len(copied) < exampleLabels {
+				copied[series.Truncate(key, exampleText)] = series.Truncate(value, exampleText)
+			}
+		}
+		return copied
+	}
+	m, resource := ts.GetMetric(), ts.GetResource()
+	return &monitoringpb.TimeSeries{
+		Metric:   &metric.Metric{Type: series.Truncate(m.GetType(), exampleText), Labels: short(m.GetLabels())},
+		Resource: &monitoredres.MonitoredResource{Type: series.Truncate(resource.GetType(), exampleText), Labels: short(resource.GetLabels())},
+	}
+}
