@@ -1,9 +1,9 @@
 // Package emulator is a strict, local Cloud Monitoring for tests.
 //
-// It serves MetricService over gRPC and REST. A write goes through the rules of
-// package validate; its good series are stored, and the rest are refused with the
-// service's code and wording. Each refusal is kept as a [Finding]. A [Fault] makes
-// the server fail as the real one sometimes does.
+// It serves MetricService over gRPC and REST, and OTLP metrics as Google's Telemetry
+// API does. A write goes through the rules of package validate; its good series are
+// stored, and the rest are refused with the service's code and wording. Each refusal
+// is kept as a [Finding]. A [Fault] makes the server fail as the real one sometimes does.
 //
 // In a Go test, [Start] gives a server in memory:
 //
@@ -14,7 +14,9 @@
 //	srv.AssertNothingRefused(t)
 //	srv.AssertNothingLost(t)
 //
-// That works inside a [testing/synctest] bubble, where latency and hangs take no
+// An OpenTelemetry exporter connects through [Server.ClientConn].
+//
+// This works inside a [testing/synctest] bubble, where latency and hangs take no
 // real time. For other languages, `tsgate emulate` serves the same on loopback.
 package emulator
 
@@ -24,15 +26,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/emulator/internal/store"
 	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/server"
 	"github.com/tsgate/tsgate/validate"
 )
@@ -65,6 +70,9 @@ type Config struct {
 	// a line that `tsgate lint` reads. Series that a fault fails before they are
 	// committed are left out, so lint finds what the server did. Close reports any error.
 	Record io.Writer
+
+	// OTLP says how OTLP metrics become series.
+	OTLP OTLPConfig
 }
 
 const (
@@ -91,6 +99,8 @@ type Server struct {
 	state
 	// counted, if not nil, is closed when points are next counted.
 	counted chan struct{}
+	// conns are those that ClientConn has returned.
+	conns []*grpc.ClientConn
 	// recorded is set once the recording has a line.
 	recorded  bool
 	recordErr error
@@ -98,6 +108,7 @@ type Server struct {
 
 // state is what Reset replaces.
 type state struct {
+	mapper     *otlp.Mapper
 	history    *check.History
 	store      *store.Store
 	faults     []*activeFault
@@ -118,7 +129,7 @@ func New(cfg Config) (*Server, error) {
 	cfg.RetainPoints = cmp.Or(cfg.RetainPoints, defaultRetainPoints)
 	cfg.RetainBytes = cmp.Or(cfg.RetainBytes, defaultRetainBytes)
 	cfg.MaxRequestBytes = cmp.Or(cfg.MaxRequestBytes, defaultMaxRequestBytes)
-	cfg.Faults = slices.Clone(cfg.Faults)
+	cfg.Faults, cfg.OTLP.Resource = slices.Clone(cfg.Faults), maps.Clone(cfg.OTLP.Resource)
 	for _, f := range cfg.Faults {
 		if err := f.check(); err != nil {
 			return nil, faultError(f, err)
@@ -140,6 +151,9 @@ func New(cfg Config) (*Server, error) {
 		return nil, fmt.Errorf("emulator: %w", err)
 	}
 	s.checker = check.Of(v)
+	if _, err := cfg.OTLP.newMapper(s.checker); err != nil {
+		return nil, fmt.Errorf("emulator: %w", err)
+	}
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.Reset()
 	s.startTransport()
@@ -155,7 +169,9 @@ func (s *Server) Reset() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.clock.reset()
+	mapper, _ := s.cfg.OTLP.newMapper(s.checker) // New has checked the configuration
 	s.state = state{
+		mapper:  mapper,
 		history: s.checker.NewHistory(check.Live),
 		store:   store.New(store.Limits{Points: s.cfg.RetainPoints, Bytes: s.cfg.RetainBytes}),
 	}
@@ -174,5 +190,6 @@ func (s *Server) Close() error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.closeConns()
 	return s.recordErr
 }

@@ -46,6 +46,7 @@ type Fault struct {
 
 	// Fraction fails that share of a request's series, as a partial failure.
 	// A share that is no whole number of series is rounded up or down at random.
+	// For OTLP it fails data points, as a partial success, which clients do not retry.
 	Fraction float64
 	// MetricType fails only the series of that metric, as a partial failure.
 	// Requests that have none do not match.
@@ -60,8 +61,8 @@ type Fault struct {
 
 	// Project matches only requests to the project with that id.
 	Project string
-	// Method matches only that method, such as "CreateMetricDescriptor". The
-	// default is both methods that write points, or ListTimeSeries for its rules.
+	// Method matches only that method, such as "CreateMetricDescriptor" or OTLP's
+	// "Export". The default is every method that writes points, or ListTimeSeries for its rules.
 	Method string
 	// Skip lets that many matching requests pass first.
 	Skip int
@@ -77,8 +78,9 @@ type Fault struct {
 	Count int
 }
 
-// The methods of MetricService.
+// The methods of MetricService, and OTLP's one.
 const (
+	exportMetrics           = "Export"
 	createTimeSeries        = "CreateTimeSeries"
 	createServiceTimeSeries = "CreateServiceTimeSeries"
 	listTimeSeries          = "ListTimeSeries"
@@ -91,13 +93,14 @@ const (
 )
 
 var methods = []string{
-	createTimeSeries, createServiceTimeSeries, listTimeSeries,
+	createTimeSeries, createServiceTimeSeries, exportMetrics, listTimeSeries,
 	createDescriptor, getDescriptor, listDescriptors, deleteDescriptor, getResource, listResources,
 }
 
-func isWrite(method string) bool {
-	return method == createTimeSeries || method == createServiceTimeSeries
-}
+// writeMethods are those that write points.
+var writeMethods = []string{createTimeSeries, createServiceTimeSeries, exportMetrics}
+
+func isWrite(method string) bool { return slices.Contains(writeMethods, method) }
 
 // injectable returns the rules that a fault may name: those that only a server
 // decides, and those that depend on more of its state than a client can know.
@@ -138,7 +141,7 @@ func (f *Fault) check() error {
 		return errors.New("a message, retry delay, fraction or metric type needs a rule or a code")
 	case !hasError && !f.Hang && !f.Drop && f.Latency == 0 && !f.OverName && !f.NoSummary:
 		return errors.New("the fault does nothing: give it a rule, a code, a latency, a hang or a drop")
-	case (f.Fraction > 0 || f.MetricType != "" || f.OverName || f.NoSummary) && !f.matches(createTimeSeries) && !f.matches(createServiceTimeSeries):
+	case (f.Fraction > 0 || f.MetricType != "" || f.OverName || f.NoSummary) && !slices.ContainsFunc(writeMethods, f.matches):
 		return errors.New("only a write of points can fail in part")
 	}
 	return nil

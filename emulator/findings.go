@@ -16,7 +16,8 @@ import (
 )
 
 // A Finding is a rule that a client broke: a refusal if its Severity is
-// [validate.Error], and otherwise a warning.
+// [validate.Error], and otherwise a warning. In a finding about OTLP, Series is -1,
+// and Field is the path of the resource, metric or data point in the export.
 type Finding struct {
 	validate.Finding
 	// Request numbers the writes of points from 0. It is -1 for any other call, and
@@ -77,7 +78,14 @@ type ruleAndSeverity struct {
 // addFinding counts a finding about ts, which may be nil, and keeps it if there is room.
 // It must come before the request's own points are stored. It needs s.mu.
 func (s *Server) addFinding(c *call, found check.Finding, ts *monitoringpb.TimeSeries) {
-	kind := ruleAndSeverity{validate.Rule(found.Rule), validate.Severity(found.Severity)}
+	if s.countFinding(found.Rule, found.Severity) {
+		s.keepFinding(c, found, ts)
+	}
+}
+
+// countFinding counts a finding, and reports whether there is room to keep it.
+func (s *Server) countFinding(id rule.ID, severity rule.Severity) bool {
+	kind := ruleAndSeverity{validate.Rule(id), validate.Severity(severity)}
 	if kind.severity == validate.Error {
 		s.stats.Errors++
 	} else {
@@ -86,13 +94,15 @@ func (s *Server) addFinding(c *call, found check.Finding, ts *monitoringpb.TimeS
 	if s.byRule == nil {
 		s.byRule = map[ruleAndSeverity]int{}
 	}
-	if s.byRule[kind]++; len(s.findings) >= keptFindings && s.byRule[kind] > keptPerRule {
-		return
-	}
+	s.byRule[kind]++
+	return len(s.findings) < keptFindings || s.byRule[kind] <= keptPerRule
+}
 
+func (s *Server) keepFinding(c *call, found check.Finding, ts *monitoringpb.TimeSeries) {
 	f := Finding{
 		Finding: validate.Finding{
-			Rule: kind.rule, Severity: kind.severity, Series: found.Series, Field: clip(found.Field), Message: clip(found.Message),
+			Rule: validate.Rule(found.Rule), Severity: validate.Severity(found.Severity),
+			Series: found.Series, Field: clip(found.Field), Message: clip(found.Message),
 		},
 		Request: c.number, Time: s.clock.now(), Project: clip(c.project), Client: c.client,
 	}

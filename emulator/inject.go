@@ -47,7 +47,7 @@ func (s *Server) planFaults(c *call, series []*monitoringpb.TimeSeries) *faultPl
 		s.stats.Requests++
 	}
 	for _, f := range s.faults {
-		if !f.matches(c.method) || f.Project != "" && f.Project != c.project || !f.hasTarget(series) {
+		if !f.matches(c.method) || f.Project != "" && !c.names(f.Project) || !f.hasTarget(series) {
 			continue
 		}
 		if f.due(now) && p.add(f, series) {

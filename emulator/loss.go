@@ -3,7 +3,7 @@ package emulator
 import (
 	"cmp"
 	"slices"
-	"unique"
+	"strings"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
@@ -12,19 +12,23 @@ import (
 	"github.com/tsgate/tsgate/internal/series"
 )
 
-// maxTrackedLosses bounds the memory of lostPoints, at about 50 MiB.
-const maxTrackedLosses = 900_000
+// These bound the memory of lostPoints, at about 40 MiB.
+const (
+	maxTrackedLosses = 900_000
+	maxLostMetrics   = 1000
+)
 
 // lostPoints are the points that a fault failed and that have not been accepted since.
 // The zero value is empty.
 type lostPoints struct {
-	// tracked gives each point's metric type.
-	tracked map[pointID]unique.Handle[string]
+	// tracked leads to the count of each point's metric, or to nil if metrics was full.
+	tracked map[pointID]*report.Loss
+	metrics map[string]*report.Loss
 	// untracked counts the failures that tracked had no room for. They stay lost.
 	untracked int
 }
 
-// A pointID tells that a point is being sent again. The end is in microseconds.
+// A pointID is the same for a point and its retries. The end is in microseconds.
 type pointID struct {
 	series series.Key
 	end    int64
@@ -33,25 +37,40 @@ type pointID struct {
 func (l *lostPoints) count() int { return len(l.tracked) + l.untracked }
 
 func (l *lostPoints) add(id pointID, metricType string) {
-	if l.tracked == nil {
-		l.tracked = map[pointID]unique.Handle[string]{}
+	if _, known := l.tracked[id]; known {
+		return
 	}
-	if len(l.tracked) < maxTrackedLosses {
-		l.tracked[id] = unique.Make(clip(metricType))
-	} else if _, known := l.tracked[id]; !known {
+	if len(l.tracked) == maxTrackedLosses {
 		l.untracked++
+		return
+	}
+	if l.tracked == nil {
+		l.tracked, l.metrics = map[pointID]*report.Loss{}, map[string]*report.Loss{}
+	}
+	metric := l.metrics[metricType]
+	if metric == nil && len(l.metrics) < maxLostMetrics && len(metricType) <= keptBytes {
+		metric = &report.Loss{Type: strings.Clone(metricType)}
+		l.metrics[metric.Type] = metric
+	}
+	if l.tracked[id] = metric; metric != nil {
+		metric.Points++
 	}
 }
 
-// byMetric returns the counts of the tracked points, largest first.
-func (l *lostPoints) byMetric() []report.Loss {
-	counts := map[unique.Handle[string]]int{}
-	for _, metricType := range l.tracked {
-		counts[metricType]++
+func (l *lostPoints) remove(id pointID) {
+	if metric := l.tracked[id]; metric != nil {
+		if metric.Points--; metric.Points == 0 {
+			delete(l.metrics, metric.Type)
+		}
 	}
+	delete(l.tracked, id)
+}
+
+// byMetric returns the metrics' counts, largest first.
+func (l *lostPoints) byMetric() []report.Loss {
 	var all []report.Loss
-	for metricType, points := range counts {
-		all = append(all, report.Loss{Type: metricType.Value(), Points: points})
+	for _, metric := range l.metrics {
+		all = append(all, *metric)
 	}
 	slices.SortFunc(all, func(a, b report.Loss) int {
 		return cmp.Or(cmp.Compare(b.Points, a.Points), cmp.Compare(a.Type, b.Type))
@@ -73,7 +92,7 @@ func (s *Server) noteFailed(project string, ts *monitoringpb.TimeSeries) {
 // storePoint stores an accepted point, which is then not lost. It reports whether the
 // point is new, and not an earlier one sent again. It needs s.mu.
 func (s *Server) storePoint(w *store.Write) bool {
-	delete(s.lost.tracked, pointID{w.Key, w.End})
+	s.lost.remove(pointID{w.Key, w.End})
 	if ts := w.Series; ts.GetUnit() != "" || ts.GetDescription() != "" {
 		s.history.Describe(w.Project, ts.GetMetric().GetType(), ts.GetUnit(), ts.GetDescription())
 	}

@@ -7,10 +7,14 @@ import (
 	"slices"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	"google.golang.org/genproto/googleapis/api/metric"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/emulator/internal/store"
 	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/otlp"
+	otlpfile "github.com/tsgate/tsgate/internal/payload/otlp"
 	"github.com/tsgate/tsgate/internal/payload/record"
 	"github.com/tsgate/tsgate/internal/rule"
 )
@@ -60,11 +64,63 @@ func (s *Server) recordWrite(c *call, p *faultPlan, result *checkResult, req *mo
 			return
 		}
 	}
-	line, err := record.Line(record.Origin{
+	line, err := record.Line(s.nextOrigin(c), req)
+	s.writeLine(c, line, err)
+}
+
+// recordExport records an export without the data points that a fault failed. It needs s.mu.
+func (s *Server) recordExport(c *call, export []*metricspb.ResourceMetrics, failed map[otlp.Location]bool) {
+	if len(failed) > 0 {
+		export = withoutPoints(export, failed)
+	}
+	line, err := record.ExportLine(s.nextOrigin(c), otlpfile.EncodeJSON(&metricspb.MetricsData{ResourceMetrics: export}))
+	s.writeLine(c, line, err)
+}
+
+// withoutPoints returns a copy of an export without the data points at the given locations.
+func withoutPoints(export []*metricspb.ResourceMetrics, points map[otlp.Location]bool) []*metricspb.ResourceMetrics {
+	export = proto.CloneOf(&metricspb.MetricsData{ResourceMetrics: export}).GetResourceMetrics()
+	for r, resource := range export {
+		for s, scope := range resource.GetScopeMetrics() {
+			for m, metric := range scope.GetMetrics() {
+				removePoints(metric, func(p int) bool {
+					return points[otlp.Location{Resource: r, Scope: s, Metric: m, Point: p, Attribute: otlp.None}]
+				})
+			}
+		}
+	}
+	return export
+}
+
+// removePoints uses reflection because each of a metric's five types has its own list.
+func removePoints(metric *metricspb.Metric, remove func(index int) bool) {
+	m := metric.ProtoReflect()
+	field := m.WhichOneof(m.Descriptor().Oneofs().ByName("data"))
+	if field == nil {
+		return
+	}
+	list, kept := m.Mutable(field).Message().Mutable(field.Message().Fields().ByName("data_points")).List(), 0
+	for i := range list.Len() {
+		if !remove(i) {
+			list.Set(kept, list.Get(i))
+			kept++
+		}
+	}
+	list.Truncate(kept)
+}
+
+// nextOrigin returns the header of the next line, which takes over s.unrecorded.
+func (s *Server) nextOrigin(c *call) record.Origin {
+	origin := record.Origin{
 		Service: c.method == createServiceTimeSeries, Client: c.client, Received: s.clock.now(),
 		Reset: s.recorded && !s.unrecorded.continues, Descriptors: s.unrecorded.descriptors(),
-	}, req)
+	}
 	s.recorded, s.unrecorded = true, unrecorded{continues: true}
+	return origin
+}
+
+// writeLine writes a line, unless err says that it could not be encoded.
+func (s *Server) writeLine(c *call, line []byte, err error) {
 	if err == nil {
 		_, err = s.cfg.Record.Write(line)
 	}

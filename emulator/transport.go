@@ -3,6 +3,7 @@ package emulator
 import (
 	"context"
 	"net"
+	"slices"
 	"strings"
 
 	"google.golang.org/api/option"
@@ -18,31 +19,59 @@ import (
 // serverName is what error messages call the server.
 const serverName = "emulator"
 
-// memoryBuffer is what an in-memory connection holds in each direction.
-const memoryBuffer = 64 << 10
+const (
+	memoryTarget = "passthrough:///tsgate-emulator"
+	// memoryBuffer is what an in-memory connection holds in each direction.
+	memoryBuffer = 64 << 10
+)
 
 // ClientOptions connect any of Google's gRPC clients to the server in memory,
 // with no credentials. The client dials for itself, so it can be given more
 // dial options and it reconnects after a drop. It never touches the network.
 func (s *Server) ClientOptions() []option.ClientOption {
-	return []option.ClientOption{
-		option.WithEndpoint("passthrough:///tsgate-emulator"),
-		option.WithoutAuthentication(),
-		option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials())),
-		option.WithGRPCDialOption(grpc.WithNoProxy()),
-		option.WithGRPCDialOption(grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return s.memory.DialContext(ctx)
-		})),
+	options := []option.ClientOption{option.WithEndpoint(memoryTarget), option.WithoutAuthentication()}
+	for _, o := range s.dialOptions() {
+		options = append(options, option.WithGRPCDialOption(o))
+	}
+	return options
+}
+
+// ClientConn returns a new gRPC connection to the server in memory, for a client that
+// is not Google's. Give it to an OpenTelemetry exporter with otlpmetricgrpc.WithGRPCConn.
+// Closing the server closes it.
+func (s *Server) ClientConn() *grpc.ClientConn {
+	conn, _ := grpc.NewClient(memoryTarget, s.dialOptions()...) // the target and options are valid
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.conns = append(s.conns, conn); s.running.Err() != nil {
+		s.closeConns()
+	}
+	return conn
+}
+
+// closeConns needs s.mu.
+func (s *Server) closeConns() {
+	for _, conn := range s.conns {
+		_ = conn.Close() // its user may have closed it
+	}
+	s.conns = nil
+}
+
+func (s *Server) dialOptions() []grpc.DialOption {
+	return []grpc.DialOption{
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithNoProxy(),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return s.memory.DialContext(ctx) }),
 	}
 }
 
-// ServeGRPC serves gRPC on l, and closes l when it returns. It returns nil once
-// the server is closed.
+// ServeGRPC serves MetricService and OTLP over gRPC on l. It closes l when it returns,
+// and returns nil once the server is closed.
 func (s *Server) ServeGRPC(l net.Listener) error { return s.transport.ServeGRPC(l) }
 
-// ServeREST serves HTTP on l: the REST API under /v3/, the control routes under
-// /tsgate/ and the report at /. It closes l when it returns, and returns nil once the
-// server is closed.
+// ServeREST serves HTTP on l: the REST API under /v3/, OTLP at /v1/metrics, the control
+// routes under /tsgate/ and the report at /. It also takes gRPC. It closes l when it
+// returns, and returns nil once the server is closed.
 //
 // A web page from another origin cannot change anything. If l is on loopback, a
 // request must also name a loopback host, which defeats DNS rebinding.
@@ -52,6 +81,7 @@ func (s *Server) startTransport() {
 	s.transport = server.New(server.Config{
 		Name:            serverName,
 		Metrics:         service{Server: s},
+		Export:          s.export,
 		Routes:          s.controlRoutes(),
 		MaxRequestBytes: s.cfg.MaxRequestBytes,
 		Refused: func(ctx context.Context, project string, id rule.ID, message string) {
@@ -67,10 +97,16 @@ func unimplemented(what string) error { return rest.Unimplemented(serverName, wh
 // A call is one request, over either protocol.
 type call struct {
 	method, project, client string
+	// otherProjects are those of an OTLP export, which may have several.
+	otherProjects []string
 	// metricType is one that the request names, for a fault's wording.
 	metricType string
 	// number counts the writes of points from 0, and is -1 for other calls.
 	number int
+}
+
+func (c *call) names(project string) bool {
+	return project == c.project || slices.Contains(c.otherProjects, project)
 }
 
 // newCall describes a request to the resource with that name.

@@ -12,14 +12,16 @@ type Change struct {
 	Type    string `json:"type"`
 	Deleted bool   `json:"deleted,omitempty"`
 
-	MetricKind string   `json:"metricKind,omitempty"`
-	ValueType  string   `json:"valueType,omitempty"`
-	Labels     []string `json:"labels,omitempty"`
+	MetricKind    string   `json:"metricKind,omitempty"`
+	ValueType     string   `json:"valueType,omitempty"`
+	Labels        []string `json:"labels,omitempty"`
+	ResourceTypes []string `json:"resourceTypes,omitempty"`
 }
 
 // Declare notes that the metric now has the given descriptor.
 func (c *Change) Declare(md *metric.MetricDescriptor) {
 	c.MetricKind, c.ValueType, c.Labels = md.GetMetricKind().String(), md.GetValueType().String(), nil
+	c.ResourceTypes = md.GetMonitoredResourceTypes()
 	for _, l := range md.GetLabels() {
 		c.Labels = append(c.Labels, l.GetKey())
 	}
@@ -34,6 +36,8 @@ func (c *Change) Declared() *metric.MetricDescriptor {
 		Type:       c.Type,
 		MetricKind: metric.MetricDescriptor_MetricKind(metric.MetricDescriptor_MetricKind_value[c.MetricKind]),
 		ValueType:  metric.MetricDescriptor_ValueType(metric.MetricDescriptor_ValueType_value[c.ValueType]),
+
+		MonitoredResourceTypes: c.ResourceTypes,
 	}
 	for _, key := range c.Labels {
 		md.Labels = append(md.Labels, &label.LabelDescriptor{Key: key})

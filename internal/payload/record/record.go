@@ -1,5 +1,5 @@
 // Package record encodes the JSON Lines that tsgate writes. Each is a request in
-// protojson; in a recording or a file of rejects it has one more member, "tsgate",
+// protojson, or an export in OTLP/JSON; in a recording or a file of rejects it has one more member, "tsgate",
 // in first place.
 package record
 
@@ -14,7 +14,11 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 )
 
-const version = 1
+// A line has the lowest version that can hold it, so that earlier releases read all they can.
+const (
+	version       = 1
+	exportVersion = 2
+)
 
 // Origin is how a request arrived.
 type Origin struct {
@@ -31,15 +35,28 @@ type Origin struct {
 
 // Line returns a request's line, with its newline.
 func Line(origin Origin, req *monitoringpb.CreateTimeSeriesRequest) ([]byte, error) {
-	origin.Received = origin.Received.UTC()
 	body, err := encode(req)
 	if err != nil {
 		return nil, err
 	}
+	return origin.annotate(version, body)
+}
+
+// ExportLine returns the line, with its newline, of an export that is in OTLP/JSON.
+func ExportLine(origin Origin, export []byte) ([]byte, error) {
+	// The key tells the line from a request's, so an empty export has it too.
+	if string(export) == "{}" {
+		export = []byte(`{"resourceMetrics":[]}`)
+	}
+	return origin.annotate(exportVersion, escapeC1(export))
+}
+
+func (o Origin) annotate(version int, body []byte) ([]byte, error) {
+	o.Received = o.Received.UTC()
 	return annotate(struct {
 		Version int `json:"version"`
 		Origin
-	}{version, origin}, body)
+	}{version, o}, body)
 }
 
 // Canonical returns a request as compact protojson, with no newline.
