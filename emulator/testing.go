@@ -155,14 +155,19 @@ func (s *Server) Projects() []string {
 // come in the order of their first writes until a series is evicted or deleted, and
 // each has its points oldest first.
 //
-// They read as the service gives them back: kind, value type, project label and a
+// They read as the service gives them back: kind, value type, unit, project label and a
 // gauge's start time are filled in, and times are cut to the microsecond.
 func (s *Server) Series(project string) []*monitoringpb.TimeSeries {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var all []*monitoringpb.TimeSeries
+	units := map[string]string{}
 	for stored := range s.store.All(strings.TrimPrefix(project, "projects/"), 0) {
+		if _, known := units[stored.Type]; !known {
+			units[stored.Type] = s.history.Descriptor(stored.Project, stored.Type).GetUnit()
+		}
 		ts := stored.Header()
+		ts.Unit = units[stored.Type]
 		ts.Points = stored.Points(math.MinInt64, math.MaxInt64, math.MaxInt)
 		slices.Reverse(ts.Points)
 		all = append(all, ts)

@@ -13,11 +13,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/server"
-	"github.com/tsgate/tsgate/internal/server/rest"
 )
-
-// serverName is what error messages call the server.
-const serverName = "emulator"
 
 const (
 	memoryTarget = "passthrough:///tsgate-emulator"
@@ -79,7 +75,7 @@ func (s *Server) ServeREST(l net.Listener) error { return s.transport.ServeREST(
 
 func (s *Server) startTransport() {
 	s.transport = server.New(server.Config{
-		Name:            serverName,
+		Name:            "emulator",
 		Metrics:         service{Server: s},
 		Export:          s.export,
 		Routes:          s.controlRoutes(),
@@ -91,8 +87,6 @@ func (s *Server) startTransport() {
 	s.memory = bufconn.Listen(memoryBuffer)
 	s.serving.Go(func() { _ = s.ServeGRPC(s.memory) }) // only Close ends it
 }
-
-func unimplemented(what string) error { return rest.Unimplemented(serverName, what).Err() }
 
 // A call is one request, over either protocol.
 type call struct {

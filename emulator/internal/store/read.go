@@ -8,6 +8,8 @@ import (
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/tsgate/tsgate/internal/series"
 )
 
 // Metrics returns the metrics that have points, by project and type.
@@ -22,11 +24,12 @@ func (s *Store) Metrics() []Metric {
 	return all
 }
 
-// Series is a view of a stored series. It is valid until the store changes.
+// Series is a view of a stored series.
 type Series struct {
 	// Slot orders the series, and stays the same while it has points.
 	Slot int
 	MetricID
+	key   series.Key
 	store *Store
 }
 
@@ -34,25 +37,31 @@ type Series struct {
 func (s *Store) All(project string, from int) iter.Seq[Series] {
 	return func(yield func(Series) bool) {
 		for slot := from; slot < s.entries.len(); slot++ {
-			m := s.entry(int32(slot)).metric
-			if m != nil && m.Project == project && !yield(Series{slot, m.MetricID, s}) {
+			e := s.entry(int32(slot))
+			if m := e.metric; m != nil && m.Project == project && !yield(Series{slot, m.MetricID, e.key, s}) {
 				return
 			}
 		}
 	}
 }
 
-// Header returns a copy of the series without its points.
+// Header returns a copy of the series without its points. The store must not have
+// changed since the view was made.
 func (v Series) Header() *monitoringpb.TimeSeries {
 	return v.store.header(v.store.entry(int32(v.Slot)))
 }
 
 // Points returns copies of the newest points, up to limit, whose end lies in
-// [from, to], newest first. Times are in microseconds since the epoch.
+// [from, to], newest first. Times are in microseconds since the epoch. It returns
+// none if the series has left the store since the view was made.
 func (v Series) Points(from, to int64, limit int) []*monitoringpb.Point {
 	s := v.store
+	e := s.entry(int32(v.Slot))
+	if e.key != v.key {
+		return nil
+	}
 	var found []*point
-	for p := s.at(s.entry(int32(v.Slot)).last); p != nil; p = s.at(p.previous) {
+	for p := s.at(e.last); p != nil; p = s.at(p.previous) {
 		if from <= p.end && p.end <= to {
 			found = append(found, p)
 		}

@@ -32,8 +32,9 @@ func (e *UnsupportedError) Error() string { return e.What + " is not supported" 
 
 // Filter is a parsed filter.
 type Filter struct {
-	root      node
-	selectors []Selector
+	root        node
+	selectors   []Selector
+	metricTypes []string
 }
 
 // Match reports whether the filter selects s. A label that s lacks is empty.
@@ -48,21 +49,24 @@ func (f *Filter) MayMatch(project, metricType string) bool {
 // Selectors returns the selectors that the filter uses, each once.
 func (f *Filter) Selectors() []Selector { return slices.Clone(f.selectors) }
 
-// verdict is three-valued, so that a filter can be tried on a metric type alone.
+// MetricTypes returns the strings that the filter compares metric.type with, in full.
+func (f *Filter) MetricTypes() []string { return slices.Clone(f.metricTypes) }
+
+// A truth is three-valued, so that a filter can be tried on a metric type alone.
 // In this order, AND is min and OR is max.
-type verdict int
+type truth int
 
 const (
-	no verdict = iota
+	no truth = iota
 	maybe
 	yes
 )
 
-// A node judges a subject. Unless whole is set, only its project and metric type are known.
-type node func(s *Subject, whole bool) verdict
+// A node tests a subject. Unless whole is set, only its project and metric type are known.
+type node func(s *Subject, whole bool) truth
 
 func allOf(nodes []node) node {
-	return func(s *Subject, whole bool) verdict {
+	return func(s *Subject, whole bool) truth {
 		v := yes
 		for i := 0; i < len(nodes) && v != no; i++ {
 			v = min(v, nodes[i](s, whole))
@@ -72,7 +76,7 @@ func allOf(nodes []node) node {
 }
 
 func anyOf(nodes []node) node {
-	return func(s *Subject, whole bool) verdict {
+	return func(s *Subject, whole bool) truth {
 		v := no
 		for i := 0; i < len(nodes) && v != yes; i++ {
 			v = max(v, nodes[i](s, whole))
@@ -82,7 +86,7 @@ func anyOf(nodes []node) node {
 }
 
 func not(n node) node {
-	return func(s *Subject, whole bool) verdict { return yes - n(s, whole) }
+	return func(s *Subject, whole bool) truth { return yes - n(s, whole) }
 }
 
 // A field is a selector and, for a label, its key.
@@ -110,7 +114,7 @@ func (f field) read(s *Subject) (value string, present bool) {
 }
 
 func (f field) satisfies(test func(value string, present bool) bool) node {
-	return func(s *Subject, whole bool) verdict {
+	return func(s *Subject, whole bool) truth {
 		switch {
 		case !whole && f.selector != Project && f.selector != MetricType:
 			return maybe

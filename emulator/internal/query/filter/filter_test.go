@@ -1,6 +1,7 @@
 package filter_test
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -8,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tsgate/tsgate/emulator/internal/filter"
+	"github.com/tsgate/tsgate/emulator/internal/query/filter"
 )
 
 var subject = &filter.Subject{
@@ -45,6 +46,11 @@ var matches = map[string]bool{
 	`metric.labels.id = monitoring.regex.full_match("\d")`:            true,
 	`metric.labels.id = monitoring.regex.full_match("\\d")`:           true,
 	`NOT metric.labels.id = "7"`:                                      false,
+	`metric.labels.id = 7.0`:                                          true,
+	`metric.labels.id != 7.5`:                                         true,
+	`metric.labels.id > 6.5 AND metric.labels.id <= 7`:                true,
+	`metric.labels.id < 7 OR metric.labels.id >= 1e1`:                 false,
+	`metric.labels.note < 1`:                                          false,
 	// OR binds tighter than AND.
 	`project = "demo" OR project = "x" AND project = "y"`:   false,
 	`project = "demo" OR (project = "x" AND project = "y")`: true,
@@ -52,10 +58,25 @@ var matches = map[string]bool{
 
 func TestMatch(t *testing.T) {
 	for text, want := range matches {
-		f, err := filter.Parse(text)
+		f, err := filter.Parse(t.Context(), text)
 		require.NoError(t, err, text)
 		assert.Equal(t, want, f.Match(subject), text)
 	}
+}
+
+func TestOneOfTakesAHundredLongStrings(t *testing.T) {
+	f, err := filter.Parse(t.Context(), `metric.labels.id = one_of(`+strings.Repeat(`"`+strings.Repeat("x", 1024)+`", `, 99)+`"7")`)
+	require.NoError(t, err)
+	assert.True(t, f.Match(subject))
+}
+
+func TestAMatchStopsWhenItsContextEnds(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	f, err := filter.Parse(ctx, `project = monitoring.regex.full_match("d.*")`)
+	require.NoError(t, err)
+	require.True(t, f.Match(subject))
+	cancel()
+	assert.False(t, f.Match(subject), "the text was not read")
 }
 
 func TestMayMatchLeavesLabelsOpen(t *testing.T) {
@@ -65,7 +86,7 @@ func TestMayMatchLeavesLabelsOpen(t *testing.T) {
 		`metric.type = "b" AND metric.labels.id = "1"`:     false,
 		`metric.type = "b" OR resource.type = "global"`:    true,
 	} {
-		f, err := filter.Parse(text)
+		f, err := filter.Parse(t.Context(), text)
 		require.NoError(t, err)
 		assert.Equal(t, want, f.MayMatch("demo", "a"), text)
 	}
@@ -87,10 +108,12 @@ func TestMalformed(t *testing.T) {
 		`metric.type = begins("a")`:                      "no function begins",
 		`metric.type = starts_with("a", "b")`:            "takes one string",
 		`metric.type = monitoring.regex.full_match("(")`: "missing closing )",
-		strings.Repeat("(", 100):                         "nested more than 64",
-		strings.Repeat(" ", filter.MaxLength+1):          "the limit is 2048",
+		`metric.labels.id > ten`:                         "expected a number",
+		strings.Repeat(`project = monitoring.regex.full_match("(0123456789){1000}") `, 100): "once their repeats",
+		strings.Repeat("(", 100):                "nested more than 64",
+		strings.Repeat(" ", filter.MaxLength+1): "the limit is 250000",
 	} {
-		_, err := filter.Parse(text)
+		_, err := filter.Parse(t.Context(), text)
 		require.ErrorContains(t, err, want, text)
 		_, unsupported := errors.AsType[*filter.UnsupportedError](err)
 		assert.False(t, unsupported, text)
@@ -98,9 +121,9 @@ func TestMalformed(t *testing.T) {
 }
 
 func TestUnsupported(t *testing.T) {
-	for _, text := range []string{`group.id = "1"`, `metadata.user_labels.a = "b"`, `metric.labels.id > 3`, `select_slo_health("a")`,
+	for _, text := range []string{`group.id = "1"`, `metadata.user_labels.a = "b"`, `metric.labels.id > "3"`, `select_slo_health("a")`,
 		`metric.labels.id = "\u00e9"`, `metric.labels.id = starts_with("\\\x78")`} {
-		_, err := filter.Parse(text)
+		_, err := filter.Parse(t.Context(), text)
 		var unsupported *filter.UnsupportedError
 		assert.ErrorAs(t, err, &unsupported, text)
 	}
@@ -111,7 +134,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		parsed, err := filter.Parse(text)
+		parsed, err := filter.Parse(t.Context(), text)
 		if err != nil {
 			return
 		}
@@ -120,7 +143,7 @@ func FuzzParse(f *testing.F) {
 			require.True(t, parsed.MayMatch(subject.Project, subject.MetricType))
 		}
 		// The empty filter has no negation, and a long or deep one has no room for it.
-		if negated, err := filter.Parse("NOT (" + text + ")"); err == nil {
+		if negated, err := filter.Parse(t.Context(), "NOT ("+text+")"); err == nil {
 			require.NotEqual(t, match, negated.Match(subject))
 		}
 	})

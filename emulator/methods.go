@@ -2,8 +2,6 @@ package emulator
 
 import (
 	"context"
-	"encoding/base64"
-	"slices"
 	"strings"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
@@ -14,7 +12,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/tsgate/tsgate/emulator/internal/filter"
+	"github.com/tsgate/tsgate/emulator/internal/query"
+	"github.com/tsgate/tsgate/emulator/internal/query/filter"
 	"github.com/tsgate/tsgate/emulator/internal/store"
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/rule"
@@ -27,11 +26,8 @@ const (
 	resourceDescriptors = "/monitoredResourceDescriptors/"
 )
 
-// maxListedDescriptors is the service's default and greatest page of descriptors.
-const maxListedDescriptors = 10_000
-
-// serve runs any method but a write of points, with s.mu held and subject to faults.
-// The name is a project's or, if collection is given, that of an item in it.
+// serve runs a method that writes no points, subject to faults. The name is a project's or,
+// if collection is given, that of an item in it.
 func serve[Response any](
 	ctx context.Context, s *Server, method, name, collection string, handle func(c *call, item string) (*Response, error),
 ) (*Response, error) {
@@ -43,9 +39,7 @@ func serve[Response any](
 	var resp *Response
 	item, err := parseName(name, collection)
 	if err == nil {
-		s.mu.Lock()
 		resp, err = handle(c, item)
-		s.mu.Unlock()
 	} else if method == createDescriptor {
 		s.addRefusal(c, rule.RequestName, status.Convert(err).Message())
 	}
@@ -54,7 +48,7 @@ func serve[Response any](
 
 func parseName(name, collection string) (item string, err error) {
 	if strings.HasPrefix(name, "folders/") || strings.HasPrefix(name, "organizations/") {
-		return "", unimplemented("a query of a folder or an organization")
+		return "", query.Unimplemented("a query of a folder or an organization")
 	}
 	project, form := name, "projects/ID"
 	if collection != "" {
@@ -67,8 +61,22 @@ func parseName(name, collection string) (item string, err error) {
 	return item, nil
 }
 
+func (s service) ListTimeSeries(ctx context.Context, req *monitoringpb.ListTimeSeriesRequest) (*monitoringpb.ListTimeSeriesResponse, error) {
+	return serve(ctx, s.Server, listTimeSeries, req.GetName(), "", func(c *call, _ string) (*monitoringpb.ListTimeSeriesResponse, error) {
+		s.mu.Lock()
+		history, points := s.history, s.store // Reset replaces both
+		s.mu.Unlock()
+		return query.Source{
+			Project: c.project, Store: points, Lock: &s.mu,
+			Descriptor: func(metricType string) *metric.MetricDescriptor { return history.Descriptor(c.project, metricType) },
+		}.TimeSeries(ctx, req)
+	})
+}
+
 func (s service) CreateMetricDescriptor(ctx context.Context, req *monitoringpb.CreateMetricDescriptorRequest) (*metric.MetricDescriptor, error) {
 	return serve(ctx, s.Server, createDescriptor, req.GetName(), "", func(c *call, _ string) (*metric.MetricDescriptor, error) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		findings := s.history.Declare(c.project, req.GetMetricDescriptor())
 		for _, f := range findings {
 			f.Series = check.WholeRequest
@@ -89,10 +97,13 @@ func (s service) CreateMetricDescriptor(ctx context.Context, req *monitoringpb.C
 
 func (s service) GetMetricDescriptor(ctx context.Context, req *monitoringpb.GetMetricDescriptorRequest) (*metric.MetricDescriptor, error) {
 	return serve(ctx, s.Server, getDescriptor, req.GetName(), metricDescriptors, func(c *call, metricType string) (*metric.MetricDescriptor, error) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		return s.descriptor(c.project, metricType)
 	})
 }
 
+// descriptor needs s.mu.
 func (s *Server) descriptor(project, metricType string) (*metric.MetricDescriptor, error) {
 	if d := s.history.Descriptor(project, metricType); d != nil {
 		return d, nil
@@ -105,6 +116,8 @@ func (s service) DeleteMetricDescriptor(ctx context.Context, req *monitoringpb.D
 		if !rule.DomainOf(metricType).UserDefined() {
 			return nil, status.Errorf(codes.InvalidArgument, "Only user-defined metrics can be deleted, and %.1000q is not one.", metricType)
 		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		if _, err := s.descriptor(c.project, metricType); err != nil {
 			return nil, err
 		}
@@ -121,9 +134,12 @@ func (s service) ListMetricDescriptors(
 ) (*monitoringpb.ListMetricDescriptorsResponse, error) {
 	return serve(ctx, s.Server, listDescriptors, req.GetName(), "", func(c *call, _ string) (*monitoringpb.ListMetricDescriptorsResponse, error) {
 		if req.GetActiveOnly() {
-			return nil, unimplemented("activeOnly")
+			return nil, query.Unimplemented("activeOnly")
 		}
-		found, next, err := listPage(req, c.project, filter.MetricType, s.history.Descriptors(c.project))
+		s.mu.Lock()
+		all := s.history.Descriptors(c.project)
+		s.mu.Unlock()
+		found, next, err := query.Descriptors(ctx, req, c.project, filter.MetricType, all)
 		return &monitoringpb.ListMetricDescriptorsResponse{MetricDescriptors: found, NextPageToken: next}, err
 	})
 }
@@ -148,7 +164,7 @@ func (s service) ListMonitoredResourceDescriptors(
 		for _, r := range rule.Resources() {
 			all = append(all, describeResource(c.project, r))
 		}
-		found, next, err := listPage(req, c.project, filter.ResourceType, all)
+		found, next, err := query.Descriptors(ctx, req, c.project, filter.ResourceType, all)
 		return &monitoringpb.ListMonitoredResourceDescriptorsResponse{ResourceDescriptors: found, NextPageToken: next}, err
 	})
 }
@@ -159,44 +175,4 @@ func describeResource(project string, r rule.Resource) *monitoredres.MonitoredRe
 		d.Labels = append(d.Labels, &label.LabelDescriptor{Key: key})
 	}
 	return d
-}
-
-type listRequest interface {
-	GetFilter() string
-	GetPageSize() int32
-	GetPageToken() string
-}
-
-// pageMark tells a token of listPage from other base64, which would skip results.
-const pageMark = "from "
-
-// listPage filters descriptors, whose type is what selector reads, and returns one
-// page of them in order of type.
-func listPage[D interface{ GetType() string }](
-	req listRequest, project string, selector filter.Selector, all []D,
-) (found []D, nextToken string, err error) {
-	f, err := parseFilter(req.GetFilter())
-	if err != nil {
-		return nil, "", err
-	}
-	for _, used := range f.Selectors() {
-		if used != selector && used != filter.Project {
-			return nil, "", unimplemented("a filter of these descriptors by " + string(used))
-		}
-	}
-	token, err := base64.RawURLEncoding.DecodeString(req.GetPageToken())
-	first, ours := strings.CutPrefix(string(token), pageMark)
-	if err != nil || len(token) > 0 && !ours {
-		return nil, "", errPageToken
-	}
-
-	all = slices.DeleteFunc(all, func(d D) bool {
-		t := d.GetType()
-		return t < first || !f.Match(&filter.Subject{Project: project, MetricType: t, ResourceType: t})
-	})
-	slices.SortFunc(all, func(a, b D) int { return strings.Compare(a.GetType(), b.GetType()) })
-	if size := pageSize(req.GetPageSize(), maxListedDescriptors); len(all) > size {
-		return all[:size], base64.RawURLEncoding.EncodeToString([]byte(pageMark + all[size].GetType())), nil
-	}
-	return all, "", nil
 }

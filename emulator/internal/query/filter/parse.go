@@ -1,18 +1,19 @@
 package filter
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 )
 
-// Bounds on a filter. The length is the service's.
+// Bounds on a filter. The service documents none. The length has room for a one_of with
+// 100 label values of the greatest length.
 const (
-	MaxLength = 2048
+	MaxLength = 250_000
 	maxDepth  = 64
 )
 
@@ -21,9 +22,12 @@ const (
 //	filter = any { ["AND"] any }
 //	any    = term { "OR" term }
 //	term   = "NOT" term | "(" filter ")" | field ("=" | "!=" | ":") value
+//	       | field ("<" | "<=" | ">" | ">=") number
 //
 // As in the service, OR binds tighter than AND.
-func Parse(text string) (*Filter, error) {
+//
+// The filter serves one call. Once ctx ends, a slow match stops early with any result.
+func Parse(ctx context.Context, text string) (*Filter, error) {
 	if n := utf8.RuneCountInString(text); n > MaxLength {
 		return nil, fmt.Errorf("the filter has %d characters, and the limit is %d", n, MaxLength)
 	}
@@ -34,7 +38,7 @@ func Parse(text string) (*Filter, error) {
 	if len(tokens) == 0 {
 		return &Filter{root: allOf(nil)}, nil
 	}
-	p := parser{tokens: tokens}
+	p := parser{ctx: ctx, tokens: tokens}
 	root, err := p.filter()
 	if err != nil {
 		return nil, err
@@ -42,7 +46,7 @@ func Parse(text string) (*Filter, error) {
 	if len(p.tokens) > 0 {
 		return nil, p.expected("the end of the filter")
 	}
-	return &Filter{root: root, selectors: p.selectors}, nil
+	return &Filter{root: root, selectors: p.selectors, metricTypes: p.metricTypes}, nil
 }
 
 // A token is a quoted string, with its quotes, or a word, or punctuation.
@@ -65,9 +69,11 @@ func scan(text string) ([]string, error) {
 }
 
 type parser struct {
-	tokens    []string
-	selectors []Selector
-	depth     int
+	ctx              context.Context
+	tokens           []string
+	selectors        []Selector
+	metricTypes      []string
+	depth, regexSize int
 }
 
 // peek returns "" at the end.
@@ -142,11 +148,17 @@ func (p *parser) comparison() (node, error) {
 	case f.isLabels() && f.key == "":
 		return nil, fmt.Errorf("%s needs a key, as in %[1]s.zone", f.selector)
 	case p.take("=") || p.take("!="):
-		test, err := p.value()
+		test, err := p.value(f)
 		want := operator == "="
 		return f.satisfies(func(value string, _ bool) bool { return test(value) == want }), err
 	case p.take("<") || p.take("<=") || p.take(">") || p.take(">="):
-		return nil, &UnsupportedError{"the filter operator " + operator}
+		if strings.HasPrefix(p.peek(), `"`) {
+			return nil, &UnsupportedError{"the filter operator " + operator + " with a string"}
+		}
+		test, err := p.number(func(order int) bool {
+			return order < 0 && operator[0] == '<' || order > 0 && operator[0] == '>' || order == 0 && strings.HasSuffix(operator, "=")
+		})
+		return f.satisfies(func(value string, _ bool) bool { return test(value) }), err
 	}
 	return nil, p.expected("=, != or :")
 }
@@ -192,98 +204,4 @@ func (p *parser) field() (field, error) {
 		f.key, err = p.string() // metric.labels."key"
 	}
 	return f, err
-}
-
-var unescape = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\n`, "\n", `\t`, "\t")
-
-// knownEscapes matches a text up to its first escape that unescape lacks.
-var knownEscapes = regexp.MustCompile(`^(?:[^\\]|\\[\\"nt])*`)
-
-// string refuses to guess at an escape, which would match nothing and look like no data.
-func (p *parser) string() (string, error) {
-	t := p.peek()
-	if rest := t[len(knownEscapes.FindString(t)):]; strings.HasPrefix(t, `"`) && rest != "" {
-		return "", &UnsupportedError{fmt.Sprintf("the escape %.2s in a filter", rest)}
-	}
-	return p.pattern()
-}
-
-// pattern reads a string, and leaves the escapes of a regular expression as they are.
-func (p *parser) pattern() (string, error) {
-	t := p.peek()
-	if !strings.HasPrefix(t, `"`) {
-		return "", p.expected("a string in double quotes")
-	}
-	p.take(t)
-	return unescape.Replace(t[1 : len(t)-1]), nil
-}
-
-// value reads the right side of an equality.
-func (p *parser) value() (func(string) bool, error) {
-	t := p.peek()
-	if _, err := strconv.ParseInt(t, 10, 64); err == nil || t == "true" || t == "false" {
-		p.take(t)
-		return func(value string) bool { return value == t }, nil
-	}
-	if len(p.tokens) > 1 && p.tokens[1] == "(" && word.MatchString(t) {
-		p.tokens = p.tokens[2:]
-		return p.call(t)
-	}
-	want, err := p.string()
-	return func(value string) bool { return value == want }, err
-}
-
-const fullMatch = "monitoring.regex.full_match"
-
-// call reads a function's arguments and closing parenthesis.
-func (p *parser) call(name string) (func(string) bool, error) {
-	var args []string
-	ignoreCase, read := false, p.string
-	if name == fullMatch {
-		read = p.pattern
-	}
-	for more := true; more; more = p.take(",") {
-		if name == "has_substring" && len(args) == 1 {
-			if ignoreCase = p.take("true"); ignoreCase || p.take("false") {
-				break
-			}
-		}
-		arg, err := read()
-		if err != nil {
-			return nil, err
-		}
-		args = append(args, arg)
-	}
-	if !p.take(")") {
-		return nil, p.expected("a closing parenthesis")
-	}
-	if name == "one_of" {
-		return func(value string) bool { return slices.Contains(args, value) }, nil
-	}
-	if len(args) > 1 {
-		return nil, fmt.Errorf("%s takes one string", name)
-	}
-	return function(name, args[0], ignoreCase)
-}
-
-func function(name, arg string, ignoreCase bool) (func(string) bool, error) {
-	switch name {
-	case "starts_with":
-		return func(value string) bool { return strings.HasPrefix(value, arg) }, nil
-	case "ends_with":
-		return func(value string) bool { return strings.HasSuffix(value, arg) }, nil
-	case "has_substring":
-		if ignoreCase {
-			return func(value string) bool { return strings.Contains(strings.ToLower(value), strings.ToLower(arg)) }, nil
-		}
-		return func(value string) bool { return strings.Contains(value, arg) }, nil
-	case fullMatch:
-		re, err := regexp.Compile(arg)
-		if err != nil {
-			return nil, err
-		}
-		re.Longest()
-		return func(value string) bool { return slices.Equal(re.FindStringIndex(value), []int{0, len(value)}) }, nil
-	}
-	return nil, fmt.Errorf("there is no function %s", name)
 }
