@@ -139,7 +139,7 @@ func (s *Server) findingsJSON() findingsJSON {
 	for i, f := range s.findings {
 		all[i] = findingJSON{
 			Request: indexOrNull(f.Request), Series: indexOrNull(f.Series), Rule: f.Rule, Severity: f.Severity.String(),
-			Field: f.Field, Message: f.Message, Fix: f.Rule.Fix(), Time: f.Time.UTC().Format(time.RFC3339Nano),
+			Field: f.Field, Message: f.Message, Fix: f.Fix(), Time: f.Time.UTC().Format(time.RFC3339Nano),
 			Project: f.Project, Resource: f.Resource, Client: f.Client, OtherClient: f.OtherClient,
 		}
 	}

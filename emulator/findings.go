@@ -10,6 +10,7 @@ import (
 	"google.golang.org/genproto/googleapis/api/metric"
 
 	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/validate"
@@ -37,6 +38,15 @@ type Finding struct {
 // String returns the finding on one line.
 func (f Finding) String() string {
 	return fmt.Sprintf("%s: %s: %s (%s)", f.place(), f.Severity, f.Message, f.Rule)
+}
+
+// Fix says how to correct the fault. It is the rule's fix, in OTLP's terms if the
+// finding is about an OTLP export.
+func (f Finding) Fix() string {
+	if strings.HasPrefix(f.Field, "resourceMetrics") {
+		return otlp.Fix(rule.ID(f.Rule))
+	}
+	return f.Rule.Fix()
 }
 
 func (f *Finding) place() string {

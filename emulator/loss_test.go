@@ -2,6 +2,7 @@ package emulator_test
 
 import (
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -70,7 +71,7 @@ func TestAFailedResendOfAStoredPointIsNoLoss(t *testing.T) {
 
 func TestAssertAcceptedFailsWhenTheWriterRejectsEveryPoint(t *testing.T) {
 	r := start(t, emulator.Config{})
-	w, err := writer.New(t.Context(), writer.Config{Validate: validate.Config{Now: fixture.Now}}, r.ClientOptions()...)
+	w, err := writer.New(t.Context(), writer.Config{Logger: slog.New(slog.DiscardHandler), Validate: validate.Config{Now: fixture.Now}}, r.ClientOptions()...)
 	require.NoError(t, err)
 	_, _ = w.Write(t.Context(), fixture.Request(fixture.Gauge(1, now.Add(time.Hour), 1)))
 	_ = w.Close(t.Context())

@@ -58,6 +58,9 @@ func (l *findingLog) brokenRules(severity validate.Severity) []report.Rule {
 		broken := report.Rule{Rule: rule.ID(kind.rule).Rule(), Count: count}
 		for _, f := range l.findings {
 			if f.Rule == kind.rule && f.Severity == severity && len(broken.Examples) < reportedExamples {
+				if broken.Examples == nil {
+					broken.Fix = f.Fix()
+				}
 				broken.Examples = append(broken.Examples, report.Example{Place: f.place(), Resource: f.Resource, Message: f.Message, Client: f.Client})
 			}
 		}

@@ -100,7 +100,7 @@ func (s *Server) AssertNothingRefused(t TB) bool {
 	shown := 0
 	for _, f := range s.Findings() {
 		if f.Severity == validate.Error && shown < maxShown {
-			fmt.Fprintf(&list, "\n  %s\n    fix: %s", f, f.Rule.Fix())
+			fmt.Fprintf(&list, "\n  %s\n    fix: %s", f, f.Fix())
 			shown++
 		}
 	}

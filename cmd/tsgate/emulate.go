@@ -7,12 +7,14 @@ import (
 
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/cli/emulate"
+	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/server"
 	"github.com/tsgate/tsgate/validate"
 )
 
 type emulateFlags struct {
 	check   checkFlags
+	otlp    otlpFlags
 	project projectValue
 	faults  []string
 	// options and limits hold the flags that need no conversion.
@@ -46,13 +48,14 @@ points were lost under --fail-on-loss; 2 if it could not run; and otherwise 0.`,
 		RunE: f.run,
 	}
 	f.check.registerProfile(cmd)
+	f.otlp.register(cmd, otlp.Telemetry)
 	flags, o := cmd.Flags(), &f.options
 	flags.StringVar(&o.GRPC, "grpc", "127.0.0.1:8686", "serve gRPC on this `ADDR`; port 0 picks a free one")
 	flags.StringVar(&o.HTTP, "http", "127.0.0.1:8687", "serve REST, OTLP/HTTP, the control routes and the report on this `ADDR`")
 	flags.BoolVar(&o.OTLP, "otlp", false, "also set the OTEL_EXPORTER_OTLP_METRICS_* variables, which OpenTelemetry SDKs read")
 	flags.BoolVar(&o.TLS, "tls", false, "serve TLS with a new certificate, and set the variables that make clients trust it")
 	flags.BoolVar(&o.Metadata, "metadata", false, "serve a stand-in for the metadata server's token route, and set GCE_METADATA_HOST")
-	flags.Var(&f.project, "project", "the project `ID` that --metadata gives (default "+emulate.DefaultProject+")")
+	flags.Var(&f.project, "project", "the project `ID` that --metadata gives (default "+emulate.DefaultProject+"), and an exporter's --mapping falls back on")
 	flags.BoolVar(&o.FailOnLoss, "fail-on-loss", false, "exit 1 if a fault failed a point that no retry stored")
 	flags.BoolVar(&o.AllowNoPoints, "allow-no-points", false, "pass a COMMAND that only declares descriptors")
 	flags.StringArrayVar(&f.faults, "fault", nil, "fail as this `SPEC` says, such as unavailable,every=5; may be repeated")
@@ -73,6 +76,7 @@ func (f *emulateFlags) serverConfig() (cfg emulator.Config, err error) {
 	if cfg.Validate, err = f.check.config(); err != nil {
 		return cfg, err
 	}
+	cfg.OTLP = emulator.OTLPConfig{Mapping: string(f.otlp.mapping), Project: string(f.project), Resource: f.otlp.resource}
 	cfg.Validate.Limits = f.limits
 	cfg.Validate.Limits.PrometheusSeriesPerResource = f.limits.SeriesPerResource
 	cfg.Validate.Limits.OtherDescriptors = f.limits.CustomDescriptors

@@ -62,29 +62,28 @@ func (s Source) TimeSeries(ctx context.Context, req *monitoringpb.ListTimeSeries
 	if err != nil {
 		return nil, err
 	}
-	resp := &monitoringpb.ListTimeSeriesResponse{}
+	p := &page{query: q, room: q.pageSize, resp: &monitoringpb.ListTimeSeriesResponse{}}
 	if metricType == "" {
-		return resp, nil
+		return p.resp, nil
 	}
-	unit, room := s.Descriptor(metricType).GetUnit(), q.pageSize
-	for slot := q.cursor.slot; resp.NextPageToken == ""; slot++ {
-		view, ts := s.next(metricType, slot)
-		if ts == nil {
+	p.unit = s.Descriptor(metricType).GetUnit()
+	for slot := q.cursor.slot; !p.full(); {
+		found := s.candidates(metricType, slot)
+		if len(found) == 0 {
 			break
 		}
-		slot, ts.Unit = view.Slot, unit
-		selected := q.selects(s.Project, ts)
+		slot = found[len(found)-1].Slot + 1
+		found = slices.DeleteFunc(found, func(c candidate) bool { return ctx.Err() != nil || !q.selects(s.Project, c.header) })
 		if err := ended(ctx); err != nil {
 			return nil, err
 		}
-		if selected {
-			room -= s.addToPage(resp, q, view, ts, room)
+		s.Lock.Lock()
+		for i := 0; i < len(found) && !p.full(); i++ {
+			p.add(found[i])
 		}
+		s.Lock.Unlock()
 	}
-	if resp.TimeSeries != nil {
-		resp.Unit = unit
-	}
-	return resp, nil
+	return p.resp, nil
 }
 
 // selectMetric returns the one metric with points that the filter can match, or "".
@@ -120,44 +119,64 @@ func (s Source) mayExist(metricType string) bool {
 	return domain != rule.Foreign && !domain.UserDefined() || s.Descriptor(metricType) != nil
 }
 
-// next returns the metric's first series from a slot on, and its header. The header is nil
-// if there is none.
-func (s Source) next(metricType string, from int) (store.Series, *monitoringpb.TimeSeries) {
-	s.Lock.Lock()
-	defer s.Lock.Unlock()
-	for view := range s.Store.All(s.Project, from) {
-		if view.Type == metricType {
-			return view, view.Header()
-		}
-	}
-	return store.Series{}, nil
+// A candidate is a series with the copy of its labels that the filter reads.
+type candidate struct {
+	store.Series
+	header *monitoringpb.TimeSeries
 }
 
-// addToPage adds a series' points to a page that has room for so many, and returns how many
-// it added. If some are left over, it sets the page's token.
-func (s Source) addToPage(page *monitoringpb.ListTimeSeriesResponse, q *seriesQuery, view store.Series, ts *monitoringpb.TimeSeries, room int) int {
-	to, limit := q.to, room+1 // one more point shows whether there is another page
-	if view.Slot == q.cursor.slot {
+// seriesPerStep is how many series a query reads each time that it takes the lock.
+const seriesPerStep = 256
+
+// candidates returns the metric's next few series, from a slot on.
+func (s Source) candidates(metricType string, from int) (found []candidate) {
+	s.Lock.Lock()
+	defer s.Lock.Unlock()
+	for stored := range s.Store.All(s.Project, from) {
+		if len(found) == seriesPerStep {
+			break
+		}
+		if stored.Type == metricType {
+			found = append(found, candidate{stored, stored.Header()})
+		}
+	}
+	return found
+}
+
+// A page is a response that is being filled.
+type page struct {
+	query *seriesQuery
+	unit  string
+	// room is how many more points fit.
+	room int
+	resp *monitoringpb.ListTimeSeriesResponse
+}
+
+func (p *page) full() bool { return p.resp.NextPageToken != "" }
+
+// add adds a series' points. If some do not fit, it sets the token of the next page.
+// It needs the store's lock.
+func (p *page) add(c candidate) {
+	q := p.query
+	to, limit := q.to, p.room+1 // one more point shows whether there is another page
+	if c.Slot == q.cursor.slot {
 		to = min(to, q.cursor.end)
 	}
 	if q.headers {
 		limit = 1
 	}
-	s.Lock.Lock()
-	points := view.Points(q.from, to, limit)
-	s.Lock.Unlock()
-
-	taken := min(room, len(points))
-	if taken > 0 {
+	points := c.Points(q.from, to, limit)
+	taken := min(p.room, len(points))
+	if p.room -= taken; taken > 0 {
 		if !q.headers {
-			ts.Points = points[:taken]
+			c.header.Points = points[:taken]
 		}
-		page.TimeSeries = append(page.TimeSeries, ts)
+		c.header.Unit, p.resp.Unit = p.unit, p.unit
+		p.resp.TimeSeries = append(p.resp.TimeSeries, c.header)
 	}
 	if taken < len(points) {
-		page.NextPageToken = fmt.Sprintf(cursorFormat, view.Slot, points[taken].GetInterval().GetEndTime().AsTime().UnixMicro())
+		p.resp.NextPageToken = fmt.Sprintf(cursorFormat, c.Slot, points[taken].GetInterval().GetEndTime().AsTime().UnixMicro())
 	}
-	return taken
 }
 
 func parseSeriesQuery(ctx context.Context, req *monitoringpb.ListTimeSeriesRequest) (*seriesQuery, error) {

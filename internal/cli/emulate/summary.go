@@ -22,7 +22,7 @@ func printSummary(w io.Writer, srv *emulator.Server) {
 		}
 		fmt.Fprintln(w, terminal.Escape(f.String()))
 		if shown[kind] == 0 {
-			fmt.Fprintln(w, "  fix:", f.Rule.Fix())
+			fmt.Fprintln(w, "  fix:", f.Fix())
 		}
 		shown[kind]++
 		total++
