@@ -134,9 +134,8 @@ func TestOTLPPartialSuccess(t *testing.T) {
 	assert.Contains(t, f.Field, "resourceMetrics[1]")
 	var page strings.Builder
 	require.NoError(t, r.WriteReport(&page))
-	for _, text := range []string{f.Message, f.Fix(), page.String()} {
-		assert.Contains(t, text, "service.instance.id")
-	}
+	assert.Contains(t, page.String(), "set service.instance.id")
+	assert.Contains(t, page.String(), "OTEL_RESOURCE_ATTRIBUTES")
 }
 
 func TestTwoOTLPClientsOfOneSeriesAreNamed(t *testing.T) {

@@ -79,7 +79,6 @@ func TestListTimeSeries(t *testing.T) {
 			q.Filter, q.Interval = `metric.type = "`+total+`"`, &monitoringpb.TimeInterval{EndTime: timestamppb.New(ago(20))}
 		}, nil},
 		"a counter":        {func(q *listRequest) { q.Filter = `metric.type = ends_with("total")` }, [][]int64{{10, 20, 30}}},
-		"another project":  {func(q *listRequest) { q.Name = "projects/another" }, nil},
 		"pages of points":  {func(q *listRequest) { q.PageSize = 4 }, [][]int64{{10, 20, 30}, {110}, {120, 130}, {210, 220}, {230}}},
 		"pages that fit":   {func(q *listRequest) { q.PageSize = 3 }, [][]int64{{10, 20, 30}, {110, 120, 130}, {210, 220, 230}}},
 		"pages of headers": {func(q *listRequest) { q.PageSize, q.View = 2, monitoringpb.ListTimeSeriesRequest_HEADERS }, [][]int64{nil, nil, nil}},

@@ -41,6 +41,11 @@ func TestAQueryOfAnUnknownMetricIsNotFound(t *testing.T) {
 			assert.Contains(t, named(reply.FromError(err, 0)), "metric-unknown")
 		}
 	}
+
+	req := levels(ago(60), now)
+	req.Name = "projects/other"
+	_, err := r.list(req)
+	assert.Equal(t, codes.NotFound, status.Code(err), "each project has its own metrics")
 }
 
 func TestAQueryGivesTheDescriptorsUnit(t *testing.T) {
