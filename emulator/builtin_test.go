@@ -25,11 +25,12 @@ const descriptorsPath = "/v3/" + fixture.Name + "/metricDescriptors"
 func TestBuiltinPayloads(t *testing.T) {
 	for _, want := range fixture.ExpectationsIn(t, "builtin") {
 		t.Run(want.File, func(t *testing.T) {
-			descriptors, err := payload.ReadDescriptors(fixture.Testdata("builtin", "descriptors", want.File))
-			if !errors.Is(err, fs.ErrNotExist) {
+			var cfg emulator.Config
+			if file, err := payload.ReadDescriptors(fixture.Testdata("builtin", "descriptors", want.File)); !errors.Is(err, fs.ErrNotExist) {
 				require.NoError(t, err)
+				cfg.Validate.Descriptors = file.Descriptors
 			}
-			r := start(t, emulator.Config{Validate: validate.Config{Descriptors: descriptors}})
+			r := start(t, cfg)
 			s, path := r.serveREST(), seriesPath
 			if strings.Contains(want.File, ".service.") {
 				path += ":createService"

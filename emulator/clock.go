@@ -6,8 +6,8 @@ import (
 )
 
 // A clock tells two times: the date by which points are checked, and how long
-// the server has run. Faults and the request quota go by the second, so that
-// they end even when the date stands still or is set back.
+// the server has run. Faults and the request quota use the running time,
+// so that they end even when the date stands still or is set back.
 type clock struct {
 	base func() time.Time
 
@@ -47,7 +47,7 @@ func (c *clock) reset() {
 // Now returns the time by which the server checks points.
 func (s *Server) Now() time.Time { return s.clock.now() }
 
-// SetTime sets the server's clock, which then runs on as its base clock does.
+// SetTime sets the server's clock, which then advances at the rate of Config.Validate.Now.
 func (s *Server) SetTime(t time.Time) {
 	c := &s.clock
 	c.mu.Lock()

@@ -18,7 +18,7 @@ import (
 // maxControlBytes bounds the body of a control route.
 const maxControlBytes = 64 << 10
 
-// controlRoutes take plain text, which curl sends with no ceremony, and answer in JSON.
+// controlRoutes take plain text, which is easy to send with curl, and answer in JSON.
 func (s *Server) controlRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", s.serveReport)
@@ -28,15 +28,15 @@ func (s *Server) controlRoutes() *http.ServeMux {
 	mux.Handle("GET /tsgate/findings", control(nil, s.findingsJSON))
 	mux.Handle("GET /tsgate/faults", control(nil, s.faultsJSON))
 	mux.Handle("POST /tsgate/faults", control(s.addFaultSpec, s.faultsJSON))
-	mux.Handle("DELETE /tsgate/faults", control(always(s.ClearFaults), s.faultsJSON))
+	mux.Handle("DELETE /tsgate/faults", control(ignoringBody(s.ClearFaults), s.faultsJSON))
 	mux.Handle("GET /tsgate/clock", control(nil, s.clockJSON))
 	mux.Handle("POST /tsgate/clock", control(s.moveClock, s.clockJSON))
-	mux.Handle("POST /tsgate/reset", control(always(s.Reset), s.Stats))
+	mux.Handle("POST /tsgate/reset", control(ignoringBody(s.Reset), s.Stats))
 	return mux
 }
 
-// control returns a route that gives its body to change, if there is one, and
-// answers with view.
+// control returns a route that passes the request's body to change, unless that is
+// nil, and answers with the result of view.
 func control[T any](change func(body string) error, view func() T) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxControlBytes))
@@ -51,7 +51,7 @@ func control[T any](change func(body string) error, view func() T) http.HandlerF
 	}
 }
 
-func always(f func()) func(string) error {
+func ignoringBody(f func()) func(string) error {
 	return func(string) error {
 		f()
 		return nil

@@ -59,8 +59,8 @@ type Config struct {
 	Seed uint64
 
 	// RetainPoints and RetainBytes bound what can be read back. Past either, the
-	// oldest points are evicted and counted; no write is refused for it, and no rule
-	// forgets. The defaults are 1,000,000 points and 256 MiB.
+	// oldest points are evicted and counted; no write is refused for it, and the rules
+	// still remember each series. The defaults are 1,000,000 points and 256 MiB.
 	RetainPoints, RetainBytes int
 
 	// MaxRequestBytes bounds a request, after decompression. The default is 16 MiB.

@@ -20,17 +20,17 @@ import (
 // of every write. A fault is never a [Finding].
 //
 // Where several faults are due for one request, their latencies add up and their
-// partial failures combine. Otherwise the first to fail it is the only one. A fault
-// that is passed over keeps its Count, so a list of them plays as a script.
+// partial failures combine. Otherwise only the first that fails the request applies. A fault
+// that is not applied keeps its Count, so a list of faults with counts applies in order.
 type Fault struct {
 	// Rule is the id of an error that only a server can give, such as
 	// "request-quota". The reply has its code and wording. A rule that refuses
 	// single series fails them all, unless Fraction or MetricType says which.
 	Rule validate.Rule
 	// Code is the reply's code. Without Rule, the reply has the service's usual
-	// words for that code.
+	// message for that code.
 	Code codes.Code
-	// Message replaces the reply's words.
+	// Message replaces the reply's message.
 	Message string
 	// RetryAfter adds a RetryInfo detail to the reply.
 	RetryAfter time.Duration
@@ -103,7 +103,7 @@ var writeMethods = []string{createTimeSeries, createServiceTimeSeries, exportMet
 func isWrite(method string) bool { return slices.Contains(writeMethods, method) }
 
 // injectable returns the rules that a fault may name: those that only a server
-// decides, and those that depend on more of its state than a client can know.
+// checks, and those that depend on more of its state than a client can know.
 func injectable() []string {
 	ids := []string{
 		string(rule.SeriesCardinality), string(rule.DescriptorQuota), string(rule.DescriptorRate),
@@ -169,7 +169,7 @@ func (f *Fault) partial() bool {
 	return f.hasError() && (perSeries || f.Fraction > 0 || f.MetricType != "" || f.OverName || f.NoSummary)
 }
 
-// usualRules give the words for a fault that has only a code.
+// usualRules give the message for a fault that has only a code.
 var usualRules = map[codes.Code]rule.ID{
 	codes.Internal:          rule.ServiceTransient,
 	codes.ResourceExhausted: rule.RequestQuota,

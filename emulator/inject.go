@@ -26,7 +26,8 @@ type activeFault struct {
 
 // A faultPlan is what the faults will do to one call.
 type faultPlan struct {
-	before, after time.Duration
+	// The delays come before and after the commit.
+	delayBefore, delayAfter time.Duration
 	// whole fails the whole call.
 	whole *Fault
 	// failed has the fault, or nil, for each series. It is nil if none fails.
@@ -35,7 +36,8 @@ type faultPlan struct {
 	retryAfter          time.Duration
 }
 
-// planFaults counts a call, and advances the faults by it.
+// planFaults counts a call in the stats and in each fault's schedule, and returns what
+// the faults that are due will do to it.
 func (s *Server) planFaults(c *call, series []*monitoringpb.TimeSeries) *faultPlan {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -84,7 +86,8 @@ func (f *activeFault) due(now time.Duration) bool {
 		(f.Rate == 0 || f.random.Float64() < f.Rate)
 }
 
-// add reports whether the fault has an effect, given those already planned.
+// add adds a fault to the plan. It returns false if the fault has no effect, given
+// those that are in the plan already.
 func (p *faultPlan) add(f *activeFault, series []*monitoringpb.TimeSeries) bool {
 	switch fails := f.hasError() || f.Hang || f.Drop; {
 	case !fails:
@@ -100,9 +103,9 @@ func (p *faultPlan) add(f *activeFault, series []*monitoringpb.TimeSeries) bool 
 		p.whole = &f.Fault
 	}
 	if f.AfterCommit {
-		p.after += f.Latency
+		p.delayAfter += f.Latency
 	} else {
-		p.before += f.Latency
+		p.delayBefore += f.Latency
 	}
 	p.overName = p.overName || f.OverName
 	p.noSummary = p.noSummary || f.NoSummary
@@ -149,7 +152,7 @@ func (p *faultPlan) failsBeforeCommit(series int) bool {
 // beforeCommit applies the delay and the failure that come before the commit. If it
 // returns an error, it has called failed first, and the call must go no further.
 func (p *faultPlan) beforeCommit(ctx context.Context, c *call, failed func()) error {
-	err := sleep(ctx, p.before)
+	err := sleep(ctx, p.delayBefore)
 	if err == nil && (p.whole == nil || p.whole.AfterCommit) {
 		return nil
 	}
@@ -163,7 +166,7 @@ func (p *faultPlan) beforeCommit(ctx context.Context, c *call, failed func()) er
 // afterCommit applies the delay and the failure that come after the commit, and returns
 // the reply. A real refusal is not replaced by a fault's error.
 func (p *faultPlan) afterCommit(ctx context.Context, c *call, refusal error) error {
-	if err := sleep(ctx, p.after); err != nil {
+	if err := sleep(ctx, p.delayAfter); err != nil {
 		return err
 	}
 	if p.whole != nil && (refusal == nil || !p.whole.hasError()) {

@@ -19,7 +19,8 @@ import (
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
-// unrecorded is what has happened since the recording's last line. The next carries it.
+// unrecorded is what has happened since the recording's last line. It goes into the
+// header of the next line.
 type unrecorded struct {
 	// continues is set unless the server has been reset since.
 	continues bool

@@ -26,7 +26,7 @@ import (
 	"github.com/tsgate/tsgate/validate"
 )
 
-func TestRecordingHoldsWhatWasJudged(t *testing.T) {
+func TestRecordingHoldsWhatWasChecked(t *testing.T) {
 	var recording bytes.Buffer
 	r := start(t, emulator.Config{Record: &recording, Faults: []emulator.Fault{
 		{Code: codes.Unavailable, Count: 1}, {Code: codes.Internal, Fraction: 0.25, Count: 1},

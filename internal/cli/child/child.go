@@ -1,4 +1,5 @@
-// Package child runs a command in this process's stead.
+// Package child runs the command that follows -- on a command line, and forwards
+// signals to it.
 package child
 
 import (

@@ -28,7 +28,7 @@ type Origin struct {
 	Received time.Time `json:"received"`
 
 	// Reset and Descriptors are what other calls did since the line before, in that
-	// order. They ride on a request, so that every line is one.
+	// order. They are kept with the next request, so that every line is a request.
 	Reset       bool     `json:"reset,omitempty"`
 	Descriptors []Change `json:"descriptors,omitempty"`
 }
