@@ -2,7 +2,7 @@
 # Breaks the writer in one way at a time, and checks that the simulation notices.
 # The broken file is laid over the build; the source is not touched.
 set -eu
-seeds=200
+seeds=600
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -14,24 +14,37 @@ mutant() {
     exit 1
   fi
   printf '{"Replace":{"%s":"%s"}}' "$PWD/$2" "$work/mutant.go" >"$work/overlay.json"
-  go test -overlay "$work/overlay.json" -c -o "$work/simulation" ./writer
-  # A process for each seed: a broken writer may deadlock, which ends the whole process.
-  caught=0
+  go test -overlay "$work/overlay.json" -vet off -c -o "$work/simulation" ./writer
+  # Each seed has its own process, because a broken writer may deadlock, which ends the process.
   for seed in $(seq 0 $((seeds - 1))); do
     "$work/simulation" -test.run "^TestSimulation\$/^$seed\$" -test.timeout 1m -seeds "$seeds" >"$work/log" 2>&1 || true
     if grep -q "$4" "$work/log"; then
-      caught=$((caught + 1))
+      echo "$1: caught by seed $seed ($4)"
+      return
     fi
   done
-  echo "$1: caught in $caught of $seeds seeds ($4)"
-  [ "$caught" -gt 0 ]
+  echo "$1: not caught in $seeds seeds" >&2
+  exit 1
 }
 
-mutant "no queue for a series" writer/scheduler.go \
-  's/if tail == nil {/if true {/' 'a series went out of order'
-mutant "no partial retry" writer/returned.go \
-  's/p.lastFailure, again = v.cause, append(again, p)/s.end(p.end(Dropped, v.cause))/' 'a savable point was lost'
-mutant "a partial failure taken for success" writer/returned.go \
+scheduler=writer/internal/scheduler
+mutant "no queue for a series" $scheduler/queue.go \
+  's/; tail == nil {/; true {/' 'a series went out of order'
+mutant "no partial retry" $scheduler/reply.go \
+  's/o.MaybeStored; o.Retry {/o.MaybeStored; false {/' 'a savable point was lost'
+mutant "a partial failure taken for success" $scheduler/reply.go \
   's/case c.err == nil:/case c.err == nil || c.reply.Partial:/' 'a written point is not stored'
-mutant "no doubt after a lost reply" writer/point.go \
-  's/if p.unsure && (/if false \&\& (/' 'a stored point was called'
+mutant "no doubt after a lost reply" $scheduler/outcome.go \
+  's/if p.MaybeStored {/if false {/' 'a stored point was called'
+mutant "every loss called unknown" $scheduler/outcome.go \
+  's/if p.MaybeStored {/if true {/' 'no call can have stored'
+mutant "a refusal of the caller ends a spooled point" $scheduler/reply.go \
+  's/case s.cfg.Policy.Durable && /case false \&\& /' 'a savable point was lost'
+mutant "the host's clock ends a spooled point" $scheduler/turn.go \
+  's/if waited < maxSpoolWait {/if false {/; s/now = p.Checked.End + waited.Microseconds()/now = s.rulesNow/' 'a savable point was lost'
+mutant "a poison series is not isolated" $scheduler/backoff.go \
+  's/splits = c.splitsAfter(attempts)/splits = 0/' 'a savable point was lost'
+mutant "stuck projects take all of the memory" writer/internal/budget/budget.go \
+  's/^\tif !b.shared {/\tif true {/' 'a healthy project had to wait'
+mutant "a late point is not sorted in" $scheduler/queue.go \
+  's/for before != nil && /for false \&\& /' 'a late point did not take its place'

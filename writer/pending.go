@@ -75,7 +75,7 @@ func (w *pendingWrite) Notify(n scheduler.Notice) {
 	}
 }
 
-func (w *pendingWrite) Full() bool { return w.engine.memory.budget.Full(w.Project) }
+func (w *pendingWrite) ShortOfMemory() bool { return w.engine.memory.budget.Short(w.Project) }
 
 // report adds to the Result, if anyone holds it.
 func (w *pendingWrite) report(losses []Loss, repairs []Repair) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 	"strconv"
 	"sync"
@@ -15,6 +16,8 @@ import (
 	"go.uber.org/goleak"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/emulator"
@@ -170,4 +173,11 @@ func losses(report writer.Report) (all []string) {
 		all = append(all, fmt.Sprintf("%d %s %s", l.Series, l.State, l.Rule))
 	}
 	return all
+}
+
+var errBareInternal = status.Error(codes.Internal, "Internal error encountered.")
+
+// proxyError is how gRPC words an HTTP error from something that is not a gRPC server.
+func proxyError(code int) string {
+	return fmt.Sprintf("unexpected HTTP status code received from server: %d (%s)", code, http.StatusText(code))
 }

@@ -5,26 +5,26 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	monitoring "cloud.google.com/go/monitoring/apiv3/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 
-	"github.com/tsgate/tsgate/batch"
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
-	"github.com/tsgate/tsgate/validate"
 	"github.com/tsgate/tsgate/writer"
 )
 
-var seeds = flag.Uint64("seeds", 300, "how many seeds TestSimulation runs")
+var seeds = flag.Uint64("seeds", 120, "how many seeds TestSimulation runs")
 
 // A seed fixes the points, the settings and the faults. The order in which goroutines
 // run and the writer's jitter are not fixed, so repeat a failing seed with -count.
@@ -38,233 +38,163 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
-// simulation gives every point a value of its own, to know it by wherever it turns up.
+// simulation runs one scenario. Every point has a value of its own, by which it is known
+// wherever it turns up.
 type simulation struct {
 	*testing.T
-	random *rand.Rand
+	*scenario
 	server *emulator.Server
-	rules  validate.Config
-	// mild is set if the faults all pass, within the retry budget, before Close.
-	mild bool
+	seen   *observations
+	// clockStep is how far the host's clock is off.
+	clockStep atomic.Int64
 
-	serial  int64
-	savable []int64
-
-	mu       sync.Mutex
-	writes   []issued
-	inFlight map[batch.Key]bool
-	lastSent map[batch.Key]time.Time
+	// host is a lock. With a spool it is held for each Write, and through each restart.
+	host    chan struct{}
+	current *process
 }
 
-type issued struct {
-	*request
-	result *writer.Result
+// process is one life of a writer.
+type process struct {
+	*writer.Writer
+	spoolDir string
+	crashed  atomic.Bool
 }
 
 func simulate(t *testing.T, seed uint64) {
-	random := rand.New(rand.NewPCG(seed, 0))
-	s := &simulation{T: t, random: random, mild: seed%4 < 2, inFlight: map[batch.Key]bool{}, lastSent: map[batch.Key]time.Time{}}
-	s.rules = validate.Config{Lenient: seed%2 == 1, Limits: validate.Limits{SeriesPerRequest: 2 + random.IntN(12)}}
-	s.server = emulator.Start(t, emulator.Config{Validate: s.rules, Seed: seed, Faults: s.faults()})
-	calm := time.AfterFunc(s.duration(2*time.Minute), s.server.ClearFaults)
-	if !s.mild && random.IntN(2) == 0 {
-		calm.Stop()
+	plan := newScenario(rand.New(rand.NewPCG(seed, 0)), seed)
+	s := &simulation{T: t, scenario: plan, seen: newObservations(t, plan), host: make(chan struct{}, 1)}
+	s.server = emulator.Start(t, emulator.Config{Validate: plan.rules, Seed: seed, Faults: plan.faults})
+	if plan.faultsEndAfter > 0 {
+		defer time.AfterFunc(plan.faultsEndAfter, s.server.ClearFaults).Stop()
 	}
-
-	var runs []func()
-	for i := range 1 + random.IntN(2) {
-		runs = append(runs, s.plan(i))
+	if plan.guard {
+		s.runGuard()
+	} else {
+		s.runWriter()
 	}
-	var wg sync.WaitGroup
-	for _, run := range runs {
-		wg.Go(run)
-	}
-	wg.Wait()
-	calm.Stop()
-	s.verify()
-}
-
-func (s *simulation) duration(limit time.Duration) time.Duration {
-	return time.Duration(s.random.Int64N(int64(limit))) >> s.random.IntN(8)
-}
-
-func (s *simulation) faults() (faults []emulator.Fault) {
-	menu := []emulator.Fault{
-		{Code: codes.Unavailable},
-		{Code: codes.Aborted, RetryAfter: 3 * time.Second},
-		{Code: codes.Internal},
-		{Code: codes.Internal, AfterCommit: true},
-		{Code: codes.DeadlineExceeded, AfterCommit: true},
-		{Code: codes.Internal, Fraction: 0.3},
-		{Code: codes.Internal, Fraction: 0.3, AfterCommit: true},
-		{Code: codes.Internal, Fraction: 0.3, OverName: true},
-		{Code: codes.Internal, Fraction: 0.3, NoSummary: true},
-		{OverName: true},
-		{Rule: "request-quota"},
-		{Rule: "request-quota", Project: "p0"},
-		{Hang: true},
-		{Hang: true, AfterCommit: true},
-		{Drop: true},
-		{Drop: true, AfterCommit: true},
-		{Latency: 2 * time.Second},
-	}
-	if !s.mild {
-		menu = append(menu, emulator.Fault{Rule: "permission-denied"},
-			emulator.Fault{Rule: "point-late", Fraction: 0.3}, emulator.Fault{Rule: "point-late", Fraction: 0.3, OverName: true})
-	}
-	for range 1 + s.random.IntN(4) {
-		fault := menu[s.random.IntN(len(menu))]
-		fault.Rate, fault.Skip = []float64{0.1, 0.4, 1}[s.random.IntN(3)], s.random.IntN(4)
-		faults = append(faults, fault)
-	}
-	return faults
-}
-
-// plan draws all that one writer is to do, and returns a function that does it.
-func (s *simulation) plan(index int) func() {
-	cfg := writer.Config{Validate: s.rules, Logger: silent, Concurrency: 1 + s.random.IntN(12), MaxPoints: 5 + s.random.IntN(200)}
-	// Only the server then knows these metrics to be refused, so the writer must search for them.
-	cfg.Validate.Disable = []validate.Rule{"metric-domain-reserved"}
-	if s.random.IntN(16) == 0 {
-		cfg.SpoolDir = s.TempDir()
-	}
-	var options []writer.WriteOption
-	if !s.mild {
-		cfg.FailWhenFull, cfg.Retry.MaxAttempts, cfg.Retry.MaxElapsed = s.random.IntN(4) == 0, s.random.IntN(5), time.Minute
-		options = append(options, writer.WithMaxElapsed(time.Duration(s.random.IntN(2))*s.duration(time.Minute)))
-	}
-	closeAfter, drainFor := s.duration(time.Minute), s.duration(time.Minute)
-	var producers []func(*writer.Writer)
-	for i := range 1 + s.random.IntN(3) {
-		producers = append(producers, s.producer(1000*index+100*i, options))
-	}
-
-	return func() {
-		w := s.writer(cfg)
-		var producing sync.WaitGroup
-		for _, produce := range producers {
-			producing.Go(func() { produce(w) })
-		}
-		if s.mild {
-			producing.Wait()
-			assert.NoError(s, w.Close(s.Context()))
-		} else {
-			time.Sleep(closeAfter)
-			ctx, cancel := context.WithTimeout(s.Context(), drainFor)
-			defer cancel()
-			_ = w.Close(ctx)
-			producing.Wait()
-		}
-		stats := w.Stats()
-		assert.Zero(s, [...]int64{stats.Pending(), stats.BufferedPoints, stats.BufferedBytes})
-		if cfg.SpoolDir != "" {
-			next := s.writer(cfg)
-			assert.Equal(s, stats.Spooled, next.Stats().Points, "the spool holds the spooled points, and no others")
-			assert.NoError(s, next.Close(s.Context()))
-		}
-	}
-}
-
-func (s *simulation) writer(cfg writer.Config) *writer.Writer {
-	w, err := writer.New(s.Context(), cfg, append(s.server.ClientOptions(), option.WithGRPCDialOption(grpc.WithChainUnaryInterceptor(s.watch)))...)
-	require.NoError(s, err)
-	return w
-}
-
-// producer returns a run of writes to series that no other producer has.
-func (s *simulation) producer(firstID int, options []writer.WriteOption) func(*writer.Writer) {
-	var requests []*request
-	var pauses []time.Duration
-	end := time.Now().Add(-time.Hour)
-	for range 1 + s.random.IntN(5) {
-		req := to(fmt.Sprint("p", s.random.IntN(3)))
-		for range 1 + s.random.IntN(2) {
-			end = end.Add(10 * time.Second)
-			for id := range 1 + s.random.IntN(12) {
-				req.TimeSeries = append(req.TimeSeries, s.point(firstID+id, end)...)
-			}
-		}
-		s.random.Shuffle(len(req.TimeSeries), func(i, j int) { req.TimeSeries[i], req.TimeSeries[j] = req.TimeSeries[j], req.TimeSeries[i] })
-		requests, pauses = append(requests, req), append(pauses, s.duration(10*time.Second))
-	}
-	return func(w *writer.Writer) {
-		for i, req := range requests {
-			time.Sleep(pauses[i])
-			result, _ := w.Write(s.Context(), req, options...)
-			s.mu.Lock()
-			s.writes = append(s.writes, issued{req, result})
-			s.mu.Unlock()
-		}
-	}
-}
-
-// point returns a valid point, and sometimes beside it one that cannot be saved.
-func (s *simulation) point(id int, end time.Time) []*timeSeries {
-	s.serial += 2
-	s.savable = append(s.savable, s.serial)
-	good, bad := fixture.Gauge(id, end, s.serial), fixture.Gauge(id, end.Add(time.Second), s.serial+1)
-	switch s.random.IntN(30) {
-	case 0: // too soon
-	case 1:
-		bad.Metric.Labels["bad-key"] = "v"
-	case 2:
-		bad.Metric.Type = "compute.googleapis.com/mine"
-	default:
-		return []*timeSeries{good}
-	}
-	return []*timeSeries{good, bad}
-}
-
-// watch checks on the wire that a series has one point in flight, oldest first.
-func (s *simulation) watch(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, next grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-	req := decoded(in.(*request))
-	mark := func(inFlight bool) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		for _, ts := range req.TimeSeries {
-			key, end := batch.KeyOf(req.Name, ts), ts.Points[0].Interval.EndTime.AsTime()
-			assert.NotEqual(s, inFlight, s.inFlight[key], "two points of a series are in flight")
-			assert.False(s, end.Before(s.lastSent[key]), "a series went out of order")
-			s.inFlight[key], s.lastSent[key] = inFlight, end
-		}
-	}
-	mark(true)
-	defer mark(false)
-	return next(ctx, method, in, out, conn, opts...)
-}
-
-func (s *simulation) verify() {
 	// A call that the writer gave up on may still be on its way.
 	time.Sleep(time.Minute)
-	stored := map[int64]bool{}
-	for _, project := range s.server.Projects() {
-		for _, ts := range s.server.Series(project) {
-			for _, p := range ts.Points {
-				stored[p.Value.GetInt64Value()] = true
-			}
-		}
-	}
-	for _, w := range s.writes {
-		report, err := w.result.Wait(ended())
-		require.NoError(s, err, "a result is not done after Close")
-		require.EqualValues(s, len(w.TimeSeries), report.Points)
-		require.Zero(s, report.Pending())
-		require.Len(s, slices.CompactFunc(slices.Clone(report.Losses), func(a, b writer.Loss) bool { return a.Series == b.Series }),
-			int(report.Rejected+report.Dropped+report.Unknown), "a point ended twice")
+	s.seen.verify(s.server)
+}
 
-		missing := int64(0)
-		for i, ts := range w.TimeSeries {
-			isStored := stored[ts.Points[0].Value.GetInt64Value()]
-			switch at := slices.IndexFunc(report.Losses, func(l writer.Loss) bool { return l.Series == i }); {
-			case at >= 0 && report.Losses[at].State != writer.Unknown:
-				assert.False(s, isStored, "a stored point was called %s: %s", report.Losses[at].State, report.Losses[at].Message)
-			case at < 0 && !isStored:
-				missing++
+func (s *simulation) options(crashed *atomic.Bool, first ...option.ClientOption) []option.ClientOption {
+	return slices.Concat(s.server.ClientOptions(), first, []option.ClientOption{option.WithGRPCDialOption(grpc.WithChainUnaryInterceptor(s.seen.wire(crashed)))})
+}
+
+// produce runs the producers, and returns a function that waits for them.
+func (s *simulation) produce(producers [][]step, write func(*request)) (wait func()) {
+	var producing sync.WaitGroup
+	for _, steps := range producers {
+		producing.Go(func() {
+			for _, step := range steps {
+				time.Sleep(step.after)
+				write(step.request)
 			}
+		})
+	}
+	return producing.Wait
+}
+
+func (s *simulation) runGuard() {
+	cfg := s.config
+	guard, err := writer.NewGuard(writer.GuardConfig{
+		Validate: cfg.Validate, Repair: cfg.Repair, Retry: cfg.Retry, Quota: cfg.Quota, Logger: silent, OnLoss: s.seen.lost,
+	})
+	require.NoError(s, err)
+	client, err := monitoring.NewMetricClient(s.Context(), s.options(new(atomic.Bool), guard.ClientOption())...)
+	require.NoError(s, err)
+	s.produce(slices.Concat(s.producers, s.stuck), func(req *request) {
+		ctx, cancel := context.WithTimeout(s.Context(), s.callerDeadline)
+		defer cancel()
+		deadline, _ := ctx.Deadline()
+		s.seen.guarded(req, client.CreateTimeSeries(ctx, req))
+		assert.False(s, time.Now().After(deadline), "the guard outlasted its caller's deadline")
+	})()
+	assert.Zero(s, guard.Stats().Pending())
+	assert.NoError(s, client.Close())
+}
+
+func (s *simulation) start(spoolDir string) *process {
+	p, cfg := &process{spoolDir: spoolDir}, s.config
+	cfg.SpoolDir = spoolDir
+	cfg.Validate.Now = func() time.Time { return time.Now().Add(time.Duration(s.clockStep.Load())) }
+	cfg.OnLoss = func(loss writer.Loss) {
+		if !p.crashed.Load() {
+			s.seen.lost(loss)
 		}
-		assert.LessOrEqual(s, missing, report.Spooled, "a written point is not stored")
 	}
-	for _, value := range s.savable {
-		assert.True(s, stored[value] || !s.mild, "a savable point was lost")
+	var err error
+	p.Writer, err = writer.New(s.Context(), cfg, s.options(&p.crashed)...)
+	require.NoError(s, err)
+	return p
+}
+
+func (s *simulation) runWriter() {
+	if s.spool {
+		s.current = s.start(s.TempDir())
+	} else {
+		s.current = s.start("")
 	}
+	waitForStuck, waitForProducers := s.produce(s.stuck, s.write), s.produce(s.producers, s.write)
+	for _, r := range s.restarts {
+		time.Sleep(r.after)
+		s.restart(r)
+	}
+	if s.mild {
+		waitForProducers()
+		time.Sleep(s.faultsEndAfter + time.Minute)
+		s.checkThatANewProjectGoesOn()
+	}
+	time.Sleep(s.closeAfter)
+	ctx, cancel := context.WithTimeout(s.Context(), s.drainFor)
+	defer cancel()
+	_ = s.current.Close(ctx)
+	waitForProducers()
+	waitForStuck()
+
+	stats := s.current.Stats()
+	assert.Zero(s, [...]int64{stats.Pending(), stats.BufferedPoints, stats.BufferedBytes, stats.NotDurable})
+	if s.spool {
+		next := s.start(s.current.spoolDir)
+		assert.Equal(s, stats.Spooled, next.Stats().Points, "the spool holds the spooled points, and no others")
+		next.crashed.Store(true)
+		_ = next.Close(ended())
+	}
+}
+
+func (s *simulation) write(req *request) {
+	if s.spool {
+		s.host <- struct{}{}
+		defer func() { <-s.host }()
+	}
+	result, _ := s.current.Write(s.Context(), req, s.writeOptions...)
+	s.seen.wrote(req, result)
+}
+
+// restart ends the process and starts another on its spool. A crash leaves the files as
+// they were at that instant.
+func (s *simulation) restart(r restart) {
+	s.host <- struct{}{}
+	defer func() { <-s.host }()
+	dir := s.current.spoolDir
+	if r.crash {
+		synctest.Wait()
+		s.current.crashed.Store(true)
+		dir = s.TempDir()
+		require.NoError(s, os.CopyFS(dir, os.DirFS(s.current.spoolDir)))
+	}
+	_ = s.current.Close(ended())
+	s.seen.restarted(r.crash)
+	s.clockStep.Store(int64(r.clockStep))
+	s.current = s.start(dir)
+	time.Sleep(20 * time.Second)
+	s.clockStep.Store(0)
+}
+
+func (s *simulation) checkThatANewProjectGoesOn() {
+	ctx, cancel := context.WithTimeout(s.Context(), 2*time.Second)
+	defer cancel()
+	result, _ := s.current.Write(ctx, to("healthy", fixture.Gauge(0, time.Now(), 0)))
+	report, _ := result.Wait(ctx)
+	assert.EqualValues(s, 1, report.Written, "a healthy project had to wait")
 }

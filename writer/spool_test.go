@@ -60,7 +60,7 @@ func TestSpoolRemembersWhatMayBeStored(t *testing.T) {
 		require.Error(t, w.Close(ended()))
 
 		r.server.ClearFaults()
-		require.NoError(t, r.server.AddFault(emulator.Fault{Rule: "permission-denied"}))
+		require.NoError(t, r.server.AddFault(emulator.Fault{Rule: "point-late"}))
 		for dir, want := range map[string]writer.Counts{dir: {Points: 2, Unknown: 1, Rejected: 1}, crashed: {Points: 2, Unknown: 2}} {
 			var lost []writer.Loss
 			next := r.writer(writer.Config{SpoolDir: dir, OnLoss: func(l writer.Loss) { lost = append(lost, l) }})

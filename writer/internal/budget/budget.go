@@ -216,12 +216,13 @@ func (b *Budget) charge(project string, change account) {
 	}
 }
 
-// Full reports whether the project has found no room since it last gave some back.
-func (b *Budget) Full(project string) bool {
+// Short reports whether the project holds over half of the limit, or has found no room
+// since it last gave some back.
+func (b *Budget) Short(project string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	_, refused := b.refused[project]
-	return refused
+	return refused || !b.accounts[project].held.within(b.limit.over(2))
 }
 
 // Held returns what all projects hold.

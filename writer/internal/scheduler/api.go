@@ -100,8 +100,8 @@ type Sink interface {
 	Called(call CallReport)
 	// Notify gets what a user may want to know of points that have not ended.
 	Notify(notice Notice)
-	// Full reports whether other points of the project are waiting for memory.
-	Full() bool
+	// ShortOfMemory reports whether the project's points have little memory left.
+	ShortOfMemory() bool
 }
 
 // Retimed is a point whose times repair has moved.

@@ -8,30 +8,38 @@ import (
 const (
 	// maxRequestBytes stays under gRPC's usual limit of 4 MiB. The service states none.
 	maxRequestBytes = 3 << 20
-	// maxSlotWait is how long a lane with no call in flight waits for other lanes' calls
+	// maxCallWait is how long a lane with no call in flight waits for other lanes' calls
 	// to return. It then makes one call above the limit, since those calls may be hanging.
-	maxSlotWait = 500 * time.Millisecond
+	maxCallWait = 500 * time.Millisecond
 )
 
 // dispatch starts calls, taking lanes in turn, until no lane can start another.
 func (s *Scheduler) dispatch() {
 	for len(s.runnable) > 0 && s.calls < s.cfg.Policy.Concurrency {
 		s.run(s.runnable.pop())
+		s.hadFreeCallAt = s.clock.now
 	}
 	if len(s.runnable) == 0 || s.aborted {
-		s.clock.stop(s.overtime)
-		s.overtime = nil
-	} else if s.overtime == nil {
-		s.overtime = s.clock.at(s.clock.now+maxSlotWait/2, s.runOverdueLanes)
+		return
+	}
+	if s.clock.now-s.hadFreeCallAt >= maxCallWait {
+		s.runAboveLimit(s.clock.now)
+	}
+	if s.callWait == nil {
+		s.callWait = s.clock.at(s.clock.now+maxCallWait/2, func() {
+			s.callWait = nil
+			s.runAboveLimit(s.clock.now - maxCallWait)
+		})
 	}
 }
 
-// runOverdueLanes runs each healthy lane that has waited maxSlotWait for its first call.
-func (s *Scheduler) runOverdueLanes() {
+// runAboveLimit runs each lane that has been waiting since the given time, has no call
+// in flight and is not failing.
+func (s *Scheduler) runAboveLimit(since time.Duration) {
 	waiting := s.runnable
-	s.runnable, s.overtime = nil, nil
+	s.runnable = nil
 	for _, l := range waiting {
-		if l.calls == 0 && l.pauses == 0 && s.clock.now-l.wokenAt >= maxSlotWait {
+		if l.calls == 0 && l.pauses == 0 && l.wokenAt <= since {
 			s.run(l)
 		} else {
 			s.runnable.push(l)

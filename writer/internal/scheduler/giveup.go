@@ -125,7 +125,7 @@ func (s *Scheduler) spent(p *Point, callBegan time.Duration) bool {
 // the rest of its project needs. A spool's retry budget has no end, so nothing else
 // would stop it.
 func (s *Scheduler) crowdsOutOthers(p *Point) bool {
-	return s.cfg.Policy.Durable && p.failure.isolated >= maxIsolatedFailures && p.lane.lastFailure == nil && p.Write.Sink.Full()
+	return s.cfg.Policy.Durable && p.failure.isolated >= maxIsolatedFailures && p.lane.lastFailure == nil && p.Write.Sink.ShortOfMemory()
 }
 
 // giveUp passes the time that the series has been failing on to its next point. With a

@@ -96,6 +96,9 @@ func (s *Scheduler) end(o Outcome) {
 	case o.State == Unknown && (p.sent || p.prev == nil):
 		s.history.StoreUnsure(&p.Checked, s.rulesNow)
 	}
+	if o.State == Unknown {
+		s.unknown.add(p)
+	}
 	s.forgetHold(p)
 	p.stage = ended
 	s.unlink(p)

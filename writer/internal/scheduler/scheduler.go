@@ -28,6 +28,7 @@ type Scheduler struct {
 	// learnedAt is when a reply last showed something that bears on other series.
 	learnedAt time.Duration
 	culprits  culprits
+	unknown   unknownPoints
 
 	tails tails
 	// heads are the points whose turn has just come.
@@ -38,8 +39,10 @@ type Scheduler struct {
 	// runnable are the lanes that dispatch is to look at.
 	runnable fifo[*lane]
 	calls    int
-	// overtime is set while lanes wait for a call to return.
-	overtime *time.Timer
+	// hadFreeCallAt is when a lane last ran within the limit on calls.
+	hadFreeCallAt time.Duration
+	// callWait is set while lanes wait for a call to return.
+	callWait *time.Timer
 
 	// flushes counts the flushes under way.
 	flushes int

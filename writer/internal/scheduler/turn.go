@@ -128,7 +128,7 @@ func (s *Scheduler) act(p *Point, t turn) {
 
 // approve notes what the rules said of a point that is to be sent.
 func (s *Scheduler) approve(p *Point, d prepare.Decision) {
-	if d.Action == prepare.Resend {
+	if d.Action == prepare.Resend && s.unknown.mayHold(p) {
 		p.MaybeStored = true
 	}
 	if d.Finding != nil && !p.warned && !p.sent {
