@@ -130,8 +130,8 @@ func (e *engine) flush(ctx context.Context) error {
 	if len(pending) == 0 {
 		return nil
 	}
-	e.scheduler.BeginFlush()
-	defer e.scheduler.EndFlush()
+	deadline, _ := ctx.Deadline()
+	defer e.scheduler.Flush(deadline)()
 	for _, done := range pending {
 		if err := await(ctx, done); err != nil {
 			return err

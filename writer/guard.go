@@ -48,7 +48,7 @@ type GuardConfig struct {
 	MeterProvider metric.MeterProvider
 }
 
-// Guard gives an existing client the writer's guarantees. It intercepts
+// Guard checks and retries the writes of an existing client. It intercepts
 // CreateTimeSeries and CreateServiceTimeSeries, and within each call's deadline
 // checks, batches and retries its points. Other methods pass untouched.
 //

@@ -244,3 +244,21 @@ func TestFastWriteDoesNotWaitForRoomPastItsTime(t *testing.T) {
 		assert.Equal(t, time.Second, time.Since(r.began))
 	})
 }
+
+func TestCloseDoesNotWaitOutABackoff(t *testing.T) {
+	for _, series := range []int{1, 1000} {
+		for _, backAfter := range []time.Duration{0, 6 * time.Second} {
+			synctest.Test(t, func(t *testing.T) {
+				r := newRig(t, down)
+				w := r.writer(writer.Config{Retry: writer.Retry{Jitter: -1}})
+				r.start(w, fixture.Request(r.gauges(series)...))
+				time.Sleep(130 * time.Second)
+				time.AfterFunc(backAfter, r.server.ClearFaults)
+				ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+				defer cancel()
+				assert.NoError(t, w.Close(ctx))
+				assert.EqualValues(t, series, w.Stats().Written)
+			})
+		}
+	}
+}

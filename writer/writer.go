@@ -101,7 +101,8 @@ func (w *Writer) Write(ctx context.Context, req *monitoringpb.CreateTimeSeriesRe
 }
 
 // Flush sends waiting points without lingering, and returns when those written
-// before it have ended. It fails only if ctx ends first.
+// before it have ended. It fails only if ctx ends first. If ctx has a deadline, a
+// backoff that would outlast it is cut short.
 func (w *Writer) Flush(ctx context.Context) error { return w.engine.flush(ctx) }
 
 // Stats returns the writer's counts so far. It may be called after Close.

@@ -5,6 +5,14 @@ import (
 	"time"
 )
 
+// backoff is some points' wait for their next attempt.
+type backoff struct {
+	// A flush may move due forward, as far as earliest.
+	due, earliest time.Duration
+	timer         *time.Timer
+	retry         func()
+}
+
 // noteCause records why a point's attempt failed.
 func (s *Scheduler) noteCause(p *Point, why *Cause) {
 	if p.failure == nil {
@@ -57,8 +65,8 @@ func (s *Scheduler) backOff(c *call, points []*Point, attempts int) {
 		attempts = 1 // the service is up, so there is nothing to back off from
 	}
 	since, _ := points[0].failingSince()
-	budget := max(s.cfg.Retry.MaxElapsed-(s.clock.now-since), s.cfg.Retry.InitialDelay)
-	wait := max(min(s.backoff(points[0].Write, attempts), budget), min(c.reply.RetryAfter, maxRetryAfter))
+	budget := s.cfg.Retry.MaxElapsed - (s.clock.now - since)
+	wait := max(min(s.delay(points[0].Write, attempts), budget), s.leastDelay(c))
 
 	points = slices.DeleteFunc(points, func(p *Point) bool {
 		late := !p.Write.Deadline.IsZero() && time.Until(p.Write.Deadline) <= wait
@@ -70,7 +78,7 @@ func (s *Scheduler) backOff(c *call, points []*Point, attempts int) {
 	if len(points) == 0 {
 		return
 	}
-	s.clock.at(s.clock.now+wait, func() {
+	retry := func() {
 		g := group{slices.DeleteFunc(points, func(p *Point) bool { return p.stage != backingOff }), c.search}
 		switch {
 		case splits > 0 && s.halve(c.lane, g, splits):
@@ -81,15 +89,40 @@ func (s *Scheduler) backOff(c *call, points []*Point, attempts int) {
 				s.requeue(p)
 			}
 		}
+	}
+	s.setBackoff(&backoff{earliest: s.clock.now + s.leastDelay(c), retry: retry}, s.clock.now+wait)
+}
+
+// setBackoff sets or moves a backoff's timer.
+func (s *Scheduler) setBackoff(b *backoff, due time.Duration) {
+	s.clock.stop(b.timer)
+	s.backoffs[b] = struct{}{}
+	b.due, b.timer = due, s.clock.at(due, func() {
+		delete(s.backoffs, b)
+		b.retry()
 	})
 }
 
-// backoff returns the wait after the given number of failures. If the policy allows, it
-// leaves half of the Write's remaining time for the attempt.
-func (s *Scheduler) backoff(w *Write, failures int) time.Duration {
+// delay returns the wait after the given number of failures. It leaves half of the time
+// before a flush's deadline for the attempt. If the policy says so, it does the same for
+// the Write's own deadline.
+func (s *Scheduler) delay(w *Write, failures int) time.Duration {
 	wait := s.cfg.Retry.delay(failures)
-	if s.cfg.Policy.RetryEarly && !w.Deadline.IsZero() {
-		wait = min(wait, max(time.Until(w.Deadline)/2, s.cfg.Retry.InitialDelay))
+	fitBefore := func(deadline time.Time) {
+		if !deadline.IsZero() {
+			wait = min(wait, max(time.Until(deadline)/2, s.cfg.Retry.InitialDelay))
+		}
+	}
+	for f := range s.flushes {
+		fitBefore(f.deadline)
+	}
+	if s.cfg.Policy.RetryEarly {
+		fitBefore(w.Deadline)
 	}
 	return wait
+}
+
+// leastDelay returns the shortest wait after a call that failed. The server may have asked for one.
+func (s *Scheduler) leastDelay(c *call) time.Duration {
+	return max(s.cfg.Retry.InitialDelay, min(c.reply.RetryAfter, maxRetryAfter, s.cfg.Retry.MaxElapsed))
 }

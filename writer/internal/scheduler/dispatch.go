@@ -100,7 +100,7 @@ func (s *Scheduler) lingerUntil(l *lane) time.Duration {
 		return 0
 	case l.calls > 0:
 		return l.ready[0].readyAt + s.cfg.Policy.Linger
-	case s.flushes > 0 || l.starved:
+	case len(s.flushes) > 0 || l.starved:
 		return 0
 	}
 	return l.ready[0].queuedAt + s.cfg.Policy.Linger

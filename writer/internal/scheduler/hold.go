@@ -42,7 +42,7 @@ func (s *Scheduler) repair(p *Point, d prepare.Decision) {
 		s.end(p.Declined(d))
 	case p.next == nil && drift(p, d) > maxDrift:
 		s.hold(p, d, period)
-	case p.next == nil && s.flushes == 0 && s.cfg.Policy.Hold > 0:
+	case p.next == nil && len(s.flushes) == 0 && s.cfg.Policy.Hold > 0:
 		s.hold(p, d, s.cfg.Policy.Hold)
 	default:
 		s.retime(p, d)

@@ -40,8 +40,9 @@ type laneKey struct {
 // Each success admits one more call at a time, so the pace doubles every round trip.
 type health struct {
 	// window is the most calls in flight, or 0 if the lane is at full pace.
-	window      int
-	pausedUntil time.Duration
+	window int
+	// A flush may move pausedUntil forward, as far as earliestProbe.
+	pausedUntil, earliestProbe time.Duration
 	// pauses, failures and newFailures count since the last success. The last counts
 	// only the calls that had a point never sent before.
 	pauses, failures, newFailures int
@@ -88,10 +89,10 @@ func (h *health) failed(c *call, why *Cause, conclusive bool, now time.Duration)
 	return c.epoch == h.epoch && (conclusive || h.pauses > 0 || h.newFailures >= failuresToPause)
 }
 
-func (h *health) pause(until time.Duration, inFlight int) {
+func (h *health) pause(until, earliest time.Duration, inFlight int) {
 	h.pauses++
 	h.epoch++
-	h.window, h.pausedUntil, h.stale = 1, until, inFlight
+	h.window, h.pausedUntil, h.earliestProbe, h.stale = 1, max(until, earliest), earliest, inFlight
 }
 
 func (h *health) tellPaused(sink Sink) {

@@ -159,8 +159,7 @@ func (s *Scheduler) gotNothingThrough(c *call, why *Cause, conclusive bool) {
 		l.tellPaused(c.write().Sink)
 	}
 	if pause {
-		asked := min(c.reply.RetryAfter, maxRetryAfter, s.cfg.Retry.MaxElapsed)
-		l.pause(now+max(s.backoff(c.write(), l.pauses+1), asked), l.calls)
+		l.pause(now+s.delay(c.write(), l.pauses+1), now+s.leastDelay(c), l.calls)
 		s.giveUpOnSpent(l, c.began)
 	}
 }

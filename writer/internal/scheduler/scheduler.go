@@ -44,9 +44,10 @@ type Scheduler struct {
 	// callWait is set while lanes wait for a call to return.
 	callWait *time.Timer
 
-	// flushes counts the flushes under way.
-	flushes int
-	aborted bool
+	// backoffs holds the retries that wait for a timer.
+	backoffs map[*backoff]struct{}
+	flushes  map[*flush]struct{}
+	aborted  bool
 
 	// These gather what the sinks are told at the end of a step.
 	outcomes []Outcome
@@ -59,6 +60,7 @@ func New(cfg Config) *Scheduler {
 	s := &Scheduler{
 		cfg: cfg, history: cfg.Checker.NewHistory(check.Confirmed),
 		tails: newTails(), holds: map[*Point]hold{}, lanes: map[laneKey]*lane{},
+		backoffs: map[*backoff]struct{}{}, flushes: map[*flush]struct{}{},
 	}
 	s.events = mailbox.New(s.step)
 	s.clock = newClock(s.events)
@@ -70,22 +72,6 @@ func New(cfg Config) *Scheduler {
 func (s *Scheduler) Enqueue(w *Write, points []*Point, more bool) {
 	s.events.Post(func() { s.enqueue(w, points, more) })
 }
-
-// BeginFlush stops points from lingering or being held, until the matching EndFlush.
-func (s *Scheduler) BeginFlush() {
-	s.events.Post(func() {
-		s.flushes++
-		for p := range s.holds {
-			s.shortenHold(p)
-		}
-		for _, l := range s.lanes {
-			s.wake(l)
-		}
-	})
-}
-
-// EndFlush follows BeginFlush.
-func (s *Scheduler) EndFlush() { s.events.Post(func() { s.flushes-- }) }
 
 // Abort gives up on every point, now and from now on. Once it has taken effect it calls
 // cancel, which must end the calls in flight. Points that are on disk end as Spooled.
