@@ -140,7 +140,13 @@ func (f *format1) record(item boltItem) (recordHeader, []Entry) {
 	}
 	f.damaged = f.damaged || !bytes.Equal(project, item.key[n:]) || int(key.Points) != len(entries)
 	for i := range entries {
-		entries[i].Unsure = entries[i].Unsure || key.ID <= f.unsureUpTo
+		e := &entries[i]
+		e.Unsure = e.Unsure || key.ID <= f.unsureUpTo
+		// A stored key must equal that of the series' new points; see isOfProject.
+		if ts, err := (series.Encoded{Head: e.Head}).Decode(); err == nil {
+			current := series.KeyOf(string(project), ts)
+			e.KeyHi, e.KeyLo = current.Hi, current.Lo
+		}
 	}
 	return recordHeader{project: string(project), service: key.Service&1 != 0}, entries
 }
@@ -185,7 +191,7 @@ func isOfProject(e *Entry, project []byte) bool {
 	if series.KeyOf(string(project), ts) == want {
 		return true
 	}
-	// Format 1 keys leave out a project label that might be the project's number.
+	// Format 1 keys left out a project label that might be the project's number. Keys now hold it.
 	maps.DeleteFunc(ts.GetResource().GetLabels(), func(key, _ string) bool { return rule.IsProjectLabel(key) })
 	return series.KeyOf(string(project), ts) == want
 }

@@ -20,7 +20,9 @@ import (
 	"github.com/stretchr/testify/require"
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
@@ -42,6 +44,22 @@ func putMeta(key, value string) func(*bolt.Tx) error {
 	}
 }
 
+func format1Item(t *testing.T, id uint64, project string, entries []Entry) (key, value []byte) {
+	var stored []format1Entry
+	for _, e := range entries {
+		stored = append(stored, format1Entry{
+			Ordinal: e.Ordinal, Series: e.Series, Head: e.Head, Body: e.Body, KeyHi: e.KeyHi, KeyLo: e.KeyLo,
+			Metric: e.Metric, Labels: e.Labels, Digest: e.Digest, End: e.End, Kind: e.Kind, ValueType: e.ValueType,
+		})
+	}
+	var encoded bytes.Buffer
+	require.NoError(t, gob.NewEncoder(&encoded).Encode(stored))
+	value = binary.BigEndian.AppendUint32(encoded.Bytes(), crc32.Checksum(encoded.Bytes(), castagnoli))
+	key, err := binary.Append(nil, binary.BigEndian, format1Key{ID: id, Points: uint32(len(entries)), Bytes: uint32(sizeOf(entries))})
+	require.NoError(t, err)
+	return append(key, project...), value
+}
+
 // format1Sample writes a spool as format 1 did, and returns its live points. Its free pages
 // and its older meta page still hold records that are settled.
 func format1Sample(t *testing.T, dir string) map[uint64]point {
@@ -51,19 +69,7 @@ func format1Sample(t *testing.T, dir string) map[uint64]point {
 	for i := range 30 {
 		project := sampleProjects[i%2]
 		entries := entriesFor(project, i*sampleRecordPoints, sampleRecordPoints)
-		var stored []format1Entry
-		for _, e := range entries {
-			stored = append(stored, format1Entry{
-				Ordinal: e.Ordinal, Series: e.Series, Head: e.Head, Body: e.Body, KeyHi: e.KeyHi, KeyLo: e.KeyLo,
-				Metric: e.Metric, Labels: e.Labels, Digest: e.Digest, End: e.End, Kind: e.Kind, ValueType: e.ValueType,
-			})
-		}
-		var encoded bytes.Buffer
-		require.NoError(t, gob.NewEncoder(&encoded).Encode(stored))
-		value := binary.BigEndian.AppendUint32(encoded.Bytes(), crc32.Checksum(encoded.Bytes(), castagnoli))
-		key, err := binary.Append(nil, binary.BigEndian, format1Key{ID: uint64(i + 1), Points: sampleRecordPoints, Bytes: uint32(sizeOf(entries))})
-		require.NoError(t, err)
-		key = append(key, project...)
+		key, value := format1Item(t, uint64(i+1), project, entries)
 		updates = append(updates, func(tx *bolt.Tx) error {
 			records, err := tx.CreateBucketIfNotExists([]byte(recordsBucket))
 			records.FillPercent = 1
@@ -210,6 +216,20 @@ func TestFormat1ProjectIsRepairedOrItsPointsAreLost(t *testing.T) {
 	got := rename("others")
 	requireNothingFalse(t, truth, got)
 	assert.Equal(t, len(truth)/2, got.lost)
+}
+
+func TestFormat1KeyThatLeftOutAProjectNumberIsRenewed(t *testing.T) {
+	ts := fixture.Gauge(0, fixture.Now(), 0)
+	ts.Resource.Labels = map[string]string{}
+	old := series.KeyOf("shop", ts)
+	ts.Resource.Labels["project_id"] = "123456"
+	head, err := proto.Marshal(ts)
+	require.NoError(t, err)
+	key, value := format1Item(t, 1, "shop", []Entry{{Head: head, KeyHi: old.Hi, KeyLo: old.Lo}})
+	_, entries := (&format1{boltFile: &boltFile{}}).record(boltItem{key: key, value: value})
+	require.Len(t, entries, 1)
+	assert.NotEqual(t, old, series.KeyOf("shop", ts))
+	assert.Equal(t, series.KeyOf("shop", ts), series.Key{Hi: entries[0].KeyHi, Lo: entries[0].KeyLo})
 }
 
 func TestRefusedSpoolIsLeftAloneAndUnlocked(t *testing.T) {
