@@ -146,15 +146,5 @@ func (s *Scanner) checkLocation(key, value string) {
 
 // anonymous reports whether replicas would all write under this resource.
 func (s *Scanner) anonymous() bool {
-	labels := &s.identity.Resource
-	for i, value := range labels.Values {
-		if value != "" {
-			continue
-		}
-		switch labels.Keys[i] {
-		case "node_id", "task_id", "instance", "instance_id", "node_name", "pod_name":
-			return true
-		}
-	}
-	return s.identity.Global()
+	return s.identity.BlankWriterLabel() != "" || s.identity.Global()
 }

@@ -166,6 +166,21 @@ func (id *Identity) Global() bool {
 	return id.ResourceType == "" || id.ResourceType == rule.GlobalResource
 }
 
+// BlankWriterLabel returns the key of a resource label that should tell one writer from
+// another but is empty, or "" if there is none.
+func (id *Identity) BlankWriterLabel() string {
+	for i, value := range id.Resource.Values {
+		if value != "" {
+			continue
+		}
+		switch key := id.Resource.Keys[i]; key {
+		case "node_id", "task_id", "instance", "instance_id", "node_name", "pod_name":
+			return key
+		}
+	}
+	return ""
+}
+
 // SurelyUTF8 reports, in one pass, that every string of the identity is valid UTF-8.
 // If it does not, they must be checked one by one: only while the lengths between
 // them are single ASCII bytes is the text valid exactly when each string is.
