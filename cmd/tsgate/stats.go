@@ -3,11 +3,13 @@ package main
 import (
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tsgate/tsgate/internal/cli/stats"
 	"github.com/tsgate/tsgate/internal/cli/terminal"
+	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
 )
 
@@ -15,21 +17,26 @@ import (
 const statsFaultsShown = 5
 
 type statsFlags struct {
-	input  inputFlags
-	format string
-	top    int
+	input    inputFlags
+	format   string
+	top      int
+	otlp     otlpFlags
+	interval time.Duration
 }
 
 func newStatsCommand() *cobra.Command {
 	flags := statsFlags{format: "text"}
 	cmd := &cobra.Command{
 		Use:   "stats PATH...",
-		Short: "Measure cardinality, descriptors and request sizes",
+		Short: "Measure cardinality, request sizes and the monthly bill",
 		Long: `Stats counts the series of each metric and resource against the cardinality
 limits, finds the labels with the most values and those that look like ids or
 timestamps, counts descriptors against their quota, and says how full the
-requests are. A PATH is a file, a folder, or - for standard input, and all of
-them are counted together.
+requests are. It estimates the monthly bill at list prices. For OTLP, it shows
+each metric's type, resource and cost under the three mappings.
+
+A PATH is a file, a folder, or - for standard input, and all of them are counted
+together.
 
 Exit status: 0 if all the input was counted, 1 if some could not be parsed, 2 if
 a PATH could not be read.`,
@@ -40,6 +47,9 @@ a PATH could not be read.`,
 		RunE: flags.run,
 	}
 	flags.input.register(cmd)
+	flags.otlp.register(cmd, otlp.Telemetry)
+	cmd.Flags().DurationVar(&flags.interval, "interval", stats.DefaultInterval, "price a series that has one point as if it were written every `DURATION`")
+	complete(cmd, "interval", cobra.NoFileCompletions)
 	choiceVar(cmd, &flags.format, "format", "the report's format", "text", "json")
 	cmd.Flags().IntVar(&flags.top, "top", 10, "show `N` rows of each table, or all if N is 0")
 	complete(cmd, "top", cobra.NoFileCompletions)
@@ -50,12 +60,16 @@ func (f *statsFlags) run(cmd *cobra.Command, paths []string) error {
 	if f.top < 0 {
 		return usageErrorf("--top must be 0 or more")
 	}
+	if f.interval <= 0 {
+		return usageErrorf("--interval must be more than 0")
+	}
 	sources, err := payload.Expand(paths, cmd.InOrStdin())
 	if err != nil {
 		return err
 	}
 	report, err := stats.Measure(cmd.Context(), sources, stats.Config{
 		Format: f.input.format, Project: string(f.input.project), Top: f.top, OnFault: printFirstFaults(cmd.ErrOrStderr()),
+		Mapping: f.otlp.mapping, Resource: f.otlp.resource, Interval: f.interval,
 	})
 	if err != nil {
 		return err

@@ -12,7 +12,7 @@ import (
 	"github.com/tsgate/tsgate/internal/series"
 )
 
-// An Owner is what a label is on.
+// An Owner says whether a label belongs to the metric or to the resource.
 type Owner string
 
 // Owners.
@@ -21,7 +21,7 @@ const (
 	OfResource Owner = "resource"
 )
 
-// A Look is a kind of value of which there is no end.
+// A Look is a kind of value that has no bound on its number.
 type Look string
 
 // Looks.
@@ -41,7 +41,7 @@ type Label struct {
 	LooksLike Look   `json:"looks_like,omitempty"`
 }
 
-// compareLabels puts flagged labels first, so that a short list hides none for a harmless one.
+// compareLabels puts flagged labels first, so that --top never shows a harmless label in place of one.
 func compareLabels(a, b *Label) int {
 	return cmp.Or(
 		cmp.Compare(min(len(b.LooksLike), 1), min(len(a.LooksLike), 1)), cmp.Compare(b.Values, a.Values),
@@ -51,6 +51,9 @@ func compareLabels(a, b *Label) int {
 const (
 	// sampleSize is how many of a label's values are examined.
 	sampleSize = 100
+	// fewestToDrop is how many values a flagged label has before dropping it is worth advising.
+	// A few addresses or ids may be a fixed set of peers.
+	fewestToDrop = 10
 	// agreement is the share of them that must look alike.
 	agreement = 0.8
 	// manyNumbers is more than there are status codes, ports or shards in most systems.
@@ -67,13 +70,13 @@ type labelValues struct {
 	sample []string // the first distinct values
 }
 
-func (c *counter) addLabels(of Owner, typ string, labels *series.Labels) {
+func addLabels(to map[labelKey]*labelValues, of Owner, typ string, labels *series.Labels) {
 	for i, name := range labels.Keys {
 		key, value := labelKey{of, typ, name}, labels.Values[i]
-		values := c.labels[key]
+		values := to[key]
 		if values == nil {
 			values = &labelValues{hashes: map[uint64]struct{}{}}
-			c.labels[key] = values
+			to[key] = values
 		}
 		before := len(values.hashes)
 		values.hashes[xxh3.HashString(value)] = struct{}{}

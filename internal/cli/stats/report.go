@@ -22,7 +22,7 @@ type Report struct {
 	// From and To are the first and last end time.
 	From time.Time `json:"from,omitzero"`
 	To   time.Time `json:"to,omitzero"`
-	// Faults counts all that could not be parsed, and UnparsedSeries the series among that.
+	// Faults counts the syntax errors, and UnparsedSeries the series that had one.
 	Faults         int `json:"faults"`
 	UnparsedSeries int `json:"unparsed_series"`
 
@@ -31,6 +31,11 @@ type Report struct {
 	Resources   List[*Resource] `json:"resources"`
 	Labels      List[*Label]    `json:"labels"`
 	Descriptors List[*Quota]    `json:"descriptors"`
+
+	SharedResources List[*SharedResource] `json:"shared_resources"`
+	Cost            Cost                  `json:"cost"`
+	// OTLP is nil if the input has none.
+	OTLP *OTLP `json:"otlp,omitempty"`
 }
 
 // A List has the largest rows of a table, and says how many there are in all.
@@ -110,9 +115,13 @@ func top[T any](rows []T, most int, compare func(a, b T) int) List[T] {
 
 func (c *counter) report() *Report {
 	r := c.totals
-	r.Series = len(c.seen)
+	r.Series = len(c.meter.series)
 	r.Requests.Limit = c.limits.SeriesPerRequest
-	r.Metrics = top(slices.Collect(maps.Values(c.metrics)), c.Top, func(a, b *Metric) int {
+	var metrics []*Metric
+	for _, m := range c.metrics {
+		metrics = append(metrics, &m.Metric)
+	}
+	r.Metrics = top(metrics, c.Top, func(a, b *Metric) int {
 		return cmp.Or(cmp.Compare(b.Series, a.Series), cmp.Compare(a.Type, b.Type))
 	})
 	r.Resources = top(slices.Collect(maps.Values(c.resources)), c.Top, func(a, b *Resource) int {
@@ -122,6 +131,10 @@ func (c *counter) report() *Report {
 	r.Descriptors = top(c.quotas(), c.Top, func(a, b *Quota) int {
 		return cmp.Or(cmp.Compare(share(b.Used, b.Limit), share(a.Used, a.Limit)), cmp.Compare(a.Project, b.Project), cmp.Compare(a.Kind, b.Kind))
 	})
+	r.SharedResources = top(slices.Collect(maps.Values(c.shared)), c.Top, func(a, b *SharedResource) int {
+		return cmp.Or(cmp.Compare(b.Series, a.Series), cmp.Compare(a.order, b.order))
+	})
+	r.Cost, r.OTLP = c.cost(), c.otlpReport()
 	return &r
 }
 

@@ -1,15 +1,18 @@
 // Package stats measures payloads against the limits that they grow into:
-// series per resource, descriptors per project, and series per request.
+// series per resource, descriptors per project, and series per request. It also
+// estimates their monthly bill, and compares what OTLP becomes under each mapping.
 package stats
 
 import (
 	"cmp"
 	"context"
+	"maps"
 	"strings"
 	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
+	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
@@ -20,9 +23,15 @@ type Config struct {
 	Format payload.Format
 	// Project is the id for requests that name none.
 	Project string
+	// Mapping gives the series that are counted for OTLP. The default is otlp.Telemetry.
+	Mapping otlp.Mapping
+	// Resource holds attributes for an OTLP resource that lacks them.
+	Resource map[string]string
+	// Interval is assumed for a series with one point. The default is DefaultInterval.
+	Interval time.Duration
 	// Top is the most rows in each of the report's lists. Zero means all.
 	Top int
-	// OnFault, if set, is told of each thing that could not be parsed.
+	// OnFault, if set, is told of each syntax error.
 	OnFault func(file string, fault payload.Fault)
 }
 
@@ -34,27 +43,39 @@ func Measure(ctx context.Context, sources []payload.Source, cfg Config) (*Report
 			if err := cmp.Or(err, ctx.Err()); err != nil {
 				return nil, err
 			}
-			c.addChunk(source.Name, chunk)
+			if err := c.addChunk(source.Name, chunk); err != nil {
+				return nil, err
+			}
 		}
 		c.totals.Files++
 	}
 	return c.report(), nil
 }
 
-// A counter keeps a hash of each distinct series and label value, and no series.
+// A counter keeps a hash of each distinct series and label value, and a few end times of each series.
 type counter struct {
 	Config
 	limits rule.Limits
 	totals Report
 
 	identity    series.Identity
-	seen        map[series.Key]struct{}
-	metrics     map[string]*Metric
+	meter       meter
+	metrics     map[string]*metricCounter
 	resources   map[resourceKey]*Resource
 	labels      map[labelKey]*labelValues
 	descriptors map[descriptorKey]struct{}
+	shared      map[sharedKey]*SharedResource
+	// resourceLabelsByMetric has a metric type in each key, where labels has a resource type.
+	resourceLabelsByMetric map[labelKey]*labelValues
+	// comparison is nil until the input has OTLP.
+	comparison *comparison
 
 	requestSize int
+}
+
+type metricCounter struct {
+	Metric
+	group group
 }
 
 // Each domain has an allowance of its own on a resource.
@@ -66,18 +87,21 @@ type resourceKey struct {
 type descriptorKey struct{ project, metricType string }
 
 func newCounter(cfg Config) *counter {
+	cfg.Mapping, cfg.Interval = cmp.Or(cfg.Mapping, otlp.Telemetry), cmp.Or(cfg.Interval, DefaultInterval)
 	return &counter{
 		Config:      cfg,
 		limits:      rule.DefaultLimits(),
-		seen:        map[series.Key]struct{}{},
-		metrics:     map[string]*Metric{},
+		metrics:     map[string]*metricCounter{},
 		resources:   map[resourceKey]*Resource{},
 		labels:      map[labelKey]*labelValues{},
 		descriptors: map[descriptorKey]struct{}{},
+		shared:      map[sharedKey]*SharedResource{},
+
+		resourceLabelsByMetric: map[labelKey]*labelValues{},
 	}
 }
 
-func (c *counter) addChunk(file string, chunk *payload.Chunk) {
+func (c *counter) addChunk(file string, chunk *payload.Chunk) error {
 	for _, fault := range chunk.Faults {
 		c.addFault(file, fault)
 	}
@@ -86,16 +110,23 @@ func (c *counter) addChunk(file string, chunk *payload.Chunk) {
 		if s.Fault != nil {
 			c.totals.UnparsedSeries++
 			c.addFault(file, *s.Fault)
-		} else {
-			// The service takes a series only in the project that it names.
-			c.addSeries(cmp.Or(project, s.Value.GetResource().GetLabels()["project_id"]), s.Value)
+			continue
 		}
+		// The service takes a series only in the project that it names.
+		project := cmp.Or(project, s.Value.GetResource().GetLabels()["project_id"])
+		if c.identity.Load(project, s.Value); c.addSeries(project, s.Value) {
+			c.addIfShared("", project, s.Value)
+		}
+	}
+	if chunk.Export != nil {
+		return c.addExport(chunk)
 	}
 	c.requestSize += len(chunk.Series)
 	if chunk.Last {
 		c.totals.Requests.add(c.requestSize, c.limits.SeriesPerRequest)
 		c.requestSize = 0
 	}
+	return nil
 }
 
 func (c *counter) addFault(file string, fault payload.Fault) {
@@ -108,30 +139,30 @@ func (c *counter) addFault(file string, fault payload.Fault) {
 	}
 }
 
-func (c *counter) addSeries(project string, ts *monitoringpb.TimeSeries) {
+// addSeries counts the series that the identity has loaded, and reports whether it is new.
+func (c *counter) addSeries(project string, ts *monitoringpb.TimeSeries) (isNew bool) {
 	id := &c.identity
-	id.Load(project, ts)
 	metric := c.metrics[id.MetricType]
 	if metric == nil {
-		metric = &Metric{Type: id.MetricType}
+		metric = &metricCounter{Metric{Type: id.MetricType}, group{metricType: id.MetricType}}
 		c.metrics[id.MetricType] = metric
 	}
 	metric.Points += len(ts.GetPoints())
 	c.addPoints(ts.GetPoints())
 
-	key := id.Key()
-	if _, seen := c.seen[key]; seen {
-		return
+	if !c.meter.add(id.Key(), &metric.group, ts.GetPoints()) {
+		return false
 	}
-	c.seen[key] = struct{}{}
 	metric.Series++
-	c.addLabels(OfMetric, id.MetricType, &id.Metric)
-	c.addLabels(OfResource, id.ResourceType, &id.Resource)
+	addLabels(c.labels, OfMetric, id.MetricType, &id.Metric)
+	addLabels(c.labels, OfResource, id.ResourceType, &id.Resource)
+	addLabels(c.resourceLabelsByMetric, OfResource, id.MetricType, &id.Resource)
 	// Only user-defined metrics count against the limits.
 	if domain := rule.DomainOf(id.MetricType); domain.UserDefined() {
 		c.descriptors[descriptorKey{project, id.MetricType}] = struct{}{}
 		c.resource(project, domain, ts).Series++
 	}
+	return true
 }
 
 func (c *counter) addPoints(points []*monitoringpb.Point) {
@@ -159,7 +190,7 @@ func (c *counter) resource(project string, domain rule.Domain, ts *monitoringpb.
 	r := c.resources[key]
 	if r == nil {
 		r = &Resource{
-			Project: project, Type: cmp.Or(id.ResourceType, rule.GlobalResource), Labels: ts.GetResource().GetLabels(),
+			Project: project, Type: cmp.Or(id.ResourceType, rule.GlobalResource), Labels: maps.Clone(ts.GetResource().GetLabels()),
 			Domain: domain.String(), Limit: c.limits.SeriesIn(domain), order: len(c.resources),
 		}
 		if id.Global() {

@@ -123,7 +123,37 @@ func TestAFlaggedLabelLeadsAShortList(t *testing.T) {
 	assert.Equal(t, "day", labels.Top[0].Key)
 }
 
-func TestFaultsAreCountedAndTold(t *testing.T) {
+func TestOnlyALabelWithManyValuesIsWorthDropping(t *testing.T) {
+	for values, want := range map[int]bool{2: false, fewestToDrop - 1: false, fewestToDrop: true} {
+		series := fixture.Gauges(values, fixture.Now())
+		for i, s := range series {
+			s.Metric.Labels = map[string]string{"peer": fmt.Sprint("10.0.0.", i)}
+		}
+		var text strings.Builder
+		require.NoError(t, measure(t, Config{}, line(series...)).WriteText(&text))
+		assert.Equal(t, want, strings.Contains(text.String(), "Drop such a label"), values)
+	}
+}
+
+func TestResourcesThatIdentifyNoWriter(t *testing.T) {
+	node := func(id string) string {
+		return `{"type":"generic_node","labels":{"namespace":"","node_id":"` + id + `"}}`
+	}
+	r := measure(t, Config{Project: "p"}, "["+strings.Join([]string{
+		entry("custom.googleapis.com/a", `{}`),
+		entry("custom.googleapis.com/a", node("")),
+		entry("custom.googleapis.com/a", node("")),
+		entry("workload.googleapis.com/b", node("")),
+		entry("custom.googleapis.com/a", node("host")),
+		entry("logging.googleapis.com/byte_count", `{"type":"global"}`),
+	}, ",")+"]")
+	assert.Equal(t, []*SharedResource{
+		{Project: "p", Type: "generic_node", Labels: map[string]string{"namespace": "", "node_id": ""}, Blank: "node_id", Series: 2, order: 1},
+		{Project: "p", Type: "global", Series: 1},
+	}, r.SharedResources.Top)
+}
+
+func TestFaultsAreCountedAndReported(t *testing.T) {
 	var told []string
 	cfg := Config{OnFault: func(file string, _ payload.Fault) { told = append(told, file) }}
 	r := measure(t, cfg, `[{"unit":"s"},{"unit":1}]`, "")

@@ -23,23 +23,39 @@ func (r *Report) WriteText(w io.Writer) error {
 		return fmt.Sprintf("%s\t%s\t%s", terminal.Number(m.Series), terminal.Number(m.Points), name(m.Type))
 	})
 	writeTable(out, "Series per resource", "SERIES\tOF LIMIT\tMETRICS\tRESOURCE", r.Resources, func(res *Resource) string {
-		return fmt.Sprintf("%s\t%s\t%s\t%s", terminal.Number(res.Series), usage(res.Series, res.Limit), name(cmp.Or(res.Metric, res.Domain)), res.describe())
+		return fmt.Sprintf("%s\t%s\t%s\t%s", terminal.Number(res.Series), usage(res.Series, res.Limit), name(cmp.Or(res.Metric, res.Domain)), describeResource(res.Project, res.Type, res.Labels))
 	})
+	writeShared(out, r.SharedResources)
 	writeTable(out, "Labels with the most values", "VALUES\tLABEL\tLOOKS LIKE\tEXAMPLE\tOF", r.Labels, func(l *Label) string {
 		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s %s", terminal.Number(l.Values), name(l.Key), cmp.Or(l.LooksLike, "-"), quoted(l.Example), l.Of, name(l.Type))
 	})
-	if slices.ContainsFunc(r.Labels.Top, func(l *Label) bool { return l.LooksLike != "" }) {
-		fmt.Fprintln(out, "  Each new id, timestamp or address makes a new series. Drop such a label, or group its values.")
+	if i := slices.IndexFunc(r.Labels.Top, func(l *Label) bool { return l.LooksLike != "" && l.Values >= fewestToDrop }); i >= 0 {
+		fmt.Fprintf(out, "  Each new id, timestamp or address makes a new series. Drop such a label, or group its values. Start with %s.\n", name(r.Labels.Top[i].Key))
 	}
 	writeTable(out, "Descriptors", "USED\tOF QUOTA\tKIND\tPROJECT", r.Descriptors, func(q *Quota) string {
 		return fmt.Sprintf("%s\t%s\t%s\t%s", terminal.Number(q.Used), usage(q.Used, q.Limit), q.Kind, name(q.Project))
 	})
 	r.Requests.write(out)
+	if r.OTLP != nil {
+		r.OTLP.writeExports(out)
+	}
+	if r.Series > 0 {
+		r.Cost.write(out)
+	}
+	if r.OTLP != nil {
+		r.OTLP.write(out)
+	}
+	if r.Cost.Metrics.Count > 0 || r.OTLP != nil {
+		r.Cost.writeAssumptions(out)
+	}
 	return out.Flush()
 }
 
 func (r *Report) writeSummary(w io.Writer) {
 	fmt.Fprintf(w, "%s series and %s in %s\n", terminal.Number(r.Series), terminal.Count(r.Points, "point"), terminal.Count(r.Files, "file"))
+	if r.OTLP != nil {
+		fmt.Fprintf(w, "OTLP is counted as the series of the %s mapping; --mapping picks another\n", r.OTLP.Mapping)
+	}
 	if !r.To.IsZero() {
 		fmt.Fprintf(w, "Points end from %s to %s\n", r.From.Format(time.RFC3339), r.To.Format(time.RFC3339))
 	}
@@ -76,14 +92,14 @@ func (r *Requests) write(w io.Writer) {
 	}
 }
 
-func (r *Resource) describe() string {
-	var labels []string
-	for _, key := range slices.Sorted(maps.Keys(r.Labels)) {
-		labels = append(labels, name(key)+"="+quoted(r.Labels[key]))
+func describeResource(project, resourceType string, labels map[string]string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, name(key)+"="+quoted(labels[key]))
 	}
-	text := name(r.Type) + "{" + clip(strings.Join(labels, ","), 400) + "}"
-	if r.Project != "" && r.Labels["project_id"] != r.Project {
-		text += " in " + name(r.Project)
+	text := name(resourceType) + "{" + clip(strings.Join(pairs, ","), 400) + "}"
+	if project != "" && labels["project_id"] != project {
+		text += " in " + name(project)
 	}
 	return text
 }

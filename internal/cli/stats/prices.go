@@ -1,0 +1,111 @@
+package stats
+
+import (
+	"math"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+
+	"github.com/tsgate/tsgate/internal/rule"
+)
+
+// These are Google's US list prices for ingestion. docs/stats.md names the source.
+const (
+	pricesDate = "2026-10"
+	// month is the 730 hours that Google's examples use.
+	month = 730 * time.Hour
+
+	mebibyte          = 1 << 20
+	scalarBytes       = 8
+	distributionBytes = 80
+	// A distribution counts as its count and its sum, and then its buckets that are not empty.
+	distributionSamples      = 2
+	exponentialBucketSamples = 1.0 / 8
+	// processShare is how much of the Ops Agent's process metrics is billed.
+	processShare = 0.05
+)
+
+// A tier is the price of each MiB or sample, from the tier before it up to upTo.
+type tier struct{ upTo, dollars float64 }
+
+var (
+	mebibyteTiers = []tier{{150, 0}, {100_000, 0.2580}, {250_000, 0.1510}, {math.Inf(1), 0.0610}}
+	sampleTiers   = []tier{{50e9, 0.060e-6}, {250e9, 0.048e-6}, {500e9, 0.036e-6}, {math.Inf(1), 0.024e-6}}
+)
+
+// A Unit is what a metric is billed by.
+type Unit string
+
+// Units.
+const (
+	ByBytes   Unit = "bytes"
+	BySamples Unit = "samples"
+	Free      Unit = "free"
+)
+
+// unitOf also returns the share of the metric's volume that is billed.
+func unitOf(metricType string) (Unit, float64) {
+	under := func(prefix string) bool { return strings.HasPrefix(metricType, prefix) }
+	switch domain := rule.DomainOf(metricType); {
+	case domain == rule.Prometheus:
+		return BySamples, 1
+	case under("agent.googleapis.com/agent/"):
+		return Free, 0
+	case under("agent.googleapis.com/processes/"):
+		return ByBytes, processShare
+	case domain.UserDefined(), under("agent.googleapis.com/"), under("logging.googleapis.com/user/"):
+		return ByBytes, 1
+	}
+	return Free, 0
+}
+
+// volumeOf returns the bytes or samples that a point counts as.
+func (u Unit) volumeOf(p *monitoringpb.Point) float64 {
+	d := p.GetValue().GetDistributionValue()
+	switch {
+	case u == BySamples && d != nil:
+		samples, each := float64(distributionSamples), 1.0
+		if d.GetBucketOptions().GetExponentialBuckets() != nil {
+			each = exponentialBucketSamples
+		}
+		for _, count := range d.GetBucketCounts() {
+			if count != 0 {
+				samples += each
+			}
+		}
+		return samples
+	case u == BySamples:
+		return 1
+	case d != nil:
+		return distributionBytes
+	}
+	return scalarBytes
+}
+
+// A Volume is what is ingested in a month.
+type Volume struct {
+	MiB     float64 `json:"mib"`
+	Samples float64 `json:"samples"`
+}
+
+func (v *Volume) add(other Volume) { v.MiB, v.Samples = v.MiB+other.MiB, v.Samples+other.Samples }
+
+// bill returns the price of a billing account's whole volume.
+func (v Volume) bill() float64 {
+	return tiered(mebibyteTiers, v.MiB) + tiered(sampleTiers, v.Samples)
+}
+
+// atFirstPaidRate returns the price of a part of the volume, once the free MiB are used up.
+func (v Volume) atFirstPaidRate() float64 {
+	return v.MiB*mebibyteTiers[1].dollars + v.Samples*sampleTiers[0].dollars
+}
+
+func tiered(tiers []tier, amount float64) (dollars float64) {
+	from := 0.0
+	for _, t := range tiers {
+		dollars += max(min(amount, t.upTo)-from, 0) * t.dollars
+		from = t.upTo
+	}
+	return dollars
+}
