@@ -12,7 +12,7 @@ DEMO     := --now 2026-05-11T12:00:00Z examples/messy.jsonl
 # A tool's folder is named for its version, so a new pin fetches it again.
 tool = $(TOOLS)/$(lastword $(subst @, ,$(1)))/$(notdir $(firstword $(subst @, ,$(1))))
 
-.PHONY: build demo test vet lint api api-baseline soak mutants fuzz collector interop bench dist clean
+.PHONY: build demo test vet lint api api-baseline soak mutants fuzz collector interop conformance bench dist clean
 
 build:
 	go build -o bin/tsgate ./cmd/tsgate
@@ -69,6 +69,10 @@ interop: collector interop/testdata/node/node_modules
 # Without npm, the tests of Node's clients skip.
 interop/testdata/node/node_modules: interop/testdata/node/package.json
 	if command -v npm >/dev/null; then cd $(@D) && npm install --ignore-scripts --no-package-lock --no-audit --no-fund && touch node_modules; fi
+
+# This writes to a real project, and asks first. No other target runs it.
+conformance:
+	cd interop && go run ./cmd/conformance -project '$(PROJECT)' $(ARGS)
 
 # make bench ONLY=relay-otlp runs the measures that match.
 bench: collector
