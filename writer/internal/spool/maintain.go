@@ -38,7 +38,8 @@ func (s *Spool) maintain(idle bool) {
 	s.mu.Lock()
 	s.stopTimer()
 	s.mu.Unlock()
-	for s.maintainStep(idle) { //nolint:revive // each step ends its turn, which lets appends in
+	for s.maintainStep(idle) {
+		// Each step ends its turn, which lets the waiting appends in.
 	}
 }
 

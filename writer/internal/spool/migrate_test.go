@@ -229,7 +229,8 @@ func TestFormat1KeyThatLeftOutAProjectNumberIsRenewed(t *testing.T) {
 	_, entries := (&format1{boltFile: &boltFile{}}).record(boltItem{key: key, value: value})
 	require.Len(t, entries, 1)
 	assert.NotEqual(t, old, series.KeyOf("shop", ts))
-	assert.Equal(t, series.KeyOf("shop", ts), series.Key{Hi: entries[0].KeyHi, Lo: entries[0].KeyLo})
+	renewed := series.Key{Hi: entries[0].KeyHi, Lo: entries[0].KeyLo}
+	assert.Equal(t, series.KeyOf("shop", ts), renewed)
 }
 
 func TestRefusedSpoolIsLeftAloneAndUnlocked(t *testing.T) {
