@@ -12,7 +12,7 @@ DEMO     := --now 2026-05-11T12:00:00Z examples/messy.jsonl
 # A tool's folder is named for its version, so a new pin fetches it again.
 tool = $(TOOLS)/$(lastword $(subst @, ,$(1)))/$(notdir $(firstword $(subst @, ,$(1))))
 
-.PHONY: build demo test vet lint api api-baseline soak mutants fuzz collector interop conformance bench dist clean
+.PHONY: build demo test slow vet lint api api-baseline soak mutants fuzz collector interop conformance bench dist clean
 
 build:
 	go build -o bin/tsgate ./cmd/tsgate
@@ -23,10 +23,12 @@ demo: build
 	@echo
 	bin/tsgate write --dry-run $(DEMO); test $$? -eq 1
 
-# The second line has the tests that the race detector would distort.
 test:
-	go test $(RACE) -timeout 30m ./...
-	go test -run 'Allocates|SizeLimits' ./validate ./internal/payload
+	go test $(RACE) -short -timeout 30m ./...
+
+# These take long, or count what the race detector would distort.
+slow:
+	go test -timeout 30m -run 'Slow|Allocates|SizeLimits' ./...
 
 vet:
 	go vet ./...

@@ -96,3 +96,15 @@ func TestRepairLosesNoCount(t *testing.T) {
 		})
 	}
 }
+
+func TestRepairKeepsACountThatAnEarlierProcessCrowdedOut(t *testing.T) {
+	for name, lastEnd := range map[string]time.Duration{"too soon": -2 * time.Second, "moved ahead": 3 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t)
+			cfg, start := writer.Config{Repair: []validate.Rule{"sampling-period"}}, r.began.Add(-time.Hour)
+			r.write(r.writer(cfg), fixture.Counter(0, start, r.began.Add(lastEnd), 1))
+			assert.NoError(t, r.write(r.writer(cfg), fixture.Counter(0, start, r.began, 2)).Err(), name)
+			assert.Equal(t, []int64{1, 2}, r.values(), name)
+		})
+	}
+}

@@ -1,13 +1,11 @@
 package main
 
 import (
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
@@ -21,8 +19,5 @@ func TestReleasedFlagsRemain(t *testing.T) {
 			flags = append(flags, strings.TrimSpace(cmd.Name()+" --"+f.Name+" "+f.Value.Type()+" "+f.DefValue))
 		})
 	}
-	path := fixture.Testdata("compat", "v1", "flags.txt")
-	released, err := os.ReadFile(path)
-	require.NoError(t, err)
-	assert.ElementsMatch(t, strings.Split(strings.TrimSpace(string(released)), "\n"), flags, "add a new flag to the file; never remove or change one")
+	assert.ElementsMatch(t, fixture.Released(t, "flags.txt"), flags, "add a new flag to the newest flags.txt; never remove or change one")
 }

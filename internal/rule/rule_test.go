@@ -24,13 +24,11 @@ func TestEachRuleIsWhole(t *testing.T) {
 }
 
 func TestReleasedIDsRemain(t *testing.T) {
-	released, err := os.ReadFile(fixture.Testdata("compat", "v1", "rules.txt"))
-	require.NoError(t, err)
 	var ids []string
 	for _, r := range rule.All() {
 		ids = append(ids, string(r.ID))
 	}
-	assert.Subset(t, ids, strings.Fields(string(released)), "a released id is never removed")
+	assert.ElementsMatch(t, fixture.Released(t, "rules.txt"), ids, "add a new id to the newest rules.txt; never remove one")
 }
 
 func TestOpenResourcesAreTheServices23(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/prepare"
+	"github.com/tsgate/tsgate/internal/rule"
 )
 
 // maxDrift is how far repair moves a series ahead of its true time. Past it, each
@@ -47,6 +48,29 @@ func (s *Scheduler) repair(p *Point, d prepare.Decision) {
 	default:
 		s.retime(p, d)
 	}
+}
+
+// tooSoonForTheService returns the decision to repair a point that the service refused
+// for its time, though the history showed no fault. The series' last point then came from
+// an earlier process, which may have moved it one period ahead.
+func (s *Scheduler) tooSoonForTheService(p *Point, why *Cause) (prepare.Decision, bool) {
+	if p.MaybeStored || p.retimed {
+		return prepare.Decision{}, false
+	}
+	period := s.cfg.Checker.Limits().SamplingPeriod.Microseconds()
+	d := prepare.Decision{Action: prepare.DropTooSoon, Finding: &check.Finding{
+		Rule: rule.SamplingPeriod, Severity: rule.Error, Message: why.Message, Reply: check.Reply{Code: why.Code, Text: why.Text},
+	}}
+	isLatestTotal := p.Checked.Kind == metric.MetricDescriptor_CUMULATIVE && s.rulesNow-p.Checked.End < period
+	switch {
+	case why.Rule == rule.SamplingPeriod:
+		d.NextEnd = p.Checked.End + period
+	case why.Rule == rule.PointOrder && isLatestTotal:
+		d.NextEnd = p.Checked.End + 2*period
+	default:
+		return d, false
+	}
+	return d, s.cfg.Preparer.CanRetime(d)
 }
 
 // drift returns how far repair would move a too-soon point.

@@ -67,6 +67,8 @@ func (s *Scheduler) handlePartialFailure(c *call) {
 			s.noteCause(p, why)
 			again, last = append(again, p), why
 			overQuota = overQuota || why.Rule == rule.RequestQuota
+		} else if d, ok := s.tooSoonForTheService(p, why); ok {
+			s.repair(p, d)
 		} else {
 			s.end(p.lost(Rejected, why))
 		}
