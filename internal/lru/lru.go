@@ -1,21 +1,23 @@
 // Package lru is a map that knows its least recently written entry.
 //
-// Entries live in one slice and link by index. With plain keys and values that
-// leaves nothing to allocate per entry and nothing for the collector to scan,
-// which is what lets a history hold millions of series.
+// Entries live in large blocks and link by number. With keys and values that hold no
+// pointer, an entry needs no allocation and the garbage collector has nothing to scan.
+// That is what lets a history hold millions of series.
 package lru
 
 import (
+	"hash/maphash"
 	"iter"
-	"maps"
 )
 
 // Map is not safe for concurrent use. The zero value is empty and ready.
 type Map[K comparable, V any] struct {
-	index map[K]int32
-	// nodes[0] is the ring's sentinel: its next is the oldest entry.
-	nodes []node[K, V]
-	free  int32
+	index index
+	// blocks holds the nodes, blockSize in each but the last, so that growth copies little.
+	// Node 0 is the sentinel of a ring: its next is the oldest entry, and its prev the newest.
+	blocks [][]node[K, V]
+	// nodes counts them, and free is the first of a list of those that hold no entry.
+	nodes, free int32
 }
 
 type node[K comparable, V any] struct {
@@ -24,36 +26,45 @@ type node[K comparable, V any] struct {
 	prev, next int32
 }
 
-// freed is the prev of a node that holds no entry.
-const freed = -1
+const (
+	blockSize = 1024
+	// freed is the prev of a node that holds no entry.
+	freed = -1
+)
 
-// Len returns the number of entries.
-func (m *Map[K, V]) Len() int { return len(m.index) }
+var seed = maphash.MakeSeed()
 
-// Keys yields the keys in no particular order.
-func (m *Map[K, V]) Keys() iter.Seq[K] { return maps.Keys(m.index) }
+func hashOf[K comparable](key K) uint32 { return uint32(maphash.Comparable(seed, key)) }
 
 // A Hint remembers where a key was, which spares the next lookup. The zero value, or
 // one for another key or map, does no harm.
 type Hint int32
+
+// Len returns the number of entries.
+func (m *Map[K, V]) Len() int { return m.index.count }
+
+// Keys yields the keys, oldest first. The map must not change meanwhile.
+func (m *Map[K, V]) Keys() iter.Seq[K] {
+	return func(yield func(K) bool) {
+		i := int32(0)
+		for range m.Len() {
+			if i = m.node(i).next; !yield(m.node(i).key) {
+				return
+			}
+		}
+	}
+}
 
 // Get returns the value for key, and leaves the order as it is.
 func (m *Map[K, V]) Get(key K) (value V, ok bool) { return m.GetAt(key, new(Hint)) }
 
 // GetAt is Get with a hint, which it brings up to date.
 func (m *Map[K, V]) GetAt(key K, hint *Hint) (value V, ok bool) {
-	if *hint = Hint(m.find(key, *hint)); *hint == 0 {
+	i, _ := m.find(key, *hint)
+	if *hint = Hint(i); i == 0 {
 		return value, false
 	}
-	return m.nodes[*hint].value, true
-}
-
-// find returns 0 if key is absent.
-func (m *Map[K, V]) find(key K, hint Hint) int32 {
-	if hint > 0 && int(hint) < len(m.nodes) && m.nodes[hint].key == key && m.nodes[hint].prev != freed {
-		return int32(hint)
-	}
-	return m.index[key]
+	return m.node(i).value, true
 }
 
 // Put makes key the newest entry, and returns the value that it replaced.
@@ -61,63 +72,89 @@ func (m *Map[K, V]) Put(key K, value V) (old V, replaced bool) { return m.PutAt(
 
 // PutAt is Put with a hint.
 func (m *Map[K, V]) PutAt(key K, hint Hint, value V) (old V, replaced bool) {
-	i := m.find(key, hint)
+	i, hash := m.find(key, hint)
 	if replaced = i != 0; replaced {
-		old = m.nodes[i].value
+		old = m.node(i).value
 		m.unlink(i)
 	} else {
 		i = m.allocate()
-		m.index[key] = i
+		m.index.add(slot{hash, i})
 	}
-	newest := m.nodes[0].prev
-	m.nodes[i] = node[K, V]{key: key, value: value, prev: newest}
-	m.nodes[newest].next, m.nodes[0].prev = i, i
+	sentinel := m.node(0)
+	*m.node(i) = node[K, V]{key: key, value: value, prev: sentinel.prev}
+	m.node(sentinel.prev).next = i
+	sentinel.prev = i
 	return old, replaced
 }
 
 // Oldest returns the least recently written entry.
 func (m *Map[K, V]) Oldest() (key K, value V, ok bool) {
-	if len(m.index) == 0 {
+	if m.Len() == 0 {
 		return key, value, false
 	}
-	n := &m.nodes[m.nodes[0].next]
+	n := m.node(m.node(0).next)
 	return n.key, n.value, true
 }
 
 // Delete removes key, and returns the value that it had.
 func (m *Map[K, V]) Delete(key K) (old V, deleted bool) {
-	i, deleted := m.index[key]
-	if !deleted {
+	i, hash := m.find(key, 0)
+	if i == 0 {
 		return old, false
 	}
-	old = m.nodes[i].value
-	delete(m.index, key)
+	old = m.node(i).value
+	m.index.remove(slot{hash, i})
 	m.unlink(i)
-	m.nodes[i] = node[K, V]{prev: freed, next: m.free}
+	*m.node(i) = node[K, V]{prev: freed, next: m.free}
 	m.free = i
 	return old, true
 }
 
 // Trim removes the oldest entries until at most size are left.
 func (m *Map[K, V]) Trim(size int) {
-	for len(m.index) > size {
-		m.Delete(m.nodes[m.nodes[0].next].key)
+	for m.Len() > size {
+		m.Delete(m.node(m.node(0).next).key)
+	}
+}
+
+func (m *Map[K, V]) node(i int32) *node[K, V] {
+	return &m.blocks[uint32(i)/blockSize][uint32(i)%blockSize]
+}
+
+// find returns the number of key's node, or 0. It returns key's hash too, unless the hint was right.
+func (m *Map[K, V]) find(key K, hint Hint) (i int32, hash uint32) {
+	if i = int32(hint); 0 < i && i < m.nodes && m.node(i).key == key && m.node(i).prev != freed {
+		return i, 0
+	}
+	if hash = hashOf(key); m.Len() == 0 {
+		return 0, hash
+	}
+	for at := hash; ; at++ {
+		if s := m.index.slots[m.index.wrap(at)]; s.node == 0 || s.hash == hash && m.node(s.node).key == key {
+			return s.node, hash
+		}
 	}
 }
 
 func (m *Map[K, V]) unlink(i int32) {
-	n := &m.nodes[i]
-	m.nodes[n.prev].next, m.nodes[n.next].prev = n.next, n.prev
+	n := m.node(i)
+	m.node(n.prev).next, m.node(n.next).prev = n.next, n.prev
 }
 
 func (m *Map[K, V]) allocate() int32 {
-	if m.index == nil {
-		m.index, m.nodes = map[K]int32{}, make([]node[K, V], 1)
-	}
 	if i := m.free; i != 0 {
-		m.free = m.nodes[i].next
+		m.free = m.node(i).next
 		return i
 	}
-	m.nodes = append(m.nodes, node[K, V]{})
-	return int32(len(m.nodes) - 1)
+	switch {
+	case m.nodes == 0:
+		// The first block starts with the sentinel alone, so that a small map stays small.
+		m.blocks, m.nodes = [][]node[K, V]{make([]node[K, V], 1)}, 1
+	case m.nodes%blockSize == 0:
+		m.blocks = append(m.blocks, make([]node[K, V], 0, blockSize))
+	}
+	last := &m.blocks[len(m.blocks)-1]
+	*last = append(*last, node[K, V]{})
+	m.nodes++
+	return m.nodes - 1
 }

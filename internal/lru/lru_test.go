@@ -1,6 +1,7 @@
 package lru
 
 import (
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -41,5 +42,42 @@ func TestAgreesWithASlice(t *testing.T) {
 			require.False(t, found)
 		}
 	}
-	require.LessOrEqual(t, len(m.nodes), 12, "freed nodes are used again")
+	require.LessOrEqual(t, int(m.nodes), 12, "freed nodes are used again")
+}
+
+func TestALargeMapAgreesWithABuiltInOne(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	var m Map[int, int]
+	values := map[int]int{}
+	for step := range 100_000 {
+		key := random.IntN(5 * blockSize)
+		want, held := values[key]
+		var got int
+		var found bool
+		if random.IntN(3) == 0 {
+			got, found = m.Delete(key)
+			delete(values, key)
+		} else {
+			got, found = m.Put(key, step)
+			values[key] = step
+		}
+		require.True(t, got == want && found == held, "step %d", step)
+	}
+	oldestFirst := slices.SortedFunc(maps.Keys(values), func(a, b int) int { return values[a] - values[b] })
+	require.Equal(t, oldestFirst, slices.Collect(m.Keys()))
+}
+
+// BenchmarkFill is what a history pays when every series is new.
+func BenchmarkFill(b *testing.B) {
+	const entries = 100_000
+	b.ReportAllocs()
+	for b.Loop() {
+		var m Map[[2]uint64, [6]int64]
+		for i := range uint64(entries) {
+			if _, found := m.Get([2]uint64{i, i}); !found {
+				m.Put([2]uint64{i, i}, [6]int64{})
+			}
+		}
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*entries), "ns/entry")
 }

@@ -8,20 +8,18 @@ import (
 
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/rule"
-	"github.com/tsgate/tsgate/internal/series"
 )
 
 // Point is an accepted point, as the batcher or the writer holds it.
 type Point interface{ Sample() *check.Sample }
 
-var indexes = sync.Pool{New: func() any { return new(series.Index) }}
-
 // Order puts points in the order to send them, and drops all but the last of a series'
 // points with the same end. It reuses the slice.
 //
-// The points of a series come together and oldest first, except the conflicting ones, which
-// come last. Those differ in kind or value type from the first point given for their
-// metric. Sorted by time, one stray could create the descriptor and cost all the others.
+// Each series' points come together, oldest first, and the series are in the order that they
+// first appear. The conflicting points come last, and conflicts counts them. They differ in
+// kind or value type from the first point given for their metric. If one of them were sent
+// first, it would create the descriptor, and the service would refuse all the others.
 func Order[P Point](pr *Preparer, points []P, drop func(P, Decision)) (ordered []P, conflicts int) {
 	var conflicting []P
 	if !pr.checker.Disabled(rule.MetricKindMismatch) && !pr.checker.Disabled(rule.ValueTypeMismatch) {
@@ -58,44 +56,35 @@ func splitConflicting[P Point](points []P) (agreeing, conflicting []P) {
 	return agreeing, conflicting
 }
 
-// byTime leaves the series in the order that they first appear.
+// byTime sorts each series' points in place, and keeps the last of those with the same end.
 func byTime[P Point](points []P, drop func(P, Decision)) []P {
-	index := indexes.Get().(*series.Index)
-	defer indexes.Put(index)
-	defer index.Reset()
-	repeats := false
-	for i, p := range points {
-		repeats = index.Add(p.Sample().Key, i) != i || repeats
-	}
-	if !repeats {
+	if !groupBySeries(points) {
 		return points
 	}
+	kept := points[:0]
+	for rest := points; len(rest) > 0; {
+		ofSeries := rest[:runLength(rest, func(a, b *check.Sample) bool { return a.Key == b.Key })]
+		rest = rest[len(ofSeries):]
+		slices.SortStableFunc(ofSeries, func(a, b P) int { return cmp.Compare(a.Sample().End, b.Sample().End) })
+		for len(ofSeries) > 0 {
+			n := runLength(ofSeries, func(a, b *check.Sample) bool { return a.End == b.End })
+			winner := ofSeries[n-1]
+			for _, loser := range ofSeries[:n-1] {
+				drop(loser, supersede(loser.Sample(), winner.Sample()))
+			}
+			kept, ofSeries = append(kept, winner), ofSeries[n:]
+		}
+	}
+	return kept
+}
 
-	type entry struct {
-		series, given int
-		end           int64
+// runLength returns how many points at the front are alike.
+func runLength[P Point](points []P, alike func(a, b *check.Sample) bool) int {
+	first, n := points[0].Sample(), 1
+	for n < len(points) && alike(first, points[n].Sample()) {
+		n++
 	}
-	entries := make([]entry, len(points))
-	for i, p := range points {
-		entries[i] = entry{index.Add(p.Sample().Key, i), i, p.Sample().End}
-	}
-	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.series, b.series), cmp.Compare(a.end, b.end), cmp.Compare(a.given, b.given))
-	})
-	given := slices.Clone(points)
-	points = points[:0]
-	for len(entries) > 0 {
-		last := 0
-		for last+1 < len(entries) && entries[last+1].series == entries[0].series && entries[last+1].end == entries[0].end {
-			last++
-		}
-		winner := given[entries[last].given]
-		for _, e := range entries[:last] {
-			drop(given[e.given], supersede(given[e.given].Sample(), winner.Sample()))
-		}
-		points, entries = append(points, winner), entries[last+1:]
-	}
-	return points
+	return n
 }
 
 func supersede(loser, winner *check.Sample) Decision {
