@@ -5,6 +5,7 @@ import (
 
 	"github.com/tsgate/tsgate/batch"
 	"github.com/tsgate/tsgate/internal/cli/send"
+	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
 )
 
@@ -12,6 +13,7 @@ import (
 type pipelineFlags struct {
 	check  checkFlags
 	input  inputFlags
+	otlp   otlpFlags
 	repair repairList
 	all    bool
 }
@@ -19,7 +21,8 @@ type pipelineFlags struct {
 func (f *pipelineFlags) register(cmd *cobra.Command) {
 	f.check.register(cmd)
 	f.input.register(cmd)
-	cmd.Flags().Var(&f.repair, "repair", "mend what can be mended; --repair=ID,... for only those rules")
+	f.otlp.register(cmd, otlp.GoogleCloud)
+	cmd.Flags().Var(&f.repair, "repair", "repair what can be repaired; --repair=ID,... for only those rules")
 	cmd.Flags().Lookup("repair").NoOptDefVal = repairAll
 	complete(cmd, "repair", completeRepair)
 	cmd.Flags().BoolVar(&f.all, "all", false, "show every loss and repair, not just a few of each rule")
@@ -27,7 +30,7 @@ func (f *pipelineFlags) register(cmd *cobra.Command) {
 
 func (f *pipelineFlags) sources(cmd *cobra.Command, paths []string) (send.Input, error) {
 	sources, err := payload.Expand(paths, cmd.InOrStdin())
-	return send.Input{Sources: sources, Format: f.input.format, Name: f.input.project.name()}, err
+	return send.Input{Sources: sources, Format: f.input.format, Name: f.input.project.name(), OTLP: f.otlp.config()}, err
 }
 
 func newBatchCommand() *cobra.Command {
@@ -38,11 +41,13 @@ func newBatchCommand() *cobra.Command {
 		Long: `Batch prints its input as requests that the service takes, one JSON object a
 line, in the order to send them. It sorts each series' points, collapses
 duplicates, thins points under 5 seconds apart, and fills requests to 200 series.
+OTLP metrics become the series that one of the Collector's exporters would write.
 What it leaves out or repairs goes to stderr, with the reason.
 
 Exit status: 0 if no data was lost, 1 if some was, 2 if it could not run.`,
 		Example: `  tsgate batch capture.jsonl > legal.jsonl
   tsgate batch --project my-project --repair dump.json
+  tsgate batch --project my-project --mapping googlemanagedprometheus metrics.otlp.jsonl
   tsgate batch --repair=label-key-format,bucket-sum dump.json`,
 		Args: needPaths,
 		RunE: func(cmd *cobra.Command, paths []string) error {
@@ -54,6 +59,7 @@ Exit status: 0 if no data was lost, 1 if some was, 2 if it could not run.`,
 			if err != nil {
 				return err
 			}
+			defer send.LimitHeap()()
 			lostData, err := send.Batch(cmd.Context(), in, batch.Config{Validate: rules, Repair: flags.repair},
 				cmd.OutOrStdout(), send.Output{Details: cmd.ErrOrStderr(), All: flags.all})
 			if err == nil && lostData {

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,6 +18,33 @@ import (
 
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
+
+func TestOTLPBatchesToWhatTheCollectorSent(t *testing.T) {
+	seriesIn := func(requests string) (all []string) {
+		for line := range strings.Lines(requests) {
+			var req monitoringpb.CreateTimeSeriesRequest
+			require.NoError(t, protojson.Unmarshal([]byte(line), &req))
+			for _, ts := range req.TimeSeries {
+				all = append(all, req.Name+protojson.Format(ts))
+			}
+		}
+		return all
+	}
+	args := []string{"batch", "--now", "2026-05-11T12:00:00Z", fixture.Testdata("otlp", "shop.otlp.jsonl")}
+	for mapping, flags := range map[string][]string{"googlecloud": nil, "googlemanagedprometheus": {"--mapping", "googlemanagedprometheus"}} {
+		want, err := os.ReadFile(fixture.Testdata("otlp", "shop."+mapping+".jsonl"))
+		require.NoError(t, err)
+		var stdout, stderr strings.Builder
+		require.Equal(t, exitOK, run(t.Context(), slices.Concat(args, flags, []string{"--project", "demo-project"}), nil, &stdout, &stderr), &stderr)
+		assert.ElementsMatch(t, seriesIn(string(want)), seriesIn(stdout.String()))
+		assert.Empty(t, stderr.String())
+	}
+
+	var stdout, stderr strings.Builder
+	assert.Equal(t, exitCannotRun, run(t.Context(), args, nil, &stdout, &stderr))
+	assert.Contains(t, stderr.String(), "shop.otlp.jsonl:1:33: the resource has no gcp.project_id; set that attribute, or give --project")
+	assert.Empty(t, stdout.String())
+}
 
 func TestEveryFormBatchesToTheSameSeries(t *testing.T) {
 	batched := func(name string, content []byte) (requests []string) {

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -50,6 +51,37 @@ func TestLintGivesExactlyTheExpectedFinding(t *testing.T) {
 				assert.Equal(t, severity == "error", status == exitFaults)
 			})
 		}
+	}
+}
+
+func TestLintGivesEachOTLPFileItsRule(t *testing.T) {
+	table, err := os.ReadFile(fixture.Testdata("otlp", "expected.tsv"))
+	require.NoError(t, err)
+	rows := strings.Split(strings.TrimSpace(string(table)), "\n")[1:]
+	require.NotEmpty(t, rows)
+	for _, row := range rows {
+		cells := strings.Split(row, "\t")
+		var want []linted
+		if cells[1] != "-" {
+			want = []linted{{0, -1, cells[1], "error"}}
+		}
+		got, status := lintAsJSON(t, fixture.Testdata("otlp", cells[0]))
+		assert.Equal(t, want, got, cells[0])
+		assert.Equal(t, want != nil, status == exitFaults, cells[0])
+	}
+}
+
+func TestLintReportsInvalidDescriptors(t *testing.T) {
+	files, err := filepath.Glob(fixture.Testdata("builtin", "descriptors", "*.json"))
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		var want []linted
+		if strings.HasPrefix(filepath.Base(file), "bad-") {
+			want = []linted{{0, -1, "descriptor-invalid", "error"}}
+		}
+		got, _ := lintAsJSON(t, "--descriptors", file)
+		assert.Equal(t, want, got, file)
 	}
 }
 

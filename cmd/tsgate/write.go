@@ -35,7 +35,8 @@ succeed for up to 5 minutes, and says what became of every point: written,
 rejected, dropped, unknown or spooled. It uses Application Default Credentials;
 --dry-run needs no account and no network. On Ctrl-C it drains for 3 seconds.
 
-Exit status: 0 if no data was lost, 1 if some was or may be, 2 if it could not run.`,
+Exit status: 0 if no data was lost, 1 if some was or may be, or if the service
+refuses the caller and the points stay in the spool, 2 if it could not run.`,
 		Example: `  tsgate write --dry-run capture.jsonl
   tsgate write --project my-project --rejects lost.jsonl dump.json
   tsgate write --endpoint 127.0.0.1:8686 --insecure capture.jsonl
@@ -49,7 +50,7 @@ Exit status: 0 if no data was lost, 1 if some was or may be, 2 if it could not r
 	set.BoolVar(&flags.dryRun, "dry-run", false, "write to an emulator in memory")
 	set.StringVar(&flags.endpoint, "endpoint", "", "the gRPC server's `HOST:PORT` (default: Google's)")
 	set.BoolVar(&flags.insecure, "insecure", false, "reach --endpoint in plaintext, with no credentials")
-	set.StringVar(&flags.spool, "spool", "", "keep points in this `DIR` until their fate is final")
+	set.StringVar(&flags.spool, "spool", "", "keep points in this `DIR` until their outcome is final")
 	set.StringVar(&flags.rejects, "rejects", "", "save the points that were not written to this `FILE`")
 	set.DurationVar(&flags.timeout, "timeout", 0, "stop after this `DURATION`, such as 90s, and report what is left")
 	choiceVar(cmd, &flags.format, "format", "the summary's format", "text", "json")
@@ -83,6 +84,7 @@ func (f *writeFlags) run(cmd *cobra.Command, paths []string) error {
 	if f.dryRun {
 		write = send.DryRun
 	}
+	defer send.LimitHeap()()
 	summary, err := write(cmd.Context(), cfg)
 	if summary == nil {
 		return err
@@ -94,7 +96,7 @@ func (f *writeFlags) run(cmd *cobra.Command, paths []string) error {
 	} else {
 		_, printErr = fmt.Fprintln(cmd.OutOrStdout(), summary)
 	}
-	if err = errors.Join(err, printErr); err == nil && summary.LostData {
+	if err = errors.Join(err, printErr); err == nil && (summary.LostData || summary.CallerRefused) {
 		return exitFaults
 	}
 	return err

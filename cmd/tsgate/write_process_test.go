@@ -130,14 +130,15 @@ func TestInterruptedWriteReportsEveryPoint(t *testing.T) {
 	assert.Contains(t, stderr, "writer-closed")
 }
 
-func TestFullDiskIsACountedLoss(t *testing.T) {
+func TestFullDiskDeliversFromMemoryAndSaysSo(t *testing.T) {
 	t.Parallel()
 	r := newWriteRig(t)
 	summary, code, stderr := r.finish(r.start([]string{"sh", "-c", `ulimit -f 1024 && exec "$@"`, "sh"}, "--spool", "spool", r.input))
-	assert.Equal(t, send.Summary{Points: processPoints, Dropped: processPoints}, summary)
-	assert.Equal(t, 1, code)
-	assert.Contains(t, stderr, "file too large (spool-lost)")
+	assert.EqualValues(t, processPoints, summary.Written)
+	assert.Equal(t, 0, code)
+	assert.Contains(t, stderr, "not durable")
 
-	summary, _, _ = r.finish(r.start(nil, "--spool", "spool", r.input))
-	assert.EqualValues(t, processPoints, summary.Written, "the spool is still sound")
+	summary, code, _ = r.finish(r.start(nil, "--spool", "spool"))
+	assert.Equal(t, send.Summary{}, summary, "the spool is sound and empty")
+	assert.Equal(t, 0, code)
 }

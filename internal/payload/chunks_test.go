@@ -152,3 +152,11 @@ func TestExcerptOfAFault(t *testing.T) {
 	assert.Equal(t, "\t{\"unit\": 5}", line)
 	assert.Equal(t, 10, caret)
 }
+
+func TestLongSeriesEndAChunkEarly(t *testing.T) {
+	long := `{"unit":"` + strings.Repeat("s", 1<<20) + `"}`
+	chunks := read(t, JSON, `{"timeSeries":[`+strings.Repeat(long+",", 2)+good+`],"name":"a"}`)
+	require.Len(t, chunks, 2)
+	assert.Equal(t, "[...]", sketch(chunks))
+	assert.Equal(t, "a", chunks[0].Name)
+}

@@ -35,25 +35,29 @@ func fuzz(f *testing.F, format Format, seeds string, unmarshal func([]byte, prot
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		chunks := collect(t, FromReader("input", bytes.NewReader(data)), format)
-		require.NotEmpty(t, chunks)
-		open, requests := false, 0
-		for _, c := range chunks {
-			require.Equal(t, c.IsRequest && !open, c.First)
-			require.True(t, c.IsRequest || !open && len(c.Series) == 0 && len(c.Faults) > 0)
-			if c.First {
-				require.Equal(t, requests, c.Request)
-				requests++
-			}
-			open = c.IsRequest && !c.Last
-			checkChunk(t, c, formats[format].isText)
-		}
-		require.False(t, open)
+		checkSequence(t, chunks, formats[format].isText)
 
 		var want monitoringpb.CreateTimeSeriesRequest
 		if len(complaints(chunks)) == 0 && unmarshal(data, &want) == nil {
 			requireSeries(t, want.TimeSeries, chunks)
 		}
 	})
+}
+
+func checkSequence(t *testing.T, chunks []*Chunk, isText bool) {
+	require.NotEmpty(t, chunks)
+	open, requests := false, 0
+	for _, c := range chunks {
+		require.Equal(t, c.IsRequest && !open, c.First)
+		require.True(t, c.IsRequest || !open && len(c.Series) == 0 && len(c.Faults) > 0)
+		if c.First {
+			require.Equal(t, requests, c.Request)
+			requests++
+		}
+		open = c.IsRequest && !c.Last
+		checkChunk(t, c, isText)
+	}
+	require.False(t, open)
 }
 
 func checkChunk(t *testing.T, c *Chunk, isText bool) {

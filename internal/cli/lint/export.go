@@ -42,6 +42,10 @@ func (l *linter) checkExport(in input) (err error) {
 
 	result := l.mapper.Map(chunk.Export.Resources)
 	defer result.Release()
+	if l.export.points += chunk.Export.Points; l.isTooLarge() {
+		// The last chunk may be small enough for the mapper, but is refused with the others.
+		result.Batches, result.Counts = nil, otlp.Counts{Points: chunk.Export.Points, Refused: chunk.Export.Points}
+	}
 	findings := result.Check(l.history, l.target, nil)
 	l.summary.DataPoints.Add(result.Counts)
 	for _, batch := range result.Batches {
@@ -49,7 +53,7 @@ func (l *linter) checkExport(in input) (err error) {
 			l.noteAge(ts)
 		}
 	}
-	if l.export.points += chunk.Export.Points; !chunk.First || !chunk.Last {
+	if !chunk.First || !chunk.Last {
 		findings = l.acrossChunks(chunk, findings)
 	}
 	for _, f := range findings {
@@ -61,6 +65,11 @@ func (l *linter) checkExport(in input) (err error) {
 		}
 	}
 	return nil
+}
+
+// isTooLarge reports whether the Telemetry API refuses the current export for its size.
+func (l *linter) isTooLarge() bool {
+	return !l.OTLP.Mapping.Delivers() && l.export.points > l.Checker.Limits().SeriesPerRequest && !l.Checker.Disabled(rule.RequestSize)
 }
 
 // acrossChunks corrects the findings on one chunk of a large export, which the mapper
@@ -76,12 +85,11 @@ func (l *linter) acrossChunks(chunk *payload.Chunk, findings []otlp.Finding) []o
 		l.export.earlier[key] = true
 		return earlier[key]
 	})
-	limit := l.Checker.Limits().SeriesPerRequest
-	if !chunk.Last || l.OTLP.Mapping.Delivers() || l.export.points <= limit || l.Checker.Disabled(rule.RequestSize) {
+	if !chunk.Last || !l.isTooLarge() {
 		return findings
 	}
 	return append(findings, otlp.Finding{
-		Rule: rule.RequestSize, Severity: rule.Error, Message: otlp.TooManyPoints(l.export.points, limit),
+		Rule: rule.RequestSize, Severity: rule.Error, Message: otlp.TooManyPoints(l.export.points, l.Checker.Limits().SeriesPerRequest),
 		At: otlp.Location{Resource: otlp.None, Scope: otlp.None, Metric: otlp.None, Point: otlp.None, Attribute: otlp.None},
 	})
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/cli/report"
+	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
@@ -55,7 +56,7 @@ func config(t testing.TB, stdin io.Reader) Config {
 	t.Helper()
 	checker, err := check.New(check.Config{Now: fixture.Now})
 	require.NoError(t, err)
-	return Config{Checker: checker, Stdin: stdin}
+	return Config{Checker: checker, Stdin: stdin, OTLP: otlp.Config{Mapping: otlp.Telemetry}}
 }
 
 func lintStdin(t *testing.T, cfg Config) (*recorder, *report.Summary) {

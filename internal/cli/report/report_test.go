@@ -196,3 +196,21 @@ func TestWriteErrorsAreReturned(t *testing.T) {
 		assert.ErrorIs(t, w.Close(&Summary{}), full, format)
 	}
 }
+
+func TestSARIFStaysUnderGitHubsLimitAndSaysWhatItLeftOut(t *testing.T) {
+	rare := sample()
+	rare.Rule = rule.BucketSum
+	var log struct {
+		Runs []struct {
+			Results     []struct{ RuleID rule.ID }
+			Invocations []sarifInvocation
+		}
+	}
+	findings := append(slices.Repeat([]Finding{sample()}, 25_000), rare)
+	require.NoError(t, json.Unmarshal([]byte(render(t, Config{Format: SARIF}, Summary{}, findings...)), &log))
+	run := log.Runs[0]
+	require.Len(t, run.Results, 24_001)
+	assert.Equal(t, rule.BucketSum, run.Results[24_000].RuleID)
+	assert.True(t, run.Invocations[0].Successful)
+	assert.Contains(t, run.Invocations[0].Notifications[0].Message.Text, "1,000 errors of label-key-length")
+}

@@ -19,15 +19,20 @@ import (
 
 // Batch prints the input as legal requests, one a line, and reports whether data was lost.
 func Batch(ctx context.Context, in Input, cfg batch.Config, requests io.Writer, out Output) (lostData bool, err error) {
+	cfg.Validate.HistorySize = cmp.Or(cfg.Validate.HistorySize, batchHistory)
 	b := batching{cfg: cfg, out: bufio.NewWriter(requests), tally: newTally(out), batchers: map[bool]*batch.Batcher{}}
 	if _, err := b.batcher(false); err != nil {
 		return false, err
 	}
-	if err = in.stream(ctx, b.tally, b.deliver); err != nil && b.requests == 0 {
+	input, err := newStream(in, cfg.Validate, b.tally)
+	if err != nil {
+		return false, err
+	}
+	if err = input.run(ctx, b.deliver); err != nil && b.requests == 0 {
 		return false, err
 	}
 	b.tally.summarize()
-	left := b.leftOut + b.tally.unparsedPoints
+	left := b.leftOut + b.tally.unsentPoints
 	if len(b.tally.counts) > 0 {
 		fmt.Fprintf(out.Details, "%s: %s in %s, %s left out.\n", terminal.Count(b.points+left, "point"),
 			terminal.Number(b.points), terminal.Count(b.requests, "request"), terminal.Number(left))
@@ -53,17 +58,17 @@ func (b *batching) batcher(service bool) (_ *batch.Batcher, err error) {
 	return b.batchers[cfg.Validate.Service], err
 }
 
-func (b *batching) deliver(p *parcel) error {
-	batcher, err := b.batcher(p.service)
+func (b *batching) deliver(s *slice) error {
+	batcher, err := b.batcher(s.service)
 	if err != nil {
 		return err
 	}
-	plan := batcher.Split(p.request)
+	plan := batcher.Split(s.request)
 	for _, r := range plan.Repairs {
-		b.tally.repaired(rule.ID(r.Rule), p.places[r.Series], r.Message)
+		b.tally.repair(rule.ID(r.Rule), s.origins[r.Series], r.Message)
 	}
 	for _, loss := range plan.Losses {
-		b.tally.lost(leftOut, rule.ID(loss.Rule), p.places[loss.Series], loss.Message, loss.Redundant)
+		b.tally.lose(leftOut, rule.ID(loss.Rule), s.origins[loss.Series], loss.Message, loss.Redundant)
 	}
 	b.leftOut += int64(len(plan.Losses))
 	for _, req := range slices.Concat(plan.Rounds...) {
@@ -81,7 +86,7 @@ func (b *batching) print(req *monitoringpb.CreateTimeSeriesRequest) error {
 		req.TimeSeries = slices.DeleteFunc(req.TimeSeries, func(ts *monitoringpb.TimeSeries) bool {
 			_, err := record.Canonical(&monitoringpb.CreateTimeSeriesRequest{TimeSeries: []*monitoringpb.TimeSeries{ts}})
 			if err != nil {
-				b.tally.unparsed(place{file: req.Name}, series.Describe(ts)+" cannot be written as JSON: "+err.Error(), 1)
+				b.tally.reject(rule.PayloadSyntax, "", origin{file: req.Name}, series.Describe(ts)+" cannot be written as JSON: "+err.Error(), 1)
 			}
 			return err != nil
 		})

@@ -18,7 +18,7 @@ const (
 
 // DefaultCredentials finds Application Default Credentials and proves them by
 // fetching a token. Google's client would only fail each call, once every point had
-// been taken in. If offline is set, a failure of the network is let pass.
+// been taken in. If offline is set, a failure of the network is ignored.
 func DefaultCredentials(ctx context.Context, offline bool) (option.ClientOption, error) {
 	creds, err := credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{writeScope}, UseSelfSignedJWT: true})
 	if err == nil {

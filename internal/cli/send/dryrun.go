@@ -21,6 +21,7 @@ const listedPoints = 50
 // DryRun is Write to an emulator in memory. It works on a copy of the spool, since
 // points that only the emulator got must not leave the real one.
 func DryRun(ctx context.Context, cfg WriteConfig) (_ *Summary, err error) {
+	cfg.limitMemory()
 	server, err := emulator.New(emulator.Config{Validate: cfg.Writer.Validate, RetainPoints: listedPoints})
 	if err != nil {
 		return nil, err

@@ -69,7 +69,7 @@ func (r *rejects) empty() {
 	r.emptied = true
 }
 
-// close leaves an earlier run's rejects alone if this one did not get going.
+// close leaves an earlier run's rejects alone if this one failed before it started.
 func (r *rejects) close(ran bool) error {
 	if r == nil {
 		return nil

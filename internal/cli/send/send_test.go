@@ -77,6 +77,7 @@ func TestTenThousandPointsThroughFaults(t *testing.T) {
 			if spec == "permission-denied" {
 				assert.Equal(t, &send.Summary{Points: 10_000, Rejected: 10_000, Requests: 50, LostData: true}, summary)
 				assert.Equal(t, 10_000, server.Stats().Points, "no point is sent twice")
+				assert.NotContains(t, out.text.String(), "msg=", "losses are not logged as well")
 				assert.Less(t, strings.Count(out.text.String(), "\n"), 12)
 				return
 			}
@@ -136,7 +137,10 @@ func TestRejectsHoldEachPointAsItWas(t *testing.T) {
 	})
 }
 
-func TestOneWindowSortsAndTheNextReportsStragglers(t *testing.T) {
+func TestSlowOneWindowSortsAndTheNextReportsStragglers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("fills a window")
+	}
 	now := fixture.Now()
 	long := fixture.Gauge(0, now, 1)
 	for len(long.Points) < 20_000 {

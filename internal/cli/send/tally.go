@@ -8,7 +8,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tsgate/tsgate/internal/cli/report"
 	"github.com/tsgate/tsgate/internal/cli/terminal"
+	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
@@ -35,17 +37,22 @@ type tally struct {
 	out     Output
 	palette terminal.Palette
 
+	// dataPoints counts OTLP. Only the goroutine that runs the stream uses it.
+	dataPoints otlp.Counts
+
 	mu     sync.Mutex
 	counts map[heading]*count
-	// unparsedPoints never reached the batcher or the writer.
-	unparsedPoints int64
-	// lostData is set by any loss but that of an exact duplicate.
+	// unsentPoints never reached the batcher or the writer.
+	unsentPoints int64
+	repairs      int64
+	// lostData is set by any loss of data that no other point holds.
 	lostData bool
 }
 
 type heading struct {
 	outcome string
 	rule    rule.ID
+	fix     string
 }
 
 type count struct{ points, shown int }
@@ -54,29 +61,39 @@ func newTally(out Output) *tally {
 	return &tally{out: out, palette: terminal.PaletteFor(out.Details), counts: map[heading]*count{}}
 }
 
-func (t *tally) unparsed(at place, message string, points int) {
+// reject notes a fault that kept points from reaching the batcher or the writer. An
+// empty fix stands for the rule's own.
+func (t *tally) reject(id rule.ID, fix string, at origin, message string, points int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.unparsedPoints += int64(points)
+	t.unsentPoints += int64(points)
 	t.lostData = true
-	t.add(heading{rejected, rule.PayloadSyntax}, at, message, points)
+	t.add(heading{rejected, id, cmp.Or(fix, id.Rule().Fix)}, at, message, points)
 }
 
-func (t *tally) lost(outcome string, id rule.ID, at place, message string, redundant bool) {
+// lose notes a point that was not delivered. If harmless is set, another point holds its data.
+func (t *tally) lose(outcome string, id rule.ID, at origin, message string, harmless bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.lostData = t.lostData || !redundant
-	t.add(heading{outcome, id}, at, message, 1)
+	// Every export brings its own info series, and their value is always 1.
+	repeatedInfo := at.kind == fromMapping && (id == rule.SamplingPeriod || id == rule.PointOrder || id == rule.SeriesDuplicate)
+	t.lostData = t.lostData || !harmless && !repeatedInfo
+	fix := id.Rule().Fix
+	if at.kind != fromSeries {
+		fix = otlp.Fix(id)
+	}
+	t.add(heading{outcome, id, fix}, at, message, 1)
 }
 
-func (t *tally) repaired(id rule.ID, at place, message string) {
+func (t *tally) repair(id rule.ID, at origin, message string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.add(heading{repaired, id}, at, message, 1)
+	t.repairs++
+	t.add(heading{outcome: repaired, rule: id}, at, message, 1)
 }
 
 // add needs t.mu.
-func (t *tally) add(h heading, at place, message string, points int) {
+func (t *tally) add(h heading, at origin, message string, points int) {
 	c := t.counts[h]
 	if c == nil {
 		c = &count{}
@@ -95,17 +112,24 @@ func (t *tally) paint(h heading) string {
 	return t.palette.Paint(terminal.Red, h.outcome)
 }
 
-// summarize gives each rule's count and fix, the commonest first.
+// summarize prints the totals.
 func (t *tally) summarize() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.counts) == 0 {
-		return
+	if len(t.counts) > 0 {
+		t.listRules()
 	}
+	if t.dataPoints.Mapped < t.dataPoints.Points {
+		fmt.Fprintln(t.out.Details, report.DataPoints(t.dataPoints))
+	}
+}
+
+// listRules gives each rule's count and fix, the most frequent first. It needs t.mu.
+func (t *tally) listRules() {
 	w, folded := t.out.Details, false
 	fmt.Fprintln(w)
 	for _, h := range slices.SortedFunc(maps.Keys(t.counts), func(a, b heading) int {
-		return cmp.Or(t.counts[b].points-t.counts[a].points, cmp.Compare(a.outcome, b.outcome), cmp.Compare(a.rule, b.rule))
+		return cmp.Or(t.counts[b].points-t.counts[a].points, cmp.Compare(a.outcome, b.outcome), cmp.Compare(a.rule, b.rule), cmp.Compare(a.fix, b.fix))
 	}) {
 		c, r := t.counts[h], h.rule.Rule()
 		folded = folded || !t.out.All && c.shown > examples
@@ -114,7 +138,7 @@ func (t *tally) summarize() {
 		}
 		fmt.Fprintf(w, "%s: %s.\n", h.rule, r.Summary)
 		if h.outcome != repaired {
-			fmt.Fprintf(w, "  fix: %s%s\n", r.Fix, advice[h.rule])
+			fmt.Fprintf(w, "  fix: %s%s\n", h.fix, advice[h.rule])
 		}
 	}
 	if folded {

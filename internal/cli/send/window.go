@@ -1,181 +1,227 @@
-// Package send is what `tsgate batch` and `tsgate write` do: it streams files
-// into the batcher or the writer a window at a time, and tells the user what
-// became of each point, by its place in its file.
 package send
 
 import (
+	"bytes"
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
+	"iter"
+	"slices"
 	"time"
+	"unicode/utf8"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/tsgate/tsgate/internal/payload"
-	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
 )
 
-// Points are sorted within a window. One that is older than a point of its series in
-// an earlier window is reported.
-const (
-	windowPoints = 200_000
-	windowBytes  = 128 << 20
-	// A pipe may never fill a window, so its window also closes on a pause, or with age.
-	pipePause = 500 * time.Millisecond
-	pipeAge   = 5 * time.Second
-)
-
-// Input says what to read.
-type Input struct {
-	Sources []payload.Source
-	Format  payload.Format
-	// Name is for requests that give none. It may be empty.
-	Name string
-}
-
-// place is where a series is in the input.
-type place struct {
-	file string
-	payload.Position
-}
-
-func (p place) String() string {
-	if p.Line == 0 {
-		return p.file
-	}
-	return fmt.Sprintf("%s:%d:%d", p.file, p.Line, p.Column)
-}
-
-// parcel is a window's series for one project and method, as one long request.
-type parcel struct {
-	request *monitoringpb.CreateTimeSeriesRequest
-	service bool
-	places  []place
-}
-
+// An address is a project and a method.
 type address struct {
 	name    string
 	service bool
 }
 
+// A slice is part of a window, for one address, as one long request.
+type slice struct {
+	request *monitoringpb.CreateTimeSeriesRequest
+	service bool
+	// origins has one entry for each series of the request.
+	origins []origin
+}
+
+// A window holds the points that are sorted together. It keeps them in wire format,
+// with each metric and resource once, because messages take several times the memory.
 type window struct {
-	parcels       []*parcel
-	byAddress     map[address]*parcel
+	groups        []*group
+	byAddress     map[address]*group
 	points, bytes int
 	opened        time.Time
-	// begun is set once an earlier window has been delivered.
-	begun bool
+
+	identity series.Identity
+	encoder  series.Encoder
+	scratch  []byte
 }
 
-type fileChunk struct {
-	file string
-	*payload.Chunk
-	err error
+// A group is a window's content for one address.
+type group struct {
+	address
+	series []heldSeries
+	points []heldPoint
+	// heads holds each distinct metric and resource, and headIndex finds it there.
+	heads     []string
+	headIndex map[string]int32
 }
 
-// stream hands the input to deliver, a parcel at a time, and tallies what does not
-// parse. If ctx ends, it delivers what it has read and returns the context's error.
-// After any other error it does so only if it has delivered before, so that a run
-// which fails at once sends nothing.
-func (in Input) stream(ctx context.Context, t *tally, deliver func(*parcel) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	chunks := make(chan fileChunk, 4)
-	// A read of standard input cannot be interrupted, so it is not waited for.
-	go in.read(ctx, chunks)
+// A heldSeries is one series of the input. Many may have the same head.
+type heldSeries struct {
+	origin origin
+	// message is set for a series that the wire format cannot hold, such as one with
+	// invalid UTF-8. Such a series has one heldPoint, with no body.
+	message *monitoringpb.TimeSeries
+}
 
-	var w window
-	pause := time.NewTimer(pipePause)
-	defer pause.Stop()
-	for pause.Stop(); ; {
-		var err error
-		select {
-		case c, more := <-chunks:
-			if !more {
-				return cmp.Or(w.deliver(deliver), ctx.Err())
-			}
-			if err := cmp.Or(c.err, w.add(c, in.Name, t)); err != nil && w.begun {
-				return errors.Join(fmt.Errorf("%w; the input from there on was not read", err), w.deliver(deliver))
-			} else if err != nil {
-				return err
-			}
-			piped := c.file == payload.StdinName
-			if pause.Stop(); piped {
-				pause.Reset(pipePause)
-			}
-			if w.points >= windowPoints || w.bytes >= windowBytes || piped && time.Since(w.opened) >= pipeAge {
-				err = w.deliver(deliver)
-			}
-		case <-pause.C:
-			err = w.deliver(deliver)
-		case <-ctx.Done():
-			return cmp.Or(w.deliver(deliver), ctx.Err())
+type heldPoint struct {
+	body []byte // all of a series but its head, with this point alone
+	end  int64  // in Unix seconds
+	// order is the point's index in the input, and series that of its heldSeries.
+	order, series, head int32
+}
+
+// What a window's own bookkeeping costs, and what messages cost for each byte of wire format.
+const (
+	bytesPerHead    = 64
+	bytesPerMessage = 1500
+	messageFactor   = 10
+)
+
+func (w *window) isFull() bool { return w.points >= windowPoints || w.bytes >= windowBytes }
+
+// add takes a copy of ts.
+func (w *window) add(to address, ts *monitoringpb.TimeSeries, from origin) {
+	g := w.group(to)
+	index, first := int32(len(g.series)), len(g.points)
+	g.series = append(g.series, heldSeries{origin: from})
+	w.points += max(1, len(ts.Points))
+	if w.encode(g, ts, index) {
+		return
+	}
+	g.series[index].message = proto.CloneOf(ts)
+	g.points = append(g.points[:first], heldPoint{order: int32(first), series: index, head: -1 - index, end: endOf(ts, 0)})
+	w.bytes += bytesPerMessage + messageFactor*proto.Size(ts)
+}
+
+// encode adds the points of ts to g, and reports whether the wire format can hold them all.
+func (w *window) encode(g *group, ts *monitoringpb.TimeSeries, index int32) bool {
+	w.identity.Load("", ts)
+	if ts.Metric == nil || len(ts.Points) == 0 || !w.identity.SurelyUTF8() && !hasValidLabels(ts) {
+		return false
+	}
+	var head int32
+	for i := range ts.Points {
+		var knownHead []byte
+		if i > 0 {
+			knownHead = []byte{} // the first point has given it
 		}
+		encoded, err := w.encoder.Encode(&w.identity, ts, i, knownHead, w.scratch)
 		if err != nil {
-			return err
+			return false
 		}
+		if i == 0 {
+			head = w.intern(g, encoded.Head)
+		}
+		g.points = append(g.points, heldPoint{bytes.Clone(encoded.Body), endOf(ts, i), int32(len(g.points)), index, head})
+		w.bytes += len(encoded.Body)
 	}
+	return true
 }
 
-func (in Input) read(ctx context.Context, chunks chan<- fileChunk) {
-	defer close(chunks)
-	for _, source := range in.Sources {
-		for chunk, err := range payload.Read(source, in.Format) {
-			select {
-			case chunks <- fileChunk{source.Name, cmp.Or(chunk, &payload.Chunk{}), err}:
-			case <-ctx.Done():
-				return
+func (w *window) intern(g *group, head []byte) int32 {
+	index, found := g.headIndex[string(head)]
+	if !found {
+		index = int32(len(g.heads))
+		g.heads = append(g.heads, string(head))
+		g.headIndex[g.heads[index]] = index
+		w.bytes += bytesPerHead + len(head)
+	}
+	return index
+}
+
+func hasValidLabels(ts *monitoringpb.TimeSeries) bool {
+	valid := utf8.ValidString(ts.Metric.GetType()) && utf8.ValidString(ts.Resource.GetType())
+	for _, labels := range [...]map[string]string{ts.Metric.GetLabels(), ts.Resource.GetLabels()} {
+		for key, value := range labels {
+			valid = valid && utf8.ValidString(key) && utf8.ValidString(value)
+		}
+	}
+	return valid
+}
+
+func endOf(ts *monitoringpb.TimeSeries, point int) int64 {
+	if point >= len(ts.Points) {
+		return 0
+	}
+	return ts.Points[point].GetInterval().GetEndTime().GetSeconds()
+}
+
+func (w *window) group(to address) *group {
+	if w.byAddress == nil {
+		w.byAddress, w.opened, w.scratch = map[address]*group{}, time.Now(), make([]byte, 0, 16<<10)
+	}
+	g := w.byAddress[to]
+	if g == nil {
+		g = &group{address: to, headIndex: map[string]int32{}}
+		w.byAddress[to], w.groups = g, append(w.groups, g)
+		w.bytes += bytesPerMessage
+	}
+	return g
+}
+
+// drain empties the window, and yields its content. The slices of an address come
+// oldest first, so that each series' points do. Each slice is in the order of the input.
+func (w *window) drain() iter.Seq[*slice] {
+	groups := w.groups
+	*w = window{}
+	return func(yield func(*slice) bool) {
+		for _, g := range groups {
+			g.headIndex = nil
+			slices.SortFunc(g.points, func(a, b heldPoint) int {
+				return cmp.Or(cmp.Compare(a.end, b.end), cmp.Compare(a.head, b.head))
+			})
+			for rest := g.points; len(rest) > 0; {
+				n := g.sliceLength(rest)
+				next := g.decode(rest[:n])
+				clear(rest[:n])
+				if rest = rest[n:]; !yield(next) {
+					return
+				}
 			}
 		}
 	}
 }
 
-func (w *window) add(c fileChunk, defaultName string, t *tally) error {
-	for _, fault := range c.Faults {
-		if fault.Rule == rule.PayloadSyntax {
-			t.unparsed(place{c.file, fault.Position}, fault.Message, 0)
+// sliceLength returns how many of the sorted points make the next slice. It never parts
+// a series' points of one time, because the last of those has to win.
+func (g *group) sliceLength(points []heldPoint) int {
+	size := 0
+	for n, p := range points {
+		if (n >= slicePoints || size >= sliceBytes) && (p.end != points[n-1].end || p.head != points[n-1].head) {
+			return n
+		}
+		if size += len(p.body); p.head >= 0 {
+			size += len(g.heads[p.head])
 		}
 	}
-	for _, s := range c.Series {
-		if s.Fault != nil {
-			t.unparsed(place{c.file, s.Fault.Position}, s.Fault.Message, s.Points)
+	return len(points)
+}
+
+func (g *group) decode(points []heldPoint) *slice {
+	slices.SortFunc(points, func(a, b heldPoint) int { return cmp.Compare(a.order, b.order) })
+	s := &slice{request: &monitoringpb.CreateTimeSeriesRequest{Name: g.name}, service: g.service}
+	heads := map[int32]*monitoringpb.TimeSeries{}
+	var last *monitoringpb.TimeSeries
+	for i, p := range points {
+		ts := g.series[p.series].message
+		if ts == nil {
+			if heads[p.head] == nil {
+				heads[p.head] = mustDecode([]byte(g.heads[p.head]))
+			}
+			ts = mustDecode(p.body)
+			ts.Metric, ts.Resource = heads[p.head].Metric, heads[p.head].Resource
+		}
+		if i > 0 && p.series == points[i-1].series {
+			last.Points = append(last.Points, ts.Points...)
 			continue
 		}
-		to := address{cmp.Or(c.Name, defaultName), c.Service}
-		if to.name == "" {
-			return fmt.Errorf("%s: the request names no project; give one with --project ID", place{c.file, c.Position})
-		}
-		p := w.parcel(to)
-		p.request.TimeSeries = append(p.request.TimeSeries, s.Value)
-		p.places = append(p.places, place{c.file, s.Position})
-		w.points += max(1, s.Points)
-		w.bytes += proto.Size(s.Value)
+		last = ts
+		s.request.TimeSeries, s.origins = append(s.request.TimeSeries, ts), append(s.origins, g.series[p.series].origin)
 	}
-	return nil
+	return s
 }
 
-func (w *window) parcel(to address) *parcel {
-	if w.byAddress == nil {
-		w.byAddress, w.opened = map[address]*parcel{}, time.Now()
+// mustDecode decodes what the window itself has encoded.
+func mustDecode(encoded []byte) *monitoringpb.TimeSeries {
+	ts := &monitoringpb.TimeSeries{}
+	if err := proto.Unmarshal(encoded, ts); err != nil {
+		panic("send: a held series does not decode: " + err.Error())
 	}
-	p := w.byAddress[to]
-	if p == nil {
-		p = &parcel{request: &monitoringpb.CreateTimeSeriesRequest{Name: to.name}, service: to.service}
-		w.byAddress[to], w.parcels = p, append(w.parcels, p)
-	}
-	return p
-}
-
-// deliver empties the window.
-func (w *window) deliver(to func(*parcel) error) error {
-	parcels := w.parcels
-	*w = window{begun: w.begun || len(parcels) > 0}
-	for _, p := range parcels {
-		if err := to(p); err != nil {
-			return err
-		}
-	}
-	return nil
+	return ts
 }

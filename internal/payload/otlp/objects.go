@@ -15,14 +15,14 @@ func (s *scanner) open(opening, closing int, want string) bool {
 		s.mismatch(s.value(), want)
 		return false
 	}
-	if s.depth == input.MaxDepth {
+	if s.depth++; s.depth > input.MaxDepth {
 		s.fail(s.next-1, input.TooDeep)
 	}
-	if s.err != nil || s.accept(closing) {
+	if s.accept(closing) {
+		s.depth--
 		return false
 	}
-	s.depth++
-	return true
+	return s.err == nil
 }
 
 // more reports whether the open object or array goes on, and leaves it if not.

@@ -1,0 +1,42 @@
+package send
+
+import (
+	"os"
+	"runtime/debug"
+)
+
+// These bounds keep batch and write under 400 MB on any amount of input.
+// docs/batch-write.md states them.
+const (
+	// Points are sorted within a window. One that is older than a point of its series in
+	// an earlier window is reported.
+	windowPoints = 200_000
+	windowBytes  = 64 << 20
+	// A window is decoded and delivered a slice at a time.
+	slicePoints = 20_000
+	sliceBytes  = 6 << 20
+
+	// mapperSeries bounds the OTLP series whose totals or baselines are kept.
+	mapperSeries = 250_000
+	// batchHistory and writeHistory bound the series whose last point is remembered. Write
+	// needs fewer, because the service refuses what it lets through.
+	batchHistory = 750_000
+	writeHistory = 250_000
+	// The writer holds at most this much. It is several times what its calls have in flight.
+	writerPoints = 100_000
+	writerBytes  = 48 << 20
+
+	// heapLimit makes the garbage collector work harder, where it would otherwise let
+	// the heap grow to twice what is in use.
+	heapLimit = 300 << 20
+)
+
+// LimitHeap sets the Go runtime's soft memory limit, unless the user has set GOMEMLIMIT.
+// It returns a function that restores the limit.
+func LimitHeap() (restore func()) {
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return func() {}
+	}
+	before := debug.SetMemoryLimit(heapLimit)
+	return func() { debug.SetMemoryLimit(before) }
+}

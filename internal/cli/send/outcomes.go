@@ -1,0 +1,159 @@
+package send
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/writer"
+)
+
+// maxTrackedWeight bounds what is kept of Writes that are not done. In an outage a spool
+// takes millions of points, and one waiting point keeps its Write's losses in memory.
+// A point weighs 1, and the weights below are in proportion to their memory.
+const (
+	maxTrackedWeight = 3 * writerPoints
+	lossWeight       = 4
+	writeWeight      = 100
+)
+
+// outcomes passes the writer's losses and repairs to the tally. It tracks each Write until
+// it is done, so that they are shown in the order of the input, with their origins. If too
+// much is waiting, it stops tracking the oldest Write. That Write's later losses are still
+// counted, shown and saved, but with no origin.
+type outcomes struct {
+	tally   *tally
+	rejects *rejects
+	// untracked stands in for the origin of a point whose Write is not tracked.
+	untracked origin
+	// writes counts the Writes, and so gives each its name.
+	writes int
+
+	mu     sync.Mutex
+	queue  []*trackedWrite // oldest first
+	byName map[string]*trackedWrite
+	weight int
+}
+
+type trackedWrite struct {
+	name    string
+	origins []origin
+	losses  []writer.Loss
+	weight  int
+	// untrack is closed to stop the tracking early, and reported once it has stopped.
+	untrack, reported chan struct{}
+}
+
+func newOutcomes(t *tally, r *rejects, untracked string) *outcomes {
+	return &outcomes{tally: t, rejects: r, untracked: origin{file: untracked}, byName: map[string]*trackedWrite{}}
+}
+
+// write gives a slice to the writer. Calls must not be concurrent.
+func (o *outcomes) write(w *writer.Writer, s *slice) {
+	for oldest := o.overweight(); oldest != nil; oldest = o.overweight() {
+		close(oldest.untrack)
+		<-oldest.reported
+	}
+	tracked, previous := o.track(s)
+	options := []writer.WriteOption{writer.WithSource(tracked.name)}
+	if s.service {
+		options = append(options, writer.WithService())
+	}
+	// Points that the writer does not take reach onLoss, with the reason.
+	result, _ := w.Write(context.Background(), s.request, options...)
+	go func() {
+		defer close(tracked.reported)
+		if previous != nil {
+			<-previous
+		}
+		var repairs []writer.Repair
+		select {
+		case <-result.Done():
+			report, _ := result.Wait(context.Background()) // it is done, so this cannot fail
+			repairs = report.Repairs
+		case <-tracked.untrack:
+		}
+		o.report(tracked, repairs)
+	}()
+}
+
+// overweight returns the oldest Write if too much is tracked, and otherwise nil.
+func (o *outcomes) overweight() *trackedWrite {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.weight <= maxTrackedWeight {
+		return nil
+	}
+	return o.queue[0]
+}
+
+// track also returns the channel that closes when the Write before has been reported, or nil.
+func (o *outcomes) track(s *slice) (tracked *trackedWrite, previous <-chan struct{}) {
+	o.writes++
+	tracked = &trackedWrite{
+		name: strconv.Itoa(o.writes), origins: s.origins, weight: writeWeight,
+		untrack: make(chan struct{}), reported: make(chan struct{}),
+	}
+	for _, ts := range s.request.TimeSeries {
+		tracked.weight += max(1, len(ts.Points))
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if n := len(o.queue); n > 0 {
+		previous = o.queue[n-1].reported
+	}
+	o.queue, o.byName[tracked.name] = append(o.queue, tracked), tracked
+	o.weight += tracked.weight
+	return tracked, previous
+}
+
+func (o *outcomes) onLoss(loss writer.Loss) {
+	o.mu.Lock()
+	tracked := o.byName[loss.Source]
+	if tracked != nil && loss.Series >= 0 {
+		tracked.losses = append(tracked.losses, loss)
+		tracked.weight += lossWeight
+		o.weight += lossWeight
+	}
+	o.mu.Unlock()
+	if tracked == nil || loss.Series < 0 {
+		o.lose(loss, o.untracked)
+	}
+}
+
+// report ends the tracking of the oldest Write.
+func (o *outcomes) report(tracked *trackedWrite, repairs []writer.Repair) {
+	o.mu.Lock()
+	delete(o.byName, tracked.name) // so that onLoss leaves it alone
+	o.mu.Unlock()
+
+	for _, r := range repairs {
+		o.tally.repair(rule.ID(r.Rule), tracked.origins[r.Series], r.Message)
+	}
+	slices.SortFunc(tracked.losses, func(a, b writer.Loss) int { return cmp.Or(a.Series-b.Series, a.Point-b.Point) })
+	for _, loss := range tracked.losses {
+		o.lose(loss, tracked.origins[loss.Series])
+	}
+
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.queue, o.weight = slices.Delete(o.queue, 0, 1), o.weight-tracked.weight
+}
+
+func (o *outcomes) lose(loss writer.Loss, at origin) {
+	o.tally.lose(loss.State.String(), rule.ID(loss.Rule), at, loss.Message, loss.Redundant || loss.Superseded)
+	o.rejects.save(loss)
+}
+
+// wait returns when every Write has been reported. The writer must be closed.
+func (o *outcomes) wait() {
+	o.mu.Lock()
+	queue := slices.Clone(o.queue)
+	o.mu.Unlock()
+	for _, tracked := range queue {
+		<-tracked.reported
+	}
+}

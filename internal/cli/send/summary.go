@@ -1,0 +1,64 @@
+package send
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tsgate/tsgate/internal/cli/terminal"
+	"github.com/tsgate/tsgate/writer"
+)
+
+// Summary is what became of a run's points. Its JSON is a contract.
+type Summary struct {
+	Points   int64 `json:"points"`
+	Written  int64 `json:"written"`
+	Rejected int64 `json:"rejected"`
+	Dropped  int64 `json:"dropped"`
+	Unknown  int64 `json:"unknown"`
+	Spooled  int64 `json:"spooled"`
+	Requests int64 `json:"requests"`
+	Retries  int64 `json:"retries"`
+	// OTLP is set if the input had OTLP data points.
+	OTLP *DataPoints `json:"otlp,omitempty"`
+
+	// LostData is set if data was lost that no other point holds, or input was left unread.
+	LostData bool `json:"-"`
+	// CallerRefused is set if points stay in the spool because the service refuses the caller.
+	CallerRefused bool `json:"-"`
+}
+
+// DataPoints is what became of OTLP data points. The last five fields add up to the
+// first. A mapped data point gives one or more of the Summary's points, and a refused
+// one counts there as rejected.
+type DataPoints struct {
+	Points   int `json:"data_points"`
+	Mapped   int `json:"mapped"`
+	Baseline int `json:"baseline"`
+	Stale    int `json:"stale"`
+	Resent   int `json:"resent"`
+	Refused  int `json:"refused"`
+}
+
+func newSummary(stats writer.Stats, t *tally) *Summary {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := &Summary{
+		Points: stats.Points + t.unsentPoints, Written: stats.Written, Rejected: stats.Rejected + t.unsentPoints, Dropped: stats.Dropped,
+		Unknown: stats.Unknown, Spooled: stats.Spooled, Requests: stats.Requests, Retries: stats.Retries, LostData: t.lostData,
+	}
+	if t.dataPoints.Points > 0 {
+		s.OTLP = new(DataPoints(t.dataPoints))
+	}
+	return s
+}
+
+func (s *Summary) String() string {
+	states := []string{terminal.Number(s.Written) + " written"}
+	for i, n := range []int64{s.Rejected, s.Dropped, s.Unknown, s.Spooled} {
+		if n > 0 {
+			states = append(states, terminal.Number(n)+" "+(writer.Rejected+writer.State(i)).String())
+		}
+	}
+	return fmt.Sprintf("%s: %s (%s, %s).", terminal.Count(s.Points, "point"), strings.Join(states, ", "),
+		terminal.Count(s.Requests, "request"), terminal.Count(s.Retries, "retry"))
+}

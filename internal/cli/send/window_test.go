@@ -1,0 +1,114 @@
+package send
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tsgate/tsgate/emulator"
+	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
+	"github.com/tsgate/tsgate/writer"
+)
+
+func drained(w *window) (all []*slice) { return slices.Collect(w.drain()) }
+
+// Whatever the reader gives must come out of a window as it went in.
+func FuzzWindowKeepsSeries(f *testing.F) {
+	for _, folder := range []string{"payloads", "forms", "builtin"} {
+		paths, err := filepath.Glob(fixture.Testdata(folder, "*.json*"))
+		require.NoError(f, err)
+		for _, path := range paths {
+			text, err := os.ReadFile(path)
+			require.NoError(f, err)
+			f.Add(text)
+		}
+	}
+	f.Add([]byte(`[{},{"points":[{}]},{"metric":{},"resource":{},"points":[{"interval":{},"value":{}},{"value":{"stringValue":"\ud800"}}]}]`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		var w window
+		var want, got monitoringpb.CreateTimeSeriesRequest
+		for chunk, err := range payload.Read(payload.FromReader("", bytes.NewReader(text)), payload.JSON) {
+			require.NoError(t, err)
+			for _, s := range chunk.Series {
+				if s.Value != nil {
+					w.add(address{}, s.Value, origin{})
+					want.TimeSeries = append(want.TimeSeries, s.Value)
+				}
+			}
+		}
+		for _, s := range drained(&w) {
+			got.TimeSeries = append(got.TimeSeries, s.request.TimeSeries...)
+		}
+		require.True(t, proto.Equal(&want, &got), "want %v\n got %v", &want, &got)
+	})
+}
+
+func TestSlicesKeepEachSeriesInOrder(t *testing.T) {
+	const count = slicePoints/2 + 1
+	var w window
+	now := fixture.Now()
+	// Newest first, and the oldest point twice, so that the first slice would end between twins.
+	w.add(address{}, fixture.Gauge(count, now.Add(-2*time.Hour), 1), origin{})
+	for round, age := range []time.Duration{0, time.Hour, time.Hour} {
+		for i := range count {
+			w.add(address{}, fixture.Gauge(i, now.Add(-age), 1), origin{Position: payload.Position{Line: round, Column: i}})
+		}
+	}
+	all := drained(&w)
+	require.Len(t, all, 2)
+	rounds, sliceOfOldest := make([][]int, count), make([]int, count)
+	for n, s := range all {
+		for _, from := range s.origins[max(0, 1-n):] {
+			rounds[from.Column] = append(rounds[from.Column], from.Line)
+			if from.Line == 1 {
+				sliceOfOldest[from.Column] = n
+			} else if from.Line == 2 {
+				require.Equal(t, sliceOfOldest[from.Column], n, "twins share a slice")
+			} else {
+				require.Equal(t, 1, n, "the newest points come last")
+			}
+		}
+	}
+	for _, seen := range rounds {
+		require.Len(t, seen, 3)
+	}
+	assert.Zero(t, w.points)
+}
+
+func TestUntrackedWritesStillCountEveryLoss(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := emulator.Start(t, emulator.Config{})
+		outage, err := emulator.ParseFault("unavailable")
+		require.NoError(t, err)
+		require.NoError(t, server.AddFault(outage))
+		var details strings.Builder
+		o := newOutcomes(newTally(Output{Details: &details, All: true}), nil, "untracked")
+		w, err := writer.New(t.Context(), writer.Config{OnLoss: o.onLoss, Logger: slog.New(slog.DiscardHandler)}, server.ClientOptions()...)
+		require.NoError(t, err)
+
+		const extra = 10
+		writes := maxTrackedWeight/(writeWeight+1) + 1 + extra
+		for i := range writes {
+			o.write(w, &slice{request: fixture.Request(fixture.Gauge(i, time.Now(), 1)), origins: []origin{{file: "tracked"}}})
+		}
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		require.ErrorIs(t, w.Close(ended), context.Canceled)
+		o.wait()
+		assert.Equal(t, writes, strings.Count(details.String(), "tracked: "))
+		assert.Equal(t, extra, strings.Count(details.String(), "untracked: "))
+	})
+}
