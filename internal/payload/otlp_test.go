@@ -141,7 +141,8 @@ func TestAnOTLPLineCutAnywhereCostsNoOtherLine(t *testing.T) {
 		chunks := read(t, JSON, text)
 		require.Len(t, complaints(chunks), 1, text)
 		require.Regexp(t, `^\[2\].*\[2\]\[2\]$`, tally(chunks), text)
-		if !strings.HasSuffix(whole[:end], `"new":[`) { // where the next line is a legal continuation
+		// Inside an unknown field, the fault shows only where the JSON stops being valid.
+		if !strings.HasSuffix(strings.TrimSuffix(whole[:end], "1"), `"new":[`) {
 			require.Regexp(t, "^2:", complaints(chunks)[0], text)
 		}
 		require.Len(t, complaints(read(t, JSON, whole[:end])), 1, whole[:end])
