@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"google.golang.org/genproto/googleapis/api/monitoredres"
+
+	"github.com/tsgate/tsgate/internal/rule"
 )
 
 // Resource attributes that the mappings read in more than one place.
@@ -113,7 +115,10 @@ func workloadType(a attributes) string {
 // workloadResource maps a resource as the googlecloud exporter and the Go SDK's do.
 func workloadResource(a attributes, mapping Mapping) *monitored {
 	if name := a.get(resourceTypeKey); name != "" && mapping != GoSDK {
-		return namedResource(a, name)
+		// Without such labels, the attribute is meant for an SDK's exporter.
+		if m := namedResource(a, name); len(m.sources) > 0 || name == rule.GlobalResource {
+			return m
+		}
 	}
 	name := workloadType(a)
 	labels := map[string]string{}
@@ -127,6 +132,7 @@ func workloadResource(a attributes, mapping Mapping) *monitored {
 }
 
 // namedResource maps a resource that names its own type, and has its labels as gcp.TYPE.LABEL.
+// The googlecloud exporter does this behind its CustomMonitoredResources feature gate.
 func namedResource(a attributes, name string) *monitored {
 	m := &monitored{&monitoredres.MonitoredResource{Type: name, Labels: map[string]string{}}, sources{}}
 	for _, kv := range a {
