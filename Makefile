@@ -1,5 +1,5 @@
 MODULE   := github.com/tsgate/tsgate
-PUBLIC   := validate batch ratelimit writer emulator
+PUBLIC   := validate batch ratelimit writer otelexporter emulator
 VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 TOOLS    := $(CURDIR)/.tools
 LINT     := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

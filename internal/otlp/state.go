@@ -44,6 +44,8 @@ type entry struct {
 	// used is when the entry was last put, by the mapper's clock.
 	used   int64
 	weight int32
+	// moved is set once StartRefused has moved a total's start.
+	moved bool
 }
 
 // numbersPerEntry is how many of a histogram's counts and bounds take as much memory

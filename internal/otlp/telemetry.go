@@ -122,7 +122,7 @@ func (w *walker) telemetryTakesPoint(p *point) bool {
 
 // TooManyPoints is the message for an export that is over the Telemetry API's limit.
 func TooManyPoints(points, limit int) string {
-	return fmt.Sprintf("the export has %d data points; the limit is %d, and all are lost. To split exports, ", points, limit)+fmt.Sprintf(splitFix, limit)
+	return fmt.Sprintf("the export has %d data points; the limit is %d, and all are lost. To split exports, ", points, limit) + fmt.Sprintf(splitFix, limit)
 }
 
 // limitExport checks the export's size, and drops its series if it is refused as a whole.

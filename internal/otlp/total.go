@@ -6,8 +6,10 @@ import (
 	"math"
 	"slices"
 
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/zeebo/xxh3"
 
+	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
 )
@@ -54,7 +56,7 @@ func (s *state) addDeltas(deltas []delta, maxFinite int, now int64) {
 		d := &deltas[i]
 		e := s.get(d.key)
 		switch {
-		case e == nil || e.run != nil || e.value.kind == noKind:
+		case e == nil || !e.isTotal():
 			e = new(entry)
 			e.restart(&d.point)
 		case d.end <= e.end && (groupSeen || slices.Contains(e.recent[:], uint32(d.fingerprint))):
@@ -89,6 +91,31 @@ func (e *entry) restart(p *point) {
 	}
 	e.start, e.end, e.value = start, max(p.end, start+tick), p.value.clone()
 }
+
+// StartRefused takes a request whose points were refused under start-order, and moves
+// the start of each total among them to after its point.
+//
+// That happens when the first delta after a restart is older than the first one before
+// it. The service would refuse every later point too. None of the total has been stored,
+// so it keeps its value. A total moves only once: if it is refused again, then another
+// writer shares the series, and each further reset would count the total again.
+func (m *Mapper) StartRefused(req *monitoringpb.CreateTimeSeriesRequest) {
+	project, _ := series.Project(req.GetName())
+	m.state.mu.Lock()
+	defer m.state.mu.Unlock()
+	for _, ts := range req.GetTimeSeries() {
+		e := m.state.get(series.KeyOf(project, ts))
+		if e == nil || !e.isTotal() || e.moved || len(ts.GetPoints()) != 1 {
+			continue
+		}
+		if interval := ts.Points[0].GetInterval(); check.Micros(interval.GetStartTime()) == e.start/tick {
+			e.start, e.moved = check.Micros(interval.GetEndTime())*tick+resetGap, true
+			e.end = max(e.end, e.start+tick)
+		}
+	}
+}
+
+func (e *entry) isTotal() bool { return e.run == nil && e.value.kind != noKind }
 
 // become copies a total into the delta's value, and so into its slot's buckets.
 func (d *delta) become(total value) {

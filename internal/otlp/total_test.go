@@ -12,6 +12,7 @@ import (
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 
 	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
@@ -126,6 +127,30 @@ func TestARestartOrAnEvictionIsAResetThatTheServiceTakes(t *testing.T) {
 	send(restarted, counterOf(asDelta, manyPoints(50, 10, 20)...))
 	assert.Equal(t, 5, restarted.state.entries.Len())
 	assert.Equal(t, "20.001s 30s 1", send(restarted, deltaOf(20, 30, 1)))
+}
+
+func TestATotalThatStartsBeforeTheStoredOneIsMovedOnce(t *testing.T) {
+	history := newChecker(t).NewHistory(check.Replay)
+	send := func(m *Mapper, metric *metricspb.Metric) string {
+		r := m.Map(exportOf(till(), metric))
+		if findings := r.Check(history, check.Target{}, nil); len(findings) > 0 {
+			if findings[0].Rule == rule.StartOrder {
+				m.StartRefused(r.Batches[0].Request())
+			}
+			return string(findings[0].Rule)
+		}
+		return outcome(r)
+	}
+	send(newMapper(t, Config{Mapping: GoogleCloud}), deltaOf(10, 20, 1))
+
+	restarted := newMapper(t, Config{Mapping: GoogleCloud})
+	assert.Equal(t, "point-order", send(restarted, deltaOf(1, 10, 2)))
+	assert.Equal(t, "start-order", send(restarted, deltaOf(20, 30, 4)))
+	assert.Equal(t, "30.001s 40s 14", send(restarted, deltaOf(30, 40, 8)))
+
+	send(newMapper(t, Config{Mapping: GoogleCloud}), deltaOf(45, 50, 1))
+	assert.Equal(t, "start-order", send(restarted, deltaOf(40, 60, 1)))
+	assert.Equal(t, "start-order", send(restarted, deltaOf(60, 70, 1)))
 }
 
 func TestStateIsBoundedBySizeAndAge(t *testing.T) {

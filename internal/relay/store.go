@@ -97,6 +97,9 @@ func (r *Relay) lost(loss writer.Loss) {
 		}
 		return example
 	})
+	if rule.ID(loss.Rule) == rule.StartOrder {
+		r.mapper.StartRefused(loss.Request())
+	}
 	if r.cfg.Writer.OnLoss != nil {
 		r.cfg.Writer.OnLoss(loss)
 	}

@@ -2,6 +2,7 @@ package repo
 
 import (
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -77,6 +78,14 @@ func TestLibraryLinksNoneOfTheCommandLine(t *testing.T) {
 	allowed := append(modules("cloud.google.com/go/monitoring/apiv3/v2"), strings.TrimSuffix(module, "/"), "github.com/zeebo/xxh3", "github.com/klauspost/cpuid/v2")
 	assert.Subset(t, allowed, modules("./validate", "./batch", "./ratelimit"))
 	assert.Subset(t, allowed, modules("./writer"))
+}
+
+func TestWriterLinksNoOTLPPackage(t *testing.T) {
+	linksOTLP := func(path string) bool {
+		return slices.ContainsFunc(goCommand(t, "list", "-deps", path), func(dep string) bool { return strings.Contains(dep, "otlp") })
+	}
+	assert.False(t, linksOTLP("./writer"))
+	assert.True(t, linksOTLP("./otelexporter"))
 }
 
 func TestModuleHasNoReplace(t *testing.T) {
