@@ -77,7 +77,7 @@ func New(ctx context.Context, cfg Config, opts ...option.ClientOption) (*Exporte
 		writing.Repair = append(slices.Clip(writing.Repair), thinning)
 	}
 	writing.OnLoss = func(loss writer.Loss) {
-		if !loss.Redundant {
+		if !loss.Redundant && !loss.Superseded {
 			e.losses.add(1, loss.Rule, loss.Message)
 		}
 		if cfg.Writer.OnLoss != nil {

@@ -72,7 +72,7 @@ func (p *program) breakService(t *testing.T) {
 
 func TestAProgramThatStopsJustAfterAnExportStoresItsFinalCounts(t *testing.T) {
 	for _, interval := range []time.Duration{time.Minute, 10 * time.Second} {
-		for _, outage := range []time.Duration{0, 20 * time.Second} {
+		for _, outage := range []time.Duration{0, 20 * time.Second, 119 * time.Second} {
 			t.Run(fmt.Sprint("interval ", interval, " outage ", outage), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					p := start(t, otelexporter.Config{}, interval)
@@ -101,6 +101,19 @@ func TestAProgramThatStopsJustAfterAnExportStoresItsFinalCounts(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestExportsThatComeTooOftenLoseNoCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := start(t, otelexporter.Config{}, 200*time.Millisecond)
+		for range 300 {
+			time.Sleep(100 * time.Millisecond)
+			p.orders.Add(t.Context(), 1)
+		}
+		require.NoError(t, p.Shutdown(t.Context()))
+		assert.EqualValues(t, 300, p.last(t, "workload.googleapis.com/orders").GetInt64Value())
+		p.server.AssertNothingRefused(t)
+	})
 }
 
 func TestExportDoesNotWaitAndShutdownReportsWhatAnOutageCost(t *testing.T) {

@@ -3,6 +3,7 @@ package otlp
 import (
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 )
 
@@ -43,4 +44,10 @@ func TestCumulativePointsGetAStartTime(t *testing.T) {
 			{exponentialOf(asCumulative, 0, 10, 0, 3, 5), "baseline"}, {exponentialOf(asCumulative, 0, 20, 0, 2, 1, 7, 1), "10s 20s [0 1 2 1 0]"},
 		},
 	})
+}
+
+func TestAnSDKsFirstCountIsNoBaseline(t *testing.T) {
+	m, resource := newMapper(t, Config{Mapping: GoogleCloud}), till("telemetry.sdk.language", "nodejs")
+	assert.Equal(t, "10s 10.001s 5", outcome(m.Map(exportOf(resource, counterOf(asCumulative, number(10, 10, 5))))))
+	assert.Equal(t, "10s 20s 6", outcome(m.Map(exportOf(resource, counterOf(asCumulative, number(10, 20, 6))))))
 }

@@ -69,6 +69,8 @@ func TestFindingsSpeakOTLP(t *testing.T) {
 			[]string{"error series-incomplete 1 " + metric + "[0].gauge.dataPoints[0]"}, "staleness", reply.TelemetryNoValue},
 		"no start": {Telemetry, exportOf(till(), summaryOf(0, 10, 2)),
 			[]string{"error interval-empty 1 " + metric + "[0].summary.dataPoints[0]"}, "set startTimeUnixNano", ""},
+		"an SDK's points that start at their end": {Telemetry, exportOf(till("telemetry.sdk.name", "opentelemetry"), counterOf(asCumulative, manyPoints(3, 10, 10)...)),
+			[]string{"warning interval-empty 0 " + metric + "[0]"}, "starts at its end", ""},
 		"too old": {Telemetry, exportOf(till(), gaugeOf("g", number(0, -90000, 1))),
 			[]string{"error point-past 1 " + metric + "[0].gauge.dataPoints[0]"}, `metric "g": the end time`, ""},
 		"twice": {Telemetry, exportOf(till(), gaugeOf("g", number(0, 10, 1), number(0, 10, 2), number(0, 20, 2))),

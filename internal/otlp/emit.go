@@ -35,6 +35,9 @@ func (w *walker) mapPoint() {
 	if !w.takesPoint(&p) {
 		return
 	}
+	if w.resource.fromSDK && w.shape.counter && p.start == p.end {
+		w.widen(&p)
+	}
 	w.identify(s, w.types.main, gauge)
 	w.setLabels(s, p.attributes)
 
@@ -86,6 +89,18 @@ func (w *walker) takesPoint(p *point) bool {
 		return w.style != Telemetry || w.telemetryTakesPoint(p)
 	}
 	return false
+}
+
+// widen gives an interval to an SDK's data point that starts at its end.
+//
+// From a scraper, such a point means that the start is not known. An SDK always knows it,
+// but may keep only milliseconds. As a baseline, the point would lose the first count.
+func (w *walker) widen(p *point) {
+	p.end += resetGap
+	if at := w.at.metric(); w.style == Telemetry && w.widened != at {
+		w.widened = at
+		w.warn(rule.IntervalEmpty, at, "a data point starts at its end, which timeSeries.create refuses, and the Telemetry API may refuse too")
+	}
 }
 
 // identify sets all of a series but its labels and its point.

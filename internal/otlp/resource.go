@@ -40,6 +40,8 @@ type resource struct {
 	// own is how many of the attributes are the resource's own. The rest are defaults.
 	own     int
 	project string
+	// fromSDK is set if an OpenTelemetry SDK made the data points.
+	fromSDK bool
 	// workload and target are made on first use. The Telemetry API may need both.
 	workload, target *monitored
 }

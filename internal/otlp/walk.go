@@ -55,6 +55,8 @@ type cursor struct {
 	// style is the mapping of the current metric. Under Telemetry it depends on the name.
 	style     Mapping
 	monitored *monitored
+	// widened is the last metric that was warned of a data point that starts at its end.
+	widened Location
 }
 
 // buffers are reused by the next export.
@@ -100,6 +102,7 @@ func (w *walker) mapResource(index int, rm *metricspb.ResourceMetrics) {
 	own := attributes(rm.GetResource().GetAttributes())
 	w.at = Location{index, None, None, None, None}
 	w.resource = &resource{attributes: own.withDefaults(w.defaults), own: len(own)}
+	w.resource.fromSDK = own.has("telemetry.sdk.name") || own.has("telemetry.sdk.language")
 	w.resourceHash, w.targetFault = 0, None
 	w.result.resources = append(w.result.resources, w.resource)
 	points := CountPoints([]*metricspb.ResourceMetrics{rm})
