@@ -29,7 +29,7 @@ type Config struct {
 	// Validate configures the rules.
 	Validate validate.Config
 
-	// Repair lists the rules whose faults are mended instead of left out. It may
+	// Repair lists the rules whose faults are repaired instead of left out. It may
 	// hold any of [Repairable]. A repair that would merge two label keys or two
 	// series is not made.
 	Repair []validate.Rule
@@ -88,8 +88,8 @@ func Split(req *monitoringpb.CreateTimeSeriesRequest, cfg Config) (Plan, error) 
 	return b.Split(req), nil
 }
 
-// Batcher plans a sequence of requests, each legal after those before it. It takes
-// it that every plan is sent, and that no metric exists but those declared or
+// Batcher plans a sequence of requests, each legal after those before it. It assumes
+// that every plan is sent, and that no metric exists but those declared or
 // planned, unless [validate.Config.UnlistedMetrics] is set. It is safe for concurrent use.
 type Batcher struct {
 	checker  *check.Checker
@@ -117,8 +117,8 @@ func New(cfg Config) (*Batcher, error) {
 func (b *Batcher) Split(req *monitoringpb.CreateTimeSeriesRequest) Plan {
 	p := planner{Batcher: b}
 	p.project = b.preparer.Read(b.checker.TargetOf(req), req.GetTimeSeries(), &p)
-	points, _ := prepare.Order(b.preparer, p.points, p.lose)
-	chains := p.sift(points)
+	points, _ := prepare.Order(b.preparer, p.points, p.leaveOut)
+	chains := p.selectPoints(points)
 	p.plan.Rounds = pack(req.GetName(), chains, b.checker.Limits().SeriesPerRequest)
 	p.sortReports()
 	return p.plan

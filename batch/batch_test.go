@@ -86,7 +86,7 @@ func TestSortsCollapsesAndThins(t *testing.T) {
 	}, lossesOf(plan))
 }
 
-func TestABadTwinDoesNotReplaceAGoodPoint(t *testing.T) {
+func TestABadDuplicateDoesNotReplaceAGoodPoint(t *testing.T) {
 	bad := gaugeAt(0, 0)
 	bad.Points[0].Value = nil
 	assert.Equal(t, []string{"0=0"}, timeline(split(t, fixture.Request(gaugeAt(0, 0), bad))))

@@ -37,23 +37,23 @@ func (p *planner) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, _ *se
 	p.points = append(p.points, &point{at, series.WithPoints(ts, ts.Points[at.Point]), sample.Keep(&p.labels)})
 }
 
-func (p *planner) Refuse(at prepare.Position, _ *monitoringpb.TimeSeries, why *check.Finding) {
-	p.plan.Losses = append(p.plan.Losses, Loss{Series: at.Series, Point: at.Point, Rule: validate.Rule(why.Rule), Message: why.Message})
+func (p *planner) Refuse(at prepare.Position, _ *monitoringpb.TimeSeries, finding *check.Finding) {
+	p.plan.Losses = append(p.plan.Losses, Loss{Series: at.Series, Point: at.Point, Rule: validate.Rule(finding.Rule), Message: finding.Message})
 }
 
 func (p *planner) Repaired(seriesIndex int, c repair.Change) {
 	p.plan.Repairs = append(p.plan.Repairs, Repair{Series: seriesIndex, Point: c.Point, Rule: validate.Rule(c.Rule), Message: c.Message})
 }
 
-func (p *planner) lose(pt *point, d prepare.Decision) {
+func (p *planner) leaveOut(pt *point, d prepare.Decision) {
 	p.plan.Losses = append(p.plan.Losses, Loss{
 		Series: pt.at.Series, Point: pt.at.Point, Rule: validate.Rule(d.Finding.Rule),
 		Message: series.Describe(pt.ts) + ": " + d.Finding.Message, Redundant: d.Action == prepare.DropRedundant,
 	})
 }
 
-// sift runs ordered points through the history, and returns what is kept of each series.
-func (p *planner) sift(points []*point) (chains []chain) {
+// selectPoints runs ordered points through the history, and returns what is kept of each series.
+func (p *planner) selectPoints(points []*point) (chains []chain) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := p.checker.Now().UnixMicro()
@@ -76,24 +76,24 @@ func (p *planner) admit(pt *point, final bool, now int64) bool {
 	var repairs []repair.Change
 	d := p.decide(pt, now)
 	for p.preparer.CanRetime(d) && (final || d.Action != prepare.DropTooSoon) {
-		mended := proto.CloneOf(pt.ts.Points[0])
-		message := p.preparer.Retime(d, &pt.sample, mended.Interval)
+		repaired := proto.CloneOf(pt.ts.Points[0])
+		message := p.preparer.Retime(d, &pt.sample, repaired.Interval)
 		if message == "" {
 			break
 		}
-		pt.ts.Points[0] = mended
+		pt.ts.Points[0] = repaired
 		repairs = append(repairs, repair.Change{Point: pt.at.Point, Rule: d.Finding.Rule, Message: message})
 		d = p.decide(pt, now)
 	}
 	if d.Action != prepare.Send {
-		p.lose(pt, d)
+		p.leaveOut(pt, d)
 		return false
 	}
 	for _, change := range repairs {
 		p.Repaired(pt.at.Series, change)
 	}
-	// Packing may send this series before the one that gave its metric a kind, and
-	// with none stated it would then create a GAUGE.
+	// Packing may put this series before the one that gave its metric a kind. With no kind
+	// of its own, it would then create a GAUGE.
 	if pt.sample.Kind != metric.MetricDescriptor_GAUGE {
 		pt.ts.MetricKind = pt.sample.Kind
 	}

@@ -14,7 +14,7 @@ type Config struct {
 	Now func() time.Time
 
 	// Lenient turns into warnings the limits that the service documents but has been
-	// seen to overlook, and those that rest on a list that ages.
+	// seen to overlook, and those that depend on a list which may be out of date.
 	Lenient bool
 
 	// Service says that requests go to CreateServiceTimeSeries, which takes the

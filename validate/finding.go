@@ -62,5 +62,5 @@ func (s *Severity) UnmarshalText(name []byte) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("validate: %q is no severity", name)
+	return fmt.Errorf("validate: %q is not a severity", name)
 }

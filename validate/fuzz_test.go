@@ -13,7 +13,7 @@ import (
 	"github.com/tsgate/tsgate/validate"
 )
 
-// FuzzRequest also repairs what it is given, since that reads the same hostile values.
+// FuzzRequest also repairs what it is given, since that reads the same malformed values.
 func FuzzRequest(f *testing.F) {
 	for _, c := range seriesCases {
 		if wire, err := proto.Marshal(fixture.Request(edited(), edited(c.edit))); err == nil {

@@ -217,7 +217,7 @@ func TestHistoryForgetsTheOldestWhenFull(t *testing.T) {
 	assert.Empty(t, h.Apply(fixture.Request(gauges[0])))
 }
 
-func TestOfConcurrentTwinsOneIsTaken(t *testing.T) {
+func TestOfConcurrentDuplicatesOneIsTaken(t *testing.T) {
 	h := newValidator(t, validate.Config{}).NewHistory()
 	var taken atomic.Int32
 	var wg sync.WaitGroup

@@ -269,22 +269,22 @@ func TestRequestRules(t *testing.T) {
 		req  *monitoringpb.CreateTimeSeriesRequest
 		want string
 	}{
-		"nil":                     {nil, "request-name request-empty"},
-		"nil series":              {fixture.Request(nil), "series-incomplete"},
-		"empty":                   {fixture.Request(), "request-empty"},
-		"200 series":              {fixture.Request(fixture.Gauges(200, now)...), ""},
-		"201 series":              {fixture.Request(fixture.Gauges(201, now)...), "request-size"},
-		"bare id":                 {named("demo"), "request-name"},
-		"no id":                   {named("projects/"), "request-name"},
-		"too long a path":         {named("projects/demo/timeSeries"), "request-name"},
-		"bad byte in the name":    {named("projects/\xff"), "invalid-utf8"},
-		"domain-scoped id":        {named("projects/example.com:shop"), ""},
-		"twin":                    {fixture.Request(edited(), edited(endsIn(time.Minute))), "series-duplicate"},
-		"twin states its project": {fixture.Request(edited(), edited(placed("project_id", fixture.Project))), "series-duplicate"},
-		"twin states global":      {fixture.Request(edited(global), edited(on("global"))), "series-duplicate"},
-		"label moved":             {fixture.Request(edited(label("a", "bc")), edited(label("ab", "c"))), ""},
-		"empty, then absent":      {fixture.Request(edited(label("a", "")), edited()), "series-duplicate?"},
-		"absent, then empty":      {fixture.Request(edited(), edited(label("a", ""))), "series-duplicate?"},
+		"nil":                          {nil, "request-name request-empty"},
+		"nil series":                   {fixture.Request(nil), "series-incomplete"},
+		"empty":                        {fixture.Request(), "request-empty"},
+		"200 series":                   {fixture.Request(fixture.Gauges(200, now)...), ""},
+		"201 series":                   {fixture.Request(fixture.Gauges(201, now)...), "request-size"},
+		"bare id":                      {named("demo"), "request-name"},
+		"no id":                        {named("projects/"), "request-name"},
+		"too long a path":              {named("projects/demo/timeSeries"), "request-name"},
+		"bad byte in the name":         {named("projects/\xff"), "invalid-utf8"},
+		"domain-scoped id":             {named("projects/example.com:shop"), ""},
+		"duplicate":                    {fixture.Request(edited(), edited(endsIn(time.Minute))), "series-duplicate"},
+		"duplicate states its project": {fixture.Request(edited(), edited(placed("project_id", fixture.Project))), "series-duplicate"},
+		"duplicate states global":      {fixture.Request(edited(global), edited(on("global"))), "series-duplicate"},
+		"label moved":                  {fixture.Request(edited(label("a", "bc")), edited(label("ab", "c"))), ""},
+		"empty, then absent":           {fixture.Request(edited(label("a", "")), edited()), "series-duplicate?"},
+		"absent, then empty":           {fixture.Request(edited(), edited(label("a", ""))), "series-duplicate?"},
 	} {
 		assert.Equal(t, c.want, brief(newValidator(t, validate.Config{}).Request(c.req)), name)
 	}

@@ -1,8 +1,13 @@
 // Package check applies the catalogue's rules to requests. It is the engine
 // behind package validate, shared with the batcher, the writer and the emulator.
 //
-// A Scanner runs the rules that need one series alone, and reduces each point to
-// a Sample. A History runs those that need earlier points, on Samples.
+// A [Scanner] runs the rules that need only one series, and reduces each point to a
+// [Sample]. A [History] runs the rules that need earlier points, on Samples. A [Request]
+// takes a whole request through both.
+//
+// To add a rule, declare it in package rule, and call refuse or warn from the file here that
+// checks that part of a series: metric, labels, resource, interval, value, distribution,
+// buckets or exemplars. The rules that need a history are in conform, sequence and quota.
 package check
 
 import (
@@ -31,7 +36,7 @@ type Config struct {
 	HistorySize     int
 }
 
-// Checker is a checked Config. It never changes, so it is safe for concurrent use.
+// Checker holds a valid Config. It never changes, so it is safe for concurrent use.
 type Checker struct {
 	now             func() time.Time
 	lenient         bool
@@ -43,8 +48,8 @@ type Checker struct {
 	historySize     int
 }
 
-// Handle lets a public type carry a Checker without showing it: embedded under an
-// unexported name, it is reached only through Of.
+// Handle lets a public type carry a Checker without adding it to its API. The type embeds
+// a Handle under an unexported name, and other packages of this module call Of.
 type Handle struct{ held *Checker }
 
 func (h Handle) checker() *Checker { return h.held }
@@ -81,7 +86,7 @@ func New(cfg Config) (*Checker, error) {
 			return nil, err
 		}
 		if id.Rule().Required {
-			return nil, fmt.Errorf("rule %s cannot be disabled: what breaks it cannot be sent", id)
+			return nil, fmt.Errorf("rule %s cannot be disabled, because a request that breaks it cannot be sent", id)
 		}
 		c.disabled[id] = true
 	}

@@ -67,7 +67,8 @@ func hasSamples(counts []int64) bool {
 	return false
 }
 
-// checkBucketCounts takes 0 for buckets if the options do not say how many there are.
+// checkBucketCounts checks the counts. buckets is their number by the options, or 0 if the
+// options are malformed.
 func (s *Scanner) checkBucketCounts(d *distribution.Distribution, buckets int64) {
 	const field = "bucket_counts"
 	if n := int64(len(d.BucketCounts)); buckets > 0 && n > buckets {

@@ -75,7 +75,8 @@ func (c *Checker) CheckAge(end, now int64) *Finding {
 	return FirstError(r.findings)
 }
 
-// checkAge needs given, which is end as the caller wrote it, only if that may be out of range.
+// checkAge checks end against now. given is end as the caller wrote it, for the message. It
+// may be nil if end is a valid time.
 func (r *reporter) checkAge(end int64, given *timestamppb.Timestamp, now int64, point int) {
 	switch limits := &r.limits; {
 	case end-now > limits.PointLead.Microseconds():
@@ -97,8 +98,8 @@ func (r *reporter) checkAge(end int64, given *timestamppb.Timestamp, now int64, 
 	}
 }
 
-// checkInterval compares start and end as the sample's kind demands. The note
-// says where a kind that the series does not state came from.
+// checkInterval checks start and end against the sample's kind. If the series states no
+// kind, note says where the kind came from.
 func (r *reporter) checkInterval(s *Sample, point int, note string) {
 	switch {
 	case s.Kind == unsetKind:

@@ -13,8 +13,8 @@ import (
 // maxPassedTypes is above the number of metrics that one process usually has.
 const maxPassedTypes = 4096
 
-// passedTypes holds the metric types that drew no finding. A process writes the same
-// ones again and again, so they outlive a request.
+// passedTypes holds the metric types that gave no finding. A process writes the same
+// ones again and again, so the set is kept between requests.
 type passedTypes struct {
 	checker *Checker
 	service bool

@@ -23,7 +23,7 @@ type reporter struct {
 	described string
 }
 
-// tally counts what rules saw, muted or not. A disabled rule's error counts as a warning.
+// tally counts findings, muted ones included. A disabled rule's error counts as a warning.
 type tally struct{ errors, warnings int }
 
 // quietSince reports whether checking the same thing again would add no finding.
@@ -31,7 +31,7 @@ func (r *reporter) quietSince(before tally) bool {
 	return r.errors == before.errors && (r.mute || r.warnings == before.warnings)
 }
 
-// refuse reports an error that the service words as reply. The caller may adjust
+// refuse reports an error. reply is the service's text for it. The caller may adjust
 // the Reply that is returned.
 func (r *reporter) refuse(id rule.ID, field, message, reply string) *Reply {
 	if r.disabled[id] {

@@ -16,12 +16,12 @@ import (
 // request of any size can be streamed through it.
 type Request struct {
 	scanner Scanner
-	// own holds the findings about the request itself.
-	own     []Finding
-	size    int
-	refused bool
-	// seen finds duplicates. nearlySeen does so for series without their empty labels.
-	seen, nearlySeen series.Index
+	// ofRequest holds the findings about the request itself.
+	ofRequest []Finding
+	size      int
+	refused   bool
+	// seen finds duplicates. seenWithoutEmpty does so for series without their empty labels.
+	seen, seenWithoutEmpty series.Index
 }
 
 var requests = sync.Pool{New: func() any { return new(Request) }}
@@ -34,10 +34,10 @@ func (c *Checker) begin(target Target, history *History) *Request {
 
 func (r *Request) reset(c *Checker, target Target, history *History) {
 	r.seen.Reset()
-	r.nearlySeen.Reset()
+	r.seenWithoutEmpty.Reset()
 	r.scanner.Reset(c, target)
-	r.scanner.history, r.size, r.own = history, 0, r.scanner.Take()
-	r.refused = len(r.own) > 0
+	r.scanner.history, r.size, r.ofRequest = history, 0, r.scanner.Take()
+	r.refused = len(r.ofRequest) > 0
 }
 
 // All checks a whole request and ends it. Findings about the request itself come first.
@@ -86,7 +86,7 @@ func (r *Request) checkAgainstHistory(first bool, errorsBefore int) {
 		if d != nil {
 			s.narrowToSeries(d)
 		}
-		// The descriptor would only find these faults again.
+		// To check these against the descriptor would report the same fault twice.
 		if s.found(rule.SeriesIncomplete, rule.InvalidUTF8, rule.MetricKindUnsupported, rule.PrometheusDelta, rule.ValueTypeUnsupported,
 			rule.ValueTypeMismatch, rule.StringLength, rule.LabelCount, rule.LabelKeyFormat, rule.LabelKeyLength) {
 			return
@@ -102,8 +102,9 @@ func (r *Request) checkAgainstHistory(first bool, errorsBefore int) {
 	}
 }
 
-// narrowToSeries rewords the faults that refuse a whole request only because they
-// keep a descriptor from being created, for a metric that has one already.
+// narrowToSeries corrects the replies for a metric that has a descriptor. Some faults refuse
+// the whole request only because they stop a descriptor from being created. Here they
+// refuse just the series.
 func (s *Scanner) narrowToSeries(d *descriptor.Descriptor) {
 	for i := range s.findings {
 		switch f := &s.findings[i]; {
@@ -121,23 +122,23 @@ func (s *Scanner) narrowToSeries(d *descriptor.Descriptor) {
 func (r *Request) checkDuplicate() bool {
 	s := &r.scanner
 	key := s.sample.Key
-	if twin := r.seen.Add(key, s.index); twin != s.index {
-		s.refuse(rule.SeriesDuplicate, "metric", fmt.Sprintf("the series has the same metric, resource and labels as series %d", twin), DuplicateReply)
+	if earlier := r.seen.Add(key, s.index); earlier != s.index {
+		s.refuse(rule.SeriesDuplicate, "metric", fmt.Sprintf("the series has the same metric, resource and labels as series %d", earlier), DuplicateReply)
 		return false
 	}
 
-	bare, hasEmpty := s.identity.KeyWithoutEmptyLabels()
+	withoutEmpty, hasEmpty := s.identity.KeyWithoutEmptyLabels()
 	if !hasEmpty {
-		bare = key
+		withoutEmpty = key
 	}
-	twin, found := r.nearlySeen.Find(bare)
+	earlier, found := r.seenWithoutEmpty.Find(withoutEmpty)
 	if hasEmpty && !found {
-		twin, found = r.seen.Find(bare)
-		r.nearlySeen.Add(bare, s.index)
+		earlier, found = r.seen.Find(withoutEmpty)
+		r.seenWithoutEmpty.Add(withoutEmpty, s.index)
 	}
 	if found {
 		s.warn(rule.SeriesDuplicate, "metric.labels",
-			fmt.Sprintf("the series differs from series %d only in labels that are empty in one and absent in the other, so the service may take them for one", twin))
+			fmt.Sprintf("the series differs from series %d only in labels that are empty in one and absent in the other, so the service may take them for one", earlier))
 	}
 	return true
 }
@@ -161,7 +162,7 @@ func (r *Request) Undo() []Finding { return r.end(true) }
 
 func (r *Request) end(undo bool) []Finding {
 	s := &r.scanner
-	s.index, s.subject, s.findings = WholeRequest, nil, r.own
+	s.index, s.subject, s.findings = WholeRequest, nil, r.ofRequest
 	switch limit := s.limits.SeriesPerRequest; {
 	case r.size == 0:
 		s.refuse(rule.RequestEmpty, "time_series", "the request has no series; it needs at least 1", "Request was missing field timeSeries.")

@@ -39,8 +39,9 @@ type Sample struct {
 	matched *descriptor.Descriptor
 }
 
-// Keep returns a copy that outlives the scanner's next call. Its label keys are
-// *shared, which is replaced if they differ, so that like series share one slice.
+// Keep returns a copy that stays valid after the scanner's next call. The copy uses *shared
+// as its label keys, so that series with the same keys share one slice. If the keys differ,
+// Keep first replaces *shared.
 func (s *Sample) Keep(shared *[]string) Sample {
 	if !slices.Equal(*shared, s.Labels) {
 		*shared = slices.Clone(s.Labels)
@@ -77,8 +78,8 @@ type Scanner struct {
 	types  passedTypes
 }
 
-// lastPassed holds what the last series got right, which the next one need not prove
-// again if it is unchanged.
+// lastPassed holds the parts of the last series that gave no finding. If the next series has
+// the same parts, they are not checked again.
 type lastPassed struct {
 	keys     bool
 	resource *rule.Resource
@@ -108,7 +109,7 @@ func (s *Scanner) Reset(c *Checker, target Target) {
 	}
 }
 
-// Release lets go of the last series, before the scanner goes back to a pool.
+// Release drops the references to the last series, before the scanner goes back to a pool.
 func (s *Scanner) Release() { s.reporter, s.ts, s.history, s.descriptor = reporter{}, nil, nil, nil }
 
 // MuteWarnings leaves warnings out of the findings until the next Reset.

@@ -48,7 +48,7 @@ func (s *Scanner) checkValue(value *monitoringpb.TypedValue) {
 	case metric.MetricDescriptor_DISTRIBUTION:
 		s.checkDistribution(value.GetDistributionValue())
 	case metric.MetricDescriptor_STRING:
-		// The service checks the length first, and then gives no other answer.
+		// The service checks the length first, and reports nothing else if that fails.
 		if !s.checkString(value.GetStringValue()) {
 			return
 		}

@@ -45,7 +45,7 @@ func brief(d time.Duration) string { return zeroUnits.Replace(d.String()) }
 
 var zeroUnits = strings.NewReplacer("h0m0s", "h", "h0m", "h", "m0s", "m")
 
-// span is the time from one moment to a later one, which may be more than a Duration holds.
+// span formats the time from one moment to a later one, which may be more than a Duration holds.
 func span(from, to int64) string {
 	if d := between(from, to); d < math.MaxInt64 {
 		return brief(d)
@@ -57,7 +57,7 @@ func whenCreating(metricType, reason string) string {
 	return "When creating metric " + metricType + ": " + reason
 }
 
-// invalid words a refusal as the service words most of them.
+// invalid returns a refusal in the service's usual form.
 func invalid(field, reason string) string {
 	return "Field " + field + " had an invalid value: " + reason
 }

@@ -36,7 +36,7 @@ var seed = maphash.MakeSeed()
 
 func hashOf[K comparable](key K) uint32 { return uint32(maphash.Comparable(seed, key)) }
 
-// A Hint remembers where a key was, which spares the next lookup. The zero value, or
+// A Hint remembers where a key was, which saves the next lookup. The zero value, or
 // one for another key or map, does no harm.
 type Hint int32
 

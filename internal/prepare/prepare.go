@@ -1,6 +1,6 @@
-// Package prepare is the first step that the batcher and the writer share: it takes a
-// request apart into points, repairs and checks each, puts them in order, and
-// decides what becomes of one whose turn has come.
+// Package prepare has the steps that the batcher and the writer share. [Preparer.Read] takes
+// a request apart into points, and repairs and checks each. [Order] sorts them.
+// [Preparer.Decide] says what to do with the next point of a series.
 package prepare
 
 import (
@@ -28,8 +28,8 @@ type Sink interface {
 	// Accept takes a point that broke no stateless rule. The series may be a repaired copy.
 	Accept(at Position, ts *monitoringpb.TimeSeries, id *series.Identity, sample *check.Sample)
 	// Refuse takes a point that cannot be sent, in the series as the caller gave it.
-	Refuse(at Position, ts *monitoringpb.TimeSeries, why *check.Finding)
-	// Repaired takes a change to a series, if it left something to accept.
+	Refuse(at Position, ts *monitoringpb.TimeSeries, finding *check.Finding)
+	// Repaired takes a change to a series, if one of its points was accepted.
 	Repaired(seriesIndex int, change repair.Change)
 }
 
@@ -43,10 +43,10 @@ type Preparer struct {
 	// These are kept only if something is repaired.
 	mu sync.Mutex
 	// origins maps each series' key to the key that it had before repair, so that
-	// repair never makes one series of two.
+	// repair never merges two series.
 	origins lru.Map[series.Key, series.Key]
 	moves   lru.Map[series.Key, move]
-	// anyMoves spares the lock and the lookup until a point has been moved.
+	// anyMoves is set once moves has an entry. Until then, Decide needs no lock.
 	anyMoves atomic.Bool
 }
 
@@ -65,17 +65,17 @@ func NewOffline(checker *check.Checker, repairs repair.Rules) *Preparer {
 // reading is the state of one Read.
 type reading struct {
 	*Preparer
-	sink            Sink
-	scanner, mender check.Scanner
+	sink                   Sink
+	scanner, repairScanner check.Scanner
 }
 
 var readings = sync.Pool{New: func() any { return new(reading) }}
 
 // renamed is a series whose identity repair has changed.
 type renamed struct {
-	index   int
-	mended  *monitoringpb.TimeSeries
-	changes []repair.Change
+	index    int
+	repaired *monitoringpb.TimeSeries
+	changes  []repair.Change
 }
 
 // Read gives each point of all to the sink, and returns the target's project.
@@ -92,8 +92,8 @@ func (pr *Preparer) Read(target check.Target, all []*monitoringpb.TimeSeries, si
 		for i, ts := range all {
 			r.refuseAll(i, ts, badName)
 		}
-	case len(pr.repairs) > 0:
-		r.mender.Reset(pr.checker, target)
+	case pr.repairs.NeedScan():
+		r.repairScanner.Reset(pr.checker, target)
 		r.readRepairing(project, all)
 	default:
 		for i, ts := range series.Prefetched(all) {
@@ -106,37 +106,39 @@ func (pr *Preparer) Read(target check.Target, all []*monitoringpb.TimeSeries, si
 func (r *reading) release() {
 	r.Preparer, r.sink = nil, nil
 	r.scanner.Release()
-	r.mender.Release()
+	r.repairScanner.Release()
 	readings.Put(r)
 }
 
-// readRepairing leaves renamed series for last, so that a series which was valid
-// as it came keeps its identity wherever it stands in the request.
+// readRepairing reads renamed series last. If a repair makes one series identical to a
+// valid one, the valid one then wins, wherever it is in the request.
 func (r *reading) readRepairing(project string, all []*monitoringpb.TimeSeries) {
 	var later []renamed
-	for i, ts := range all {
-		mended, changes := r.repairs.Series(&r.mender, ts)
-		if len(changes) > 0 && series.KeyOf(project, mended) != series.KeyOf(project, ts) {
-			later = append(later, renamed{i, mended, changes})
-		} else if r.read(i, ts, mended, changes) {
+	canRename := r.repairs.CanRename()
+	for i, ts := range series.Prefetched(all) {
+		repaired, changes := r.repairs.Series(&r.repairScanner, ts)
+		if len(changes) > 0 && series.KeyOf(project, repaired) != series.KeyOf(project, ts) {
+			later = append(later, renamed{i, repaired, changes})
+		} else if r.read(i, ts, repaired, changes) && canRename {
 			key := r.scanner.Identity().Key()
 			r.claim(key, key)
 		}
 	}
 	for _, s := range later {
 		ts := all[s.index]
-		if r.claim(series.KeyOf(project, s.mended), series.KeyOf(project, ts)) {
-			r.read(s.index, ts, s.mended, s.changes)
+		if r.claim(series.KeyOf(project, s.repaired), series.KeyOf(project, ts)) {
+			r.read(s.index, ts, s.repaired, s.changes)
 			continue
 		}
 		r.scanner.Series(s.index, ts)
-		why := check.FirstError(r.scanner.Take())
-		why.Message += "; repair would merge the series with another"
-		r.refuseAll(s.index, ts, why)
+		finding := check.FirstError(r.scanner.Take())
+		finding.Message += "; repair would merge the series with another"
+		r.refuseAll(s.index, ts, finding)
 	}
 }
 
-// claim reports whether the series that came as origin may be written under key.
+// claim reserves key for the series whose key was origin before repair. It reports false if
+// another series has the key. A series that needed no repair always gets its own key.
 func (pr *Preparer) claim(key, origin series.Key) bool {
 	pr.mu.Lock()
 	defer pr.mu.Unlock()
@@ -166,18 +168,18 @@ func (r *reading) read(index int, original, ts *monitoringpb.TimeSeries, changes
 		}
 	}
 	for _, change := range changes {
-		if _, moot := slices.BinarySearch(refused, change.Point); accepted && !moot {
+		if _, wasRefused := slices.BinarySearch(refused, change.Point); accepted && !wasRefused {
 			r.sink.Repaired(index, change)
 		}
 	}
 	return accepted
 }
 
-func (r *reading) refuseAll(index int, ts *monitoringpb.TimeSeries, why *check.Finding) {
+func (r *reading) refuseAll(index int, ts *monitoringpb.TimeSeries, finding *check.Finding) {
 	if len(ts.GetPoints()) == 0 {
-		r.sink.Refuse(Position{index, NoPoint}, ts, why)
+		r.sink.Refuse(Position{index, NoPoint}, ts, finding)
 	}
 	for i := range ts.GetPoints() {
-		r.sink.Refuse(Position{index, i}, ts, why)
+		r.sink.Refuse(Position{index, i}, ts, finding)
 	}
 }

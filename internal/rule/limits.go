@@ -40,7 +40,7 @@ const (
 )
 
 // DefaultHistorySize is how many series are remembered. It is above the largest
-// cardinality limit, so that the limit can be seen.
+// cardinality limit, so that a history can tell when that limit is passed.
 const DefaultHistorySize = 2_000_000
 
 // DefaultLimits returns the service's own limits.

@@ -37,19 +37,23 @@ const (
 	WholeRequest
 )
 
-// Judge is who can tell that a rule is broken.
+// Judge is the part of the system that can tell that a rule is broken.
 type Judge int
 
-// Judges.
+// The judges.
 const (
+	// Validator rules can be checked before a request is sent.
 	Validator Judge = iota
+	// Decoder rules are checked while a file is read.
 	Decoder
+	// Server rules are known only from a reply.
 	Server
+	// Writer rules are the writer's own reasons for not delivering a point.
 	Writer
 )
 
 // Culprit is what has to change before a refused write can succeed. The writer
-// uses it to decide what to set apart and what to remember.
+// uses it to decide how much a refusal affects: a point, a series, a metric or a project.
 type Culprit int
 
 // Culprits.
@@ -86,7 +90,7 @@ type Rule struct {
 	Required bool
 }
 
-// Where a rule is known from.
+// The sources of the rules.
 const (
 	guide            = "Google's troubleshooting guide"
 	seen             = "published replies of the service"
@@ -96,7 +100,7 @@ const (
 	own              = "tsgate"
 )
 
-var catalogue = slices.Concat(payloadRules, deliveryRules)
+var catalogue = slices.Concat(requestRules, metricRules, resourceRules, timeRules, distributionRules, quotaRules, deliveryRules)
 
 var byID = func() map[ID]*Rule {
 	m := make(map[ID]*Rule, len(catalogue))

@@ -14,7 +14,7 @@ import (
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
-func TestEachRuleIsWhole(t *testing.T) {
+func TestEachRuleIsComplete(t *testing.T) {
 	for _, r := range rule.All() {
 		assert.Regexp(t, `^[a-z0-9]+(-[a-z0-9]+)*$`, r.ID)
 		assert.Equal(t, r, r.ID.Rule(), "declared once")

@@ -11,8 +11,8 @@ import (
 
 // These are set unless the program is linked with newer protos that have more fields.
 var (
-	plainHead  = fieldsBeyond(&metric.Metric{}, "type", "labels") == nil && fieldsBeyond(&monitoredres.MonitoredResource{}, "type", "labels") == nil
-	plainPoint = fieldsBeyond(&monitoringpb.Point{}, "interval", "value") == nil && fieldsBeyond(&monitoringpb.TimeInterval{}, "start_time", "end_time") == nil &&
+	knownHeadFields  = fieldsBeyond(&metric.Metric{}, "type", "labels") == nil && fieldsBeyond(&monitoredres.MonitoredResource{}, "type", "labels") == nil
+	knownPointFields = fieldsBeyond(&monitoringpb.Point{}, "interval", "value") == nil && fieldsBeyond(&monitoringpb.TimeInterval{}, "start_time", "end_time") == nil &&
 		fieldsBeyond(&monitoringpb.TypedValue{}, "bool_value", "int64_value", "double_value", "string_value", "distribution_value") == nil
 )
 
@@ -45,12 +45,12 @@ func (e Encoded) Decode() (*monitoringpb.TimeSeries, error) {
 // has encoded them already. The rest is left to the library.
 type Encoder struct {
 	buffer []byte
-	// rests holds what the library made of fields that repeat from series to series.
+	// rests holds the encoding of the fields that repeat from series to series.
 	rests      map[rest][]byte
 	start, end lastTime
 }
 
-// lastTime holds what the library made of the last time, which an export's points share.
+// lastTime holds the encoding of the last time, which an export's points share.
 type lastTime struct {
 	seconds int64
 	nanos   int32
@@ -71,7 +71,7 @@ func (l *lastTime) append(b []byte, field protowire.Number, t *timestamppb.Times
 // maxRests is above the number of metrics that one process usually has.
 const maxRests = 4096
 
-// rest is all of a plain series but its metric, resource and points.
+// rest is the fields of a series other than its metric, resource, points and metadata.
 type rest struct {
 	kind              metric.MetricDescriptor_MetricKind
 	valueType         metric.MetricDescriptor_ValueType
@@ -79,8 +79,8 @@ type rest struct {
 }
 
 // Encode returns one point of ts, whose identity is id. If head is not nil, it is the
-// Head of another of the series' points. The result lies in spare if it fits there.
-func (e *Encoder) Encode(id *Identity, ts *monitoringpb.TimeSeries, point int, head, spare []byte) (Encoded, error) {
+// Head of another of the series' points. The result uses the memory of reuse if it fits.
+func (e *Encoder) Encode(id *Identity, ts *monitoringpb.TimeSeries, point int, head, reuse []byte) (Encoded, error) {
 	b := e.buffer[:0]
 	var err error
 	if head == nil {
@@ -96,10 +96,10 @@ func (e *Encoder) Encode(id *Identity, ts *monitoringpb.TimeSeries, point int, h
 		return Encoded{}, err
 	}
 	e.buffer = b
-	if cap(spare) < len(b) {
-		spare = nil // or append would double it
+	if cap(reuse) < len(b) {
+		reuse = nil // append would allocate twice its capacity
 	}
-	own := append(spare[:0], b...) //nolint:gocritic // spare is given up
+	own := append(reuse[:0], b...) //nolint:gocritic // the caller has given up reuse
 	if head == nil {
 		head = own[:split]
 	}
@@ -108,8 +108,8 @@ func (e *Encoder) Encode(id *Identity, ts *monitoringpb.TimeSeries, point int, h
 
 func (e *Encoder) appendRest(b []byte, ts *monitoringpb.TimeSeries) ([]byte, error) {
 	key := rest{ts.MetricKind, ts.ValueType, ts.Unit, ts.Description}
-	plain := ts.Metadata == nil && len(newerFields) == 0 && !hasUnknown(ts)
-	if encoded, found := e.rests[key]; found && plain {
+	cacheable := ts.Metadata == nil && len(newerFields) == 0 && !hasUnknown(ts)
+	if encoded, found := e.rests[key]; found && cacheable {
 		return append(b, encoded...), nil
 	}
 	var others monitoringpb.TimeSeries
@@ -118,7 +118,7 @@ func (e *Encoder) appendRest(b []byte, ts *monitoringpb.TimeSeries) ([]byte, err
 	if e.rests == nil {
 		e.rests = map[rest][]byte{}
 	}
-	if plain && err == nil && len(e.rests) < maxRests {
+	if cacheable && err == nil && len(e.rests) < maxRests {
 		e.rests[key] = encoded
 	}
 	return append(b, encoded...), err
@@ -127,7 +127,7 @@ func (e *Encoder) appendRest(b []byte, ts *monitoringpb.TimeSeries) ([]byte, err
 // appendPoint has the library encode the times and the value one by one. Given the
 // whole point, it would measure each twice, and store the sizes in the caller's messages.
 func (e *Encoder) appendPoint(b []byte, p *monitoringpb.Point) (_ []byte, err error) {
-	if !plainPoint || hasUnknown(p) || p.Interval == nil || hasUnknown(p.Interval) {
+	if !knownPointFields || hasUnknown(p) || p.Interval == nil || hasUnknown(p.Interval) {
 		return appendMessage(b, pointsField, p)
 	}
 	point := len(b)
@@ -157,7 +157,7 @@ func appendValue(b []byte, value *monitoringpb.TypedValue) ([]byte, error) {
 }
 
 func appendHead(b []byte, id *Identity, ts *monitoringpb.TimeSeries) ([]byte, error) {
-	if !plainHead || hasUnknown(ts.Metric) || ts.Resource != nil && hasUnknown(ts.Resource) {
+	if !knownHeadFields || hasUnknown(ts.Metric) || ts.Resource != nil && hasUnknown(ts.Resource) {
 		return proto.MarshalOptions{}.MarshalAppend(b, &monitoringpb.TimeSeries{Metric: ts.Metric, Resource: ts.Resource})
 	}
 	b = append(appendHeader(b, metricField, len(id.text)-id.metricAt), id.text[id.metricAt:]...)

@@ -181,9 +181,9 @@ func (id *Identity) BlankWriterLabel() string {
 	return ""
 }
 
-// SurelyUTF8 reports, in one pass, that every string of the identity is valid UTF-8.
-// If it does not, they must be checked one by one: only while the lengths between
-// them are single ASCII bytes is the text valid exactly when each string is.
+// SurelyUTF8 reports, in one pass, that every string of the identity is valid UTF-8. If it
+// returns false, the strings must be checked one by one. The shortcut works only for short
+// strings, whose encoded lengths are ASCII bytes.
 func (id *Identity) SurelyUTF8() bool { return id.longest <= shortLabel && utf8.Valid(id.text) }
 
 // Longest returns a length in bytes that no string of the identity exceeds.

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 )
 
-// scramble is odd and random, so that no choice of labels can crowd one bucket.
+// scramble is odd and random, so that nobody can choose labels whose keys share a bucket.
 var scramble = rand.Uint64() | 1
 
 // Bucket returns the key's place in a hash table of the given size. It differs from

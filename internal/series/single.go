@@ -30,7 +30,7 @@ func fieldsBeyond(m proto.Message, known ...protoreflect.Name) (others []protore
 	return others
 }
 
-// shareRest gives out all of ts but its metric, resource and points.
+// shareRest sets every field of out from ts, except the metric, resource and points.
 func shareRest(out, ts *monitoringpb.TimeSeries) {
 	out.Metadata, out.MetricKind, out.ValueType = ts.Metadata, ts.MetricKind, ts.ValueType
 	out.Unit, out.Description = ts.Unit, ts.Description

@@ -14,7 +14,7 @@ import (
 const (
 	// maxTypos is the greatest edit distance that counts as a near miss.
 	maxTypos = 3
-	// minFragment is the least that is taken as a part of an id.
+	// minFragment is the shortest text that is matched against a part of an id.
 	minFragment = 4
 )
 

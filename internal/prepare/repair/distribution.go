@@ -12,7 +12,7 @@ import (
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
-func cureDistribution(id rule.ID, d *distribution.Distribution, maxBuckets int) string {
+func repairDistribution(id rule.ID, d *distribution.Distribution, maxBuckets int) string {
 	switch id {
 	case rule.BucketOptions:
 		return addBound(d)

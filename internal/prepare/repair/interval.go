@@ -13,7 +13,7 @@ import (
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
-// Interval mends a gauge-interval or interval-empty fault, and says what it did.
+// Interval repairs a gauge-interval or interval-empty fault, and says what it did.
 // It returns "" if it cannot.
 func Interval(id rule.ID, kind metric.MetricDescriptor_MetricKind, interval *monitoringpb.TimeInterval) string {
 	if id == rule.GaugeInterval {

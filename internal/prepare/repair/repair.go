@@ -1,7 +1,7 @@
-// Package repair mends the faults of a series that have one obvious cure.
+// Package repair corrects the faults of a series that have one obvious fix.
 //
-// It acts only on findings, so it cannot change what is valid, and it works on a
-// copy, so it cannot change the caller's message.
+// It acts only on findings, so it never changes what is valid. It works on a copy, so it
+// never changes the caller's message.
 package repair
 
 import (
@@ -17,7 +17,7 @@ import (
 // WholeSeries is the Point of a change that is not to one point.
 const WholeSeries = -1
 
-// maxPasses covers the longest chain of cures: a key's encoding, its form, its
+// maxPasses covers the longest chain of repairs: a key's encoding, its form, its
 // length, and then its value's encoding and length.
 const maxPasses = 6
 
@@ -47,25 +47,37 @@ func Choose[ID ~string](ids []ID) (Rules, error) {
 	return rules, nil
 }
 
-// fault is a finding that may be cured.
+// NeedScan reports whether [Rules.Series] can change anything. It cannot if the only rule
+// is sampling-period, whose faults only a history shows.
+func (rules Rules) NeedScan() bool {
+	return len(rules) > 1 || len(rules) == 1 && !rules[rule.SamplingPeriod]
+}
+
+// CanRename reports whether a repair may change a series' identity.
+func (rules Rules) CanRename() bool {
+	return rules[rule.InvalidUTF8] || rules[rule.LabelKeyFormat] || rules[rule.LabelKeyLength] ||
+		rules[rule.LabelValueLength] || rules[rule.ResourceLabelMissing]
+}
+
+// fault is a finding that may be repaired.
 type fault struct {
 	check.Finding
 	point int
 }
 
-// Series returns ts with what it can mend mended, or ts itself if that is nothing.
-// The scanner must not mute warnings, since `range` draws only one.
+// Series returns a repaired copy of ts, or ts itself if it made no change. The scanner
+// must not mute warnings, because distribution-range is only ever a warning.
 func (rules Rules) Series(s *check.Scanner, ts *monitoringpb.TimeSeries) (*monitoringpb.TimeSeries, []Change) {
-	mended := ts
+	repaired := ts
 	var changes []Change
 	for range maxPasses {
-		faults := rules.scan(s, mended)
-		if len(faults) > 0 && mended == ts {
-			mended = proto.CloneOf(ts)
+		faults := rules.scan(s, repaired)
+		if len(faults) > 0 && repaired == ts {
+			repaired = proto.CloneOf(ts)
 		}
 		before := len(changes)
 		for _, f := range faults {
-			if message := cure(&f, mended, s.Limits()); message != "" {
+			if message := repairFault(&f, repaired, s.Limits()); message != "" {
 				changes = append(changes, Change{f.point, f.Rule, message})
 			}
 		}
@@ -76,7 +88,7 @@ func (rules Rules) Series(s *check.Scanner, ts *monitoringpb.TimeSeries) (*monit
 	if len(changes) == 0 {
 		return ts, nil
 	}
-	return mended, changes
+	return repaired, changes
 }
 
 func (rules Rules) scan(s *check.Scanner, ts *monitoringpb.TimeSeries) (faults []fault) {
@@ -99,10 +111,10 @@ func (rules Rules) scan(s *check.Scanner, ts *monitoringpb.TimeSeries) (faults [
 	return faults
 }
 
-// cure mends one fault and says what it did, or returns "" if it cannot.
-func cure(f *fault, ts *monitoringpb.TimeSeries, limits rule.Limits) string {
+// repairFault repairs one fault and says what it did, or returns "" if it cannot.
+func repairFault(f *fault, ts *monitoringpb.TimeSeries, limits rule.Limits) string {
 	if f.point == WholeSeries {
-		return cureSeries(&f.Finding, ts, limits)
+		return repairSeries(&f.Finding, ts, limits)
 	}
 	p := ts.Points[f.point]
 	switch f.Rule {
@@ -110,9 +122,9 @@ func cure(f *fault, ts *monitoringpb.TimeSeries, limits rule.Limits) string {
 		return Interval(f.Rule, ts.MetricKind, p.Interval)
 	case rule.InvalidUTF8, rule.StringLength:
 		if value, ok := p.Value.Value.(*monitoringpb.TypedValue_StringValue); ok {
-			return cureText(f.Rule, "the string value", &value.StringValue, limits.StringLength)
+			return repairText(f.Rule, "the string value", &value.StringValue, limits.StringLength)
 		}
 		return ""
 	}
-	return cureDistribution(f.Rule, p.Value.GetDistributionValue(), limits.Buckets)
+	return repairDistribution(f.Rule, p.Value.GetDistributionValue(), limits.Buckets)
 }

@@ -13,28 +13,28 @@ import (
 	"github.com/tsgate/tsgate/internal/series"
 )
 
-func cureSeries(f *check.Finding, ts *monitoringpb.TimeSeries, limits rule.Limits) string {
+func repairSeries(f *check.Finding, ts *monitoringpb.TimeSeries, limits rule.Limits) string {
 	switch path, key, _ := f.Label(); {
 	case f.Rule == rule.ResourceLabelMissing:
 		return addResourceLabels(ts.Resource)
 	case path == "metric.labels":
-		return cureLabel(f.Rule, ts.Metric.Labels, key, limits)
+		return repairLabel(f.Rule, ts.Metric.Labels, key, limits)
 	case path == "resource.labels":
-		return cureLabel(f.Rule, ts.Resource.Labels, key, limits)
+		return repairLabel(f.Rule, ts.Resource.Labels, key, limits)
 	case path == "metadata.user_labels":
-		return cureLabel(f.Rule, ts.Metadata.UserLabels, key, limits)
+		return repairLabel(f.Rule, ts.Metadata.UserLabels, key, limits)
 	case path == "unit":
-		return cureText(f.Rule, "the unit", &ts.Unit, 0)
+		return repairText(f.Rule, "the unit", &ts.Unit, 0)
 	case path == "description":
-		return cureText(f.Rule, "the description", &ts.Description, 0)
+		return repairText(f.Rule, "the description", &ts.Description, 0)
 	}
 	return ""
 }
 
-func cureLabel(id rule.ID, labels map[string]string, key string, limits rule.Limits) string {
+func repairLabel(id rule.ID, labels map[string]string, key string, limits rule.Limits) string {
 	value, found := labels[key]
 	if !found {
-		return "" // renamed in this pass; the next one sees what is left
+		return "" // this pass renamed the label, and the next pass checks it again
 	}
 	var renamed string
 	switch {
@@ -45,7 +45,7 @@ func cureLabel(id rule.ID, labels map[string]string, key string, limits rule.Lim
 	case id == rule.InvalidUTF8 && !utf8.ValidString(key):
 		renamed = strings.ToValidUTF8(key, string(utf8.RuneError))
 	default:
-		message := cureText(id, "the value of label "+series.Quote(key), &value, limits.LabelValueLength)
+		message := repairText(id, "the value of label "+series.Quote(key), &value, limits.LabelValueLength)
 		labels[key] = value
 		return message
 	}
@@ -70,7 +70,7 @@ func cleanKey(key string) string {
 	return key
 }
 
-func cureText(id rule.ID, what string, text *string, limit int) string {
+func repairText(id rule.ID, what string, text *string, limit int) string {
 	if id == rule.InvalidUTF8 {
 		*text = strings.ToValidUTF8(*text, string(utf8.RuneError))
 		return "replaced the invalid bytes in " + what

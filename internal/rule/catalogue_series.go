@@ -1,0 +1,168 @@
+package rule
+
+import "google.golang.org/grpc/codes"
+
+// metricRules are about a series' metric and its labels.
+var metricRules = []Rule{
+	{
+		ID:      MetricTypeFormat,
+		Summary: "The metric type is malformed",
+		Cause:   "A type is a domain, a slash and a path, made of letters, digits and `._:-/`.",
+		Fix:     "Use a type such as `custom.googleapis.com/shop/orders`.",
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: TheMetric,
+	},
+	{
+		ID:      MetricTypeLength,
+		Summary: "The metric type is too long",
+		Cause:   "The service takes 512 characters, and documents 200.",
+		Fix:     "Shorten the type to 200 characters, and move what varies into labels.",
+		Source:  seen, Code: codes.InvalidArgument, Culprit: TheMetric,
+	},
+	{
+		ID:      MetricDomainUnsupported,
+		Summary: "The metric's domain takes no user-defined metrics",
+		Cause:   "Only `custom.`, `workload.`, `external.` and `prometheus.googleapis.com` do, and only through CreateTimeSeries.",
+		Fix:     "Put the metric under `custom.googleapis.com/` or `workload.googleapis.com/`, and do not send it through CreateServiceTimeSeries.",
+		Source:  guide, Code: codes.InvalidArgument, Culprit: TheMetric,
+	},
+	{
+		ID:      MetricDomainReserved,
+		Summary: "The metric belongs to a Google service",
+		Cause:   "Domains such as `compute.googleapis.com` are written by their own service. The exceptions are what Google's agents write: `agent.` and `container.googleapis.com`, `kubernetes.io`, `istio.io`, `knative.dev`, and `guest/`, `workload/` and `workload_process/` under `compute.googleapis.com`.",
+		Fix:     "Put the metric under `custom.googleapis.com/`, or send a service's own metric through CreateServiceTimeSeries.",
+		Lenient: "A domain for which no refusal is known: any but `compute.`, `pubsub.` and `storage.googleapis.com`.",
+		Source:  guideAndSeen, Code: codes.PermissionDenied, Scope: WholeRequest, Culprit: TheMetric,
+	},
+	{
+		ID:      MetricKindUnsupported,
+		Summary: "The metric kind is not allowed here",
+		Cause:   "Custom, workload and external metrics cannot be DELTA, and a BOOL must be a GAUGE.",
+		Fix:     "Write a running total as CUMULATIVE, or the latest value as GAUGE.",
+		Source:  seen, Code: codes.InvalidArgument, Scope: WholeRequest,
+	},
+	{
+		ID:      ValueTypeUnsupported,
+		Summary: "The value type is not allowed here",
+		Cause:   "User-defined metrics cannot hold STRING values.",
+		Fix:     "Write a number and put the text in a label, or send the text to Cloud Logging.",
+		Source:  seen, Code: codes.InvalidArgument, Scope: WholeRequest,
+	},
+	{
+		ID:      PrometheusDelta,
+		Summary: "A Prometheus metric is DELTA",
+		Cause:   "This API takes no DELTA metrics under `prometheus.googleapis.com`.",
+		Fix:     "Write GAUGE or CUMULATIVE, or use the OTLP endpoint.",
+		Source:  guide, Code: codes.FailedPrecondition,
+	},
+	{
+		ID:      MetricKindMismatch,
+		Summary: "The metric kind differs from the descriptor's",
+		Cause:   "A metric's kind is fixed when its descriptor is declared or made by the first write.",
+		Fix:     "Write the descriptor's kind, or use a new metric type.",
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint,
+	},
+	{
+		ID:      ValueTypeMismatch,
+		Summary: "The value type differs from the one declared",
+		Cause:   "A metric's value type is fixed by its descriptor, and INT64 and DOUBLE are not converted. `value_type`, if set, must match the point.",
+		Fix:     "Write the same type every time, even for whole numbers, or use a new metric type.",
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint,
+	},
+	{
+		ID:      LabelKeyFormat,
+		Summary: "A label key has characters that are not allowed",
+		Cause:   "A key starts with a letter, and goes on with letters, digits and underscores.",
+		Fix:     "Rename the key, with `_` in place of other characters.",
+		Lenient: "A dot, a leading underscore or a letter outside ASCII.",
+		Repair:  "Turns other characters into `_`, and puts `key_` before a key that starts with no letter.",
+		Source:  guideAndSeen, Code: codes.InvalidArgument,
+	},
+	{
+		ID:      LabelKeyLength,
+		Summary: "A label key is too long",
+		Cause:   "A key may have 100 characters.",
+		Fix:     "Shorten the key.",
+		Repair:  "Cuts the key to the limit.",
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Scope: WholeRequest,
+	},
+	{
+		ID:      LabelValueLength,
+		Summary: "A label value is too long",
+		Cause:   "A metric or resource label may have 1,024 characters. Whether the service counts bytes is not established.",
+		Fix:     "Cut the value to 1,024 bytes, and send long text to Cloud Logging.",
+		Repair:  "Cuts the value to the limit in bytes, on a character boundary.",
+		Source:  guideAndSeen, Code: codes.InvalidArgument,
+	},
+	{
+		ID:      StringLength,
+		Summary: "A string value is too long",
+		Cause:   "A STRING point may have 1,024 characters. Whether the service counts bytes is not established.",
+		Fix:     "Cut the value to 1,024 bytes, and send long text to Cloud Logging.",
+		Repair:  "Cuts the value to the limit in bytes, on a character boundary.",
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint,
+	},
+	{
+		ID:      LabelCount,
+		Summary: "A metric has too many labels",
+		Cause:   "A metric may have 30 label keys, or 200 under Prometheus. Every key ever written to it counts.",
+		Fix:     "Drop labels. If old keys fill the descriptor, delete it or use a new metric type.",
+		Source:  guideAndSeen, Code: codes.InvalidArgument,
+	},
+	{
+		ID:      LabelUnknown,
+		Summary: "A label is not in the metric's descriptor",
+		Cause:   "The descriptor was declared without this key.",
+		Fix:     "Drop the label, or declare the descriptor with it.",
+		Lenient: "A new key on a user-defined metric, which the service adds to the descriptor.",
+		Source:  guideAndSeen, Code: codes.InvalidArgument,
+	},
+}
+
+// resourceRules are about a series' monitored resource.
+var resourceRules = []Rule{
+	{
+		ID:      ResourceType,
+		Summary: "The resource type is missing or unknown",
+		Cause:   "Only a custom metric may leave the resource out, and Cloud Logging's types are not all Cloud Monitoring's.",
+		Fix:     "Use a monitored resource type such as `generic_task`, `k8s_container` or `gce_instance`.",
+		Lenient: "A type that is not in tsgate's list.",
+		Source:  guide, Code: codes.InvalidArgument,
+	},
+	{
+		ID:      ResourceNotWritable,
+		Summary: "The metric cannot be written to this resource type",
+		Cause:   "Only 23 resource types take user-defined metrics, and Cloud Run's and Cloud Functions' are not among them. A declared descriptor may list fewer. A Prometheus metric on any type but `prometheus_target` gets a warning.",
+		Fix:     "Write to `generic_task` or `generic_node`, or to a type that the descriptor lists, and map the resource's labels onto it.",
+		Lenient: "A user-defined metric on a type for which no refusal has been seen.",
+		Source:  seen, Code: codes.InvalidArgument,
+	},
+	{
+		ID:      ResourceLabelMissing,
+		Summary: "A resource label is missing",
+		Cause:   "Every label of the resource type must be present, except the project's.",
+		Fix:     "Add the label. Any but the location may be empty.",
+		Repair:  "Adds the label with an empty value, but never a location.",
+		Source:  seen, Code: codes.InvalidArgument,
+	},
+	{
+		ID:      ResourceLabelUnknown,
+		Summary: "A resource label is not one of its type's",
+		Cause:   "A resource type has a fixed set of labels.",
+		Fix:     "Remove the label, or make it a metric label.",
+		Source:  seen, Code: codes.InvalidArgument,
+	},
+	{
+		ID:      ResourceLocation,
+		Summary: "The location is not a region or zone",
+		Cause:   "The `location`, `zone` or `region` label is empty, or is not shaped like a location. One that has the shape, but is not in tsgate's list, gets a warning.",
+		Fix:     "Use a region or zone such as `us-central1` or `us-central1-a`, `aws:us-east-1`, or `global`.",
+		Source:  guideAndSeen, Code: codes.InvalidArgument,
+	},
+	{
+		ID:      ResourceProject,
+		Summary: "The resource names another project",
+		Cause:   "`project_id` or `resource_container` differs from the project in the request's name.",
+		Fix:     "Leave the label out, or send the series to the project that it names.",
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Scope: WholeRequest,
+	},
+}
