@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/tsgate/tsgate/internal/reply/phrase"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
@@ -16,18 +17,21 @@ type signature struct {
 func marks(id rule.ID, phrases ...string) signature { return signature{id, phrases} }
 
 // signatures are specific to one rule. The phrase that comes first in a reason
-// wins, because what a reason echoes unquoted comes after its own words.
+// wins, because what a reason echoes unquoted comes after its own words. Of two
+// that start at one place, the longer wins.
 var signatures = []signature{
 	marks(rule.PayloadSyntax, "invalid json payload", "invalid value at '"),
 	marks(rule.RequestName, "name must begin with", "field name had an invalid"),
-	marks(rule.RequestSize, "timeseries can be written in a single request", "maximum number of timeseries",
+	marks(rule.RequestSize, "timeseries can be written in a single request", "points can be written in a single request", "maximum number of timeseries",
 		"message larger than max", "after decompression larger than max", "request payload size exceeds the limit"),
 	marks(rule.ProjectMissing, "resource is missing required attribute"),
-	marks(rule.SummaryQuantiles, "summary has too many quantiles"),
-	marks(rule.DescriptorInvalid, "metric labels for this user-defined metric are required"),
+	marks(rule.SummaryQuantiles, "too many quantiles"),
+	marks(rule.DescriptorInvalid, "metric labels for this user-defined metric are required", "request was missing field metricdescriptor",
+		"descriptor does not have the"),
 	marks(rule.ExemplarAttachments, "more than one attachment of the same type"),
 	marks(rule.InvalidUTF8, "invalid utf-8"),
-	marks(rule.SeriesIncomplete, "request was missing field", "value: not a valid timestamp"),
+	marks(rule.SeriesIncomplete, "request was missing field", "value: not a valid timestamp",
+		"point has an unrecognized value type", "point had an unrecognized or unset value"),
 	marks(rule.SeriesPoints, "only one point can be written"),
 	marks(rule.SeriesDuplicate, "duplicate timeseries"),
 	marks(rule.MetricTypeFormat, "must be a url-formatted string"),
@@ -47,9 +51,9 @@ var signatures = []signature{
 	marks(rule.LabelUnknown, "unrecognized metric label"),
 	marks(rule.ResourceType, "unrecognized resource type", "missing resource type", "unrecognized resource name"),
 	marks(rule.ResourceNotWritable, "metrics cannot be written to"),
-	marks(rule.ResourceLabelMissing, "resource labels is incomplete"),
+	marks(rule.ResourceLabelMissing, "resource labels is incomplete", "resource type must have an instance specified"),
 	marks(rule.ResourceLabelUnknown, "unrecognized resource label"),
-	marks(rule.ResourceLocation, "unrecognized region or location", "unavailable region or location"),
+	marks(rule.ResourceLocation, "unrecognized region or location", "unavailable region or location", "zone label cannot be set to"),
 	marks(rule.ResourceProject, "must be the project number or id", "must be the resource container id"),
 	marks(rule.GaugeInterval, "start time must be equal to"),
 	marks(rule.IntervalEmpty, "start time must be before"),
@@ -70,13 +74,14 @@ var signatures = []signature{
 	marks(rule.PointLate, "outside of its aggregation window"),
 	marks(rule.MetricUnknown, "unknown metric:", "cannot find metric(s) that match"),
 	marks(rule.Unauthenticated, "missing required authentication credential", "invalid authentication credentials",
-		"not authorized to access the project", "invalid_grant"),
-	marks(rule.PermissionDenied, "permission monitoring.", "permission 'monitoring.", "caller does not have permission"),
+		"not authorized to access the project", "invalid_grant", "invalid jwt"),
+	marks(rule.PermissionDenied, "permission monitoring.", "permission 'monitoring.", "caller does not have permission",
+		"permission to see metric", "permission telemetry.", "permission 'telemetry.", "required permission to use project"),
 	marks(rule.AccessScope, "insufficient authentication scopes"),
 	marks(rule.BillingDisabled, "billing check failed", "billing account disabled", "requires billing to be enabled"),
 	marks(rule.APIDisabled, "api has not been used in project"),
 	marks(rule.URLNotFound, "was not found on this server", "received from server: 404", "unknown service google.monitoring"),
-	marks(rule.ListFilter, "field filter had an invalid"),
+	marks(rule.ListFilter, "field filter had an invalid", "supplied filter does not specify", "provided filter matches more than one"),
 	marks(rule.ListInterval, "field interval.endtime had", "field interval.starttime had", "field interval had"),
 	marks(rule.ServiceTransient, "internal error encountered", "an internal error occurred", "service is currently unavailable",
 		"deadline expired before", "too many concurrent edits", "authentication backend unavailable"),
@@ -86,19 +91,33 @@ var signatures = []signature{
 	marks(rule.SpoolLost, "writer's spool could not keep"),
 }
 
+var signatureSet = newSignatureSet(signatures)
+
+func newSignatureSet(all []signature) *phrase.Set[rule.ID] {
+	rules := map[string]rule.ID{}
+	for _, s := range all {
+		for _, text := range s.phrases {
+			rules[text] = s.rule
+		}
+	}
+	return phrase.NewSet(rules)
+}
+
 // loose patterns are tried in order when no signature is found.
 var loose = []struct {
-	rule    rule.ID
+	rule rule.ID
+	// needs is in every match, and is much quicker to look for than the pattern.
+	needs   string
 	pattern *regexp.Regexp
 }{
-	{rule.PointFuture, regexp.MustCompile(`cannot be written more than .* into the future`)},
-	{rule.PointPast, regexp.MustCompile(`cannot be written more than .* in the past`)},
-	{rule.LabelCount, regexp.MustCompile(`has more than \S+ labels`)},
-	{rule.MetricTypeLength, regexp.MustCompile(`more than 512 characters long|\btype had an invalid.* characters long`)},
-	{rule.ExemplarOrder, regexp.MustCompile(`distribution.* exemplar`)},
-	{rule.BucketOptions, regexp.MustCompile(`\|(?:bucket_options|(?:explicit|linear|exponential)_buckets)`)},
-	{rule.PointOrder, regexp.MustCompile(`points must be written in order`)},
-	{rule.ProjectNotFound, regexp.MustCompile(`^project (?:\S+ )?(?:was |is )?not found`)},
+	{rule.PointFuture, "into the future", regexp.MustCompile(`cannot be written more than .*? into the future`)},
+	{rule.PointPast, "in the past", regexp.MustCompile(`cannot be written more than .*? in the past`)},
+	{rule.LabelCount, "has more than", regexp.MustCompile(`has more than \S+ labels`)},
+	{rule.MetricTypeLength, "characters long", regexp.MustCompile(`more than 512 characters long|\btype had an invalid.* characters long`)},
+	{rule.ExemplarOrder, " exemplar", regexp.MustCompile(`distribution.* exemplar`)},
+	{rule.BucketOptions, "bucket", regexp.MustCompile(`\|(?:bucket_options|(?:explicit|linear|exponential)_buckets)`)},
+	{rule.PointOrder, "in order", regexp.MustCompile(`points must be written in order`)},
+	{rule.ProjectNotFound, "not found", regexp.MustCompile(`^project (?:\S+ )?(?:was |is )?not found`)},
 }
 
 // missingFields are the fields of a request, as against those of a series.
@@ -112,8 +131,8 @@ var missingFields = map[string]rule.ID{
 
 // classify returns the rule that a reason's own words give.
 func classify(masked string) rule.ID {
-	text := strings.ToLower(masked)
-	if field, ok := strings.CutPrefix(text, "request was missing field "); ok {
+	if field, ok := cutPrefixFold(masked, "request was missing field "); ok {
+		field = strings.ToLower(field)
 		if strings.HasPrefix(field, "timeseries:") {
 			return rule.RequestEmpty
 		}
@@ -121,19 +140,12 @@ func classify(masked string) rule.ID {
 			return id
 		}
 	}
-	id, first := rule.Unclassified, len(text)
-	for _, s := range signatures {
-		for _, phrase := range s.phrases {
-			if i := strings.Index(text, phrase); i >= 0 && i < first {
-				id, first = s.rule, i
-			}
-		}
+	if m, ok := signatureSet.First(masked); ok {
+		return m.Value
 	}
-	if id != rule.Unclassified {
-		return id
-	}
+	text := strings.ToLower(masked)
 	for _, l := range loose {
-		if l.pattern.MatchString(text) {
+		if strings.Contains(text, l.needs) && l.pattern.MatchString(text) {
 			return l.rule
 		}
 	}

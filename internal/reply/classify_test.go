@@ -31,6 +31,7 @@ var messages = map[rule.ID][]string{
 	rule.RequestName:   {"Name must begin with '{resource_container_type}/{resource_container_id}', got: projects/"},
 	rule.RequestEmpty:  {"Request was missing field timeSeries", "Request was missing field timeSeries."},
 	rule.RequestSize: {
+		reply.TelemetryTooManyPoints,
 		"The maximum number of TimeSeries objects per Create request is 200",
 		"Field timeSeries had an invalid value: A maximum of 200 TimeSeries can be written in a single request.",
 		"grpc: received message larger than max (5000000 vs. 4194304)",
@@ -48,6 +49,8 @@ var messages = map[rule.ID][]string{
 		"grpc: error while marshaling: proto: field google.api.Metric.type contains invalid UTF-8",
 	},
 	rule.SeriesIncomplete: {
+		"Field points[0].value had an invalid value: A point has an unrecognized value type.",
+		reply.TelemetryNoValue + ".",
 		"Request was missing field timeSeries[0].metric: The TimeSeries must contain a metric.",
 		"Request was missing field points[0].interval.endTime: A point needs an end time.",
 		"Request was missing field interval: A point needs an interval.",
@@ -152,6 +155,7 @@ var messages = map[rule.ID][]string{
 	rule.MetricUnknown:   {"Unknown metric: kubernetes.io/shop/level"},
 	rule.Unauthenticated: {"Request is missing required authentication credential", "User is not authorized to access the project (or metric)"},
 	rule.PermissionDenied: {
+		"User does not have permission to see metric a.b/c.",
 		"Permission monitoring.timeSeries.create denied on resource (or it may not exist)",
 		"Permission monitoring.timeSeries.create denied (or the resource may not exist).",
 	},
@@ -182,7 +186,7 @@ func TestEveryMessageHasItsRule(t *testing.T) {
 			}
 			refusal := reply.Refusal{Series: []int{1}, Example: fixture.Gauge(1, fixture.Now(), 1), Code: id.Rule().Code, Reason: text}
 			got := reply.FromError(reply.PartialFailure(2, []reply.Refusal{refusal}).Err(), 2)
-			assert.Equal(t, []replytest.Verdict{verdict(id, 1)}, replytest.Verdicts(got), text)
+			assert.Equal(t, []replytest.Cause{cause(id, 1)}, replytest.Causes(got), text)
 			assert.False(t, got.Cut, text)
 		}
 	}
@@ -244,6 +248,6 @@ func TestLikelyCode(t *testing.T) {
 	}
 }
 
-func verdict(id rule.ID, series ...int) replytest.Verdict {
-	return replytest.Verdict{Rule: id, Series: series, Retryable: id.Rule().Retryable}
+func cause(id rule.ID, series ...int) replytest.Cause {
+	return replytest.Cause{Rule: id, Series: series, Retryable: id.Rule().Retryable}
 }

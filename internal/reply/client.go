@@ -21,8 +21,13 @@ var networkPhrases = []string{
 	"rst_stream", "goaway", "http2 exception", "http/2 error code", "stream error: stream id", "unexpected eof", ": eof",
 }
 
+const longestNetworkPhrase = len("closed network connection")
+
+var networkSet = newSignatureSet([]signature{marks(rule.ServiceTransient, networkPhrases...)})
+
 func brokenConnection(message string) bool {
-	return message == "EOF" || firstOf(lower(message), networkPhrases) >= 0
+	_, found := networkSet.First(message)
+	return found || message == "EOF"
 }
 
 var (

@@ -14,7 +14,7 @@ func TestCorpus(t *testing.T) {
 	for _, sample := range replytest.Corpus(t) {
 		t.Run(sample.ID, func(t *testing.T) {
 			got := reply.FromError(sample.Status().Err(), 0)
-			require.Equal(t, sample.Verdicts(t), replytest.Verdicts(got))
+			require.Equal(t, sample.Causes(t), replytest.Causes(got))
 			assert.Equal(t, sample.Summary != nil, got.Summary != nil)
 			// A sample that was shortened between two parts is still well formed.
 			if !sample.Shortened {

@@ -91,7 +91,7 @@ func TestErrorInfo(t *testing.T) {
 	} {
 		st, err := status.New(codes.PermissionDenied, tc.message).WithDetails(&errdetails.ErrorInfo{Reason: tc.reason})
 		require.NoError(t, err)
-		assert.Equal(t, verdicts{verdict(tc.want)}, replytest.Verdicts(reply.FromError(st.Err(), 0)), tc.reason)
+		assert.Equal(t, causes{cause(tc.want)}, replytest.Causes(reply.FromError(st.Err(), 0)), tc.reason)
 	}
 }
 
@@ -129,11 +129,11 @@ func TestErrorsThatNoServerSent(t *testing.T) {
 		rule.URLNotFound: {restError(404, nil, "<p>The requested URL <code>/v3</code> was not found on this server.")},
 	} {
 		for _, err := range errs {
-			assert.Equal(t, verdicts{verdict(id)}, replytest.Verdicts(reply.FromError(err, 0)), err)
+			assert.Equal(t, causes{cause(id)}, replytest.Causes(reply.FromError(err, 0)), err)
 		}
 	}
 
 	cancelled := reply.FromError(context.Canceled, 0)
-	assert.Equal(t, verdicts{verdict(rule.Unclassified)}, replytest.Verdicts(cancelled))
+	assert.Equal(t, causes{cause(rule.Unclassified)}, replytest.Causes(cancelled))
 	assert.True(t, cancelled.Cut, "a cancelled call may have committed")
 }

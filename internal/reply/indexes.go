@@ -8,6 +8,9 @@ import (
 
 const indexOpen = "timeSeries["
 
+// placeholders are what people put in place of indexes when they paste a reply.
+const placeholders = ".… *NnXxi,-"
+
 // A few bytes of text can name a long range, so both are bounded: the indexes
 // of a request of unknown size, and how many a whole reply may name.
 const (
@@ -25,7 +28,7 @@ func (p *parser) indexes(s string) (series []int, rest string) {
 	if !closed {
 		p.doubt = true
 		list = list[:max(strings.LastIndexByte(list, ','), 0)]
-		if after, ok := strings.CutPrefix(strings.TrimLeft(rest, ".… "), "]"); ok {
+		if after, ok := strings.CutPrefix(strings.TrimLeft(rest, placeholders), "]"); ok {
 			rest = after
 		}
 	}
@@ -36,6 +39,7 @@ func (p *parser) indexes(s string) (series []int, rest string) {
 			return nil, rest
 		}
 		p.budget -= last - first + 1
+		series = slices.Grow(series, last-first+1)
 		for i := first; i <= last; i++ {
 			series = append(series, i)
 		}

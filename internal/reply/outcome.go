@@ -57,7 +57,7 @@ func (r *Reply) PerSeries(size int, retry RetryPolicy) []Outcome {
 				all[index] = o
 			}
 		}
-		if len(part.Series) > 1 && (part.Storage || part.Rule == rule.Unclassified) {
+		if part.namesGroup() {
 			grouped = append(grouped, part.Series...)
 		}
 	}

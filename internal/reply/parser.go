@@ -1,7 +1,6 @@
 package reply
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -31,10 +30,13 @@ type parser struct {
 	size   int // indexes are below this
 	budget int // how many more indexes may be named
 
-	doubt      bool // parts may have been lost or misread
-	unfinished bool // the last reason does not end as the known ones do
-	unquoted   bool // labels were shown with nothing to mark where a value ends
-	suffixed   bool // a part ended with its index list
+	doubt    bool // parts may have been lost or misread
+	unquoted bool // labels were shown with nothing to mark where a value ends
+	suffixed bool // a part ended with its index list
+
+	// last is the reason that ends the text, if one does. It may have been cut short.
+	last     *reason
+	lastRule rule.ID
 }
 
 func newParser(size int, summary *Summary) *parser {
@@ -64,7 +66,7 @@ func (p *parser) list(s string) []Part {
 		}
 	}
 	// The service names a series once, so a second mention came from a label.
-	if (p.unquoted || p.suffixed) && namesTwice(parts) {
+	if len(parts) > 1 && (p.unquoted || p.suffixed) && namesTwice(parts) {
 		p.doubt = true
 	}
 	return parts
@@ -72,33 +74,34 @@ func (p *parser) list(s string) []Part {
 
 func (p *parser) indexFirst(s string) (Part, string) {
 	series, s := p.indexes(s)
-	var shown []string
+	var shown shownSeries
 	if strings.HasPrefix(s, " (") {
-		shown, s = p.example(s)
+		shown.quoted, s = p.example(s)
 	}
 	s, ok := strings.CutPrefix(s, ": ")
 	if !ok {
 		p.doubt = true
 	}
-	s, storage := p.storagePrefix(s)
-	r, s := p.reason(s, shown, endsIndexedReason)
+	s, storage := p.storagePrefix(s, &shown)
+	r, s := p.reason(s, shown.quoted, endsIndexedReason)
 	part := p.part(r)
-	part.Series, part.Storage = series, part.Storage || storage
+	part.Series, part.Storage, part.shown = series, part.Storage || storage, shown
 	return part, s
 }
 
 func (p *parser) reasonFirst(s string) (Part, string) {
-	s, storage := p.storagePrefix(s)
-	r, s := p.reason(s, nil, endsPlainReason)
+	var shown shownSeries
+	s, storage := p.storagePrefix(s, &shown)
+	r, s := p.reason(s, "", endsPlainReason)
 	part := p.part(r)
-	part.Storage = part.Storage || storage
+	part.Storage, part.shown = part.Storage || storage, shown
 	switch {
 	case strings.HasPrefix(s, ": "+indexOpen):
 		part.Series, s = p.indexes(s[len(": "):])
-		p.suffixed, p.unfinished = true, false
+		p.suffixed, p.last = true, nil
 	case strings.HasPrefix(s, ": "):
-		part.Series, s = p.labelledIndexes(s)
-		part.Storage, p.unfinished = true, false
+		part.Series, s = p.labelledIndexes(s, &part.shown)
+		part.Storage, p.last = true, nil
 	default:
 		part.Series = p.fieldIndex(r.masked)
 		// Parts of one reply share a form, and a brace here is the tail of a label set.
@@ -112,7 +115,7 @@ func (p *parser) reasonFirst(s string) (Part, string) {
 // part classifies one reason of a list.
 func (p *parser) part(r reason) Part {
 	part := r.part()
-	p.unfinished = part.Rule == rule.Unclassified || !r.finished()
+	p.last, p.lastRule = &r, part.Rule
 	if r.text == "" || r.holdsDebris() {
 		p.doubt = true
 	}
@@ -128,8 +131,16 @@ func (p *parser) whole(code codes.Code, s string) []Part {
 		return p.descriptors(list)
 	}
 	// With one part there is nothing to lose, however its quotes pair up.
-	r, _ := new(parser).reason(s, nil, func(string) bool { return false })
+	var (
+		alone parser
+		shown shownSeries
+	)
+	if strings.HasPrefix(s, "write for resource=") && strings.Contains(s, failedWith) {
+		s, _ = alone.storagePrefix(s, &shown)
+	}
+	r, _ := alone.reason(s, "", endsNever)
 	part := r.part()
+	part.shown = shown
 	part.Series = p.fieldIndex(r.masked)
 	return []Part{part}
 }
@@ -144,7 +155,7 @@ func (p *parser) descriptors(s string) []Part {
 	var parts []Part
 	for entry := range strings.SplitSeq(strings.TrimSuffix(s, ")"), "), "+descriptorOpen) {
 		metric, text, ok := strings.Cut(entry, ", error: ")
-		r, _ := p.reason(text, nil, func(string) bool { return false })
+		r, _ := p.reason(text, "", endsNever)
 		id := classify(r.masked)
 		i := slices.IndexFunc(parts, func(part Part) bool { return part.Rule == id })
 		if i < 0 {
@@ -157,15 +168,21 @@ func (p *parser) descriptors(s string) []Part {
 	return parts
 }
 
-var fieldPath = regexp.MustCompile(`^(?i:field|request was missing field) (timeSeries\[)`)
+// seriesField returns the field path that opens a reason, if it starts at a series.
+func seriesField(reason string) (path string, ok bool) {
+	if path, ok = cutPrefixFold(reason, "field "); !ok {
+		path, ok = cutPrefixFold(reason, "request was missing field ")
+	}
+	return path, ok && strings.HasPrefix(path, indexOpen)
+}
 
 // fieldIndex returns the series of a field path such as `Field timeSeries[4].metric`.
 func (p *parser) fieldIndex(masked string) []int {
-	at := fieldPath.FindStringSubmatchIndex(masked)
-	if at == nil {
+	path, ok := seriesField(masked)
+	if !ok {
 		return nil
 	}
-	series, _ := p.indexes(masked[at[2]:])
+	series, _ := p.indexes(path)
 	return series
 }
 
@@ -177,8 +194,8 @@ func endsIndexedReason(s string) bool {
 		return false
 	}
 	next = segment(next)
-	return strings.HasPrefix(next, indexOpen) || strings.HasPrefix(indexOpen, next) ||
-		fieldPath.MatchString(next) || classify(next) != rule.Unclassified
+	_, isField := seriesField(next)
+	return isField || strings.HasPrefix(next, indexOpen) || strings.HasPrefix(indexOpen, next) || classify(next) != rule.Unclassified
 }
 
 // endsPlainReason reports whether s starts after a reason that opened its part.
@@ -189,6 +206,8 @@ func endsPlainReason(s string) bool {
 	}
 	return strings.HasPrefix(s, separator)
 }
+
+func endsNever(string) bool { return false }
 
 // segment returns s up to its first separator.
 func segment(s string) string {

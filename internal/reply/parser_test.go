@@ -16,7 +16,7 @@ import (
 
 const preamble = reply.Preamble + ": "
 
-type verdicts = []replytest.Verdict
+type causes = []replytest.Cause
 
 // forms write a part in each way that the service has, escaping nothing.
 var forms = map[string]func(list, value, reason string) string{
@@ -41,9 +41,9 @@ var forms = map[string]func(list, value, reason string) string{
 	},
 }
 
-func twoParts(form func(list, value, reason string) string, value string) (string, verdicts) {
+func twoParts(form func(list, value, reason string) string, value string) (string, causes) {
 	return preamble + form("0-2,5", value, outOfOrder) + "; " + form("3,4", value, internalFault),
-		verdicts{verdict(rule.PointOrder, 0, 1, 2, 5), verdict(rule.ServiceTransient, 3, 4)}
+		causes{cause(rule.PointOrder, 0, 1, 2, 5), cause(rule.ServiceTransient, 3, 4)}
 }
 
 func TestLabelValuesDoNotFoolAnyForm(t *testing.T) {
@@ -55,7 +55,7 @@ func TestLabelValuesDoNotFoolAnyForm(t *testing.T) {
 		for _, value := range values {
 			message, want := twoParts(form, value)
 			got := reply.Parse(codes.Internal, message, nil, 10)
-			require.Equal(t, want, replytest.Verdicts(got), "%s: %s", name, message)
+			require.Equal(t, want, replytest.Causes(got), "%s: %s", name, message)
 			assert.False(t, got.Cut, "%s: %s", name, message)
 			assert.Equal(t, outOfOrder, got.Parts[0].Reason)
 			assert.True(t, got.Partial && got.Parts[0].Storage)
@@ -78,7 +78,7 @@ func TestEchoesDoNotFool(t *testing.T) {
 		for _, name := range []string{"2018", "2024", "2026"} {
 			message := preamble + forms[name]("1", "v", reason) + "; " + forms[name]("2", "v", badKey)
 			got := reply.Parse(codes.InvalidArgument, message, nil, 10)
-			assert.Equal(t, verdicts{verdict(id, 1), verdict(rule.LabelKeyFormat, 2)}, replytest.Verdicts(got), message)
+			assert.Equal(t, causes{cause(id, 1), cause(rule.LabelKeyFormat, 2)}, replytest.Causes(got), message)
 			assert.False(t, got.Cut, message)
 		}
 	}
@@ -87,23 +87,23 @@ func TestEchoesDoNotFool(t *testing.T) {
 func TestCut(t *testing.T) {
 	for name, tc := range map[string]struct {
 		body string
-		want verdicts
+		want causes
 	}{
-		"no parts":          {"", verdicts{verdict(rule.Unclassified)}},
-		"in the list":       {"timeSeries[0-2,1", verdicts{verdict(rule.Unclassified, 0, 1, 2)}},
-		"shortened list":    {"timeSeries[0,1,...]: " + badKey, verdicts{verdict(rule.LabelKeyFormat, 0, 1)}},
-		"after the list":    {"timeSeries[3]", verdicts{verdict(rule.Unclassified, 3)}},
-		"in the labels":     {`timeSeries[3] (metric.type="a", metric.labels={"k": "` + internalFault, verdicts{verdict(rule.Unclassified, 3)}},
-		"in the reason":     {"timeSeries[3]: Points must be written in ord", verdicts{verdict(rule.Unclassified, 3)}},
-		"by the service":    {"timeSeries[3]: " + outOfOrder + "...(length 1519)", verdicts{verdict(rule.PointOrder, 3)}},
-		"before a suffix":   {badKey + ": timeSeries[1]; " + badKey, verdicts{verdict(rule.LabelKeyFormat, 1), verdict(rule.LabelKeyFormat)}},
-		"beyond the size":   {"timeSeries[9,10]: " + badKey, verdicts{verdict(rule.LabelKeyFormat)}},
-		"backwards":         {"timeSeries[5-2]: " + badKey, verdicts{verdict(rule.LabelKeyFormat)}},
-		"overflowing":       {"timeSeries[0-99999999999999999999]: " + badKey, verdicts{verdict(rule.LabelKeyFormat)}},
-		"two ways to parse": {forms["2023"]("1", "} timeSeries[7]: m{", outOfOrder), verdicts{verdict(rule.PointOrder, 7)}},
+		"no parts":          {"", causes{cause(rule.Unclassified)}},
+		"in the list":       {"timeSeries[0-2,1", causes{cause(rule.Unclassified, 0, 1, 2)}},
+		"shortened list":    {"timeSeries[0,1,...]: " + badKey, causes{cause(rule.LabelKeyFormat, 0, 1)}},
+		"after the list":    {"timeSeries[3]", causes{cause(rule.Unclassified, 3)}},
+		"in the labels":     {`timeSeries[3] (metric.type="a", metric.labels={"k": "` + internalFault, causes{cause(rule.Unclassified, 3)}},
+		"in the reason":     {"timeSeries[3]: Points must be written in ord", causes{cause(rule.Unclassified, 3)}},
+		"by the service":    {"timeSeries[3]: " + outOfOrder + "...(length 1519)", causes{cause(rule.PointOrder, 3)}},
+		"before a suffix":   {badKey + ": timeSeries[1]; " + badKey, causes{cause(rule.LabelKeyFormat, 1), cause(rule.LabelKeyFormat)}},
+		"beyond the size":   {"timeSeries[9,10]: " + badKey, causes{cause(rule.LabelKeyFormat)}},
+		"backwards":         {"timeSeries[5-2]: " + badKey, causes{cause(rule.LabelKeyFormat)}},
+		"overflowing":       {"timeSeries[0-99999999999999999999]: " + badKey, causes{cause(rule.LabelKeyFormat)}},
+		"two ways to parse": {forms["2023"]("1", "} timeSeries[7]: m{", outOfOrder), causes{cause(rule.PointOrder, 7)}},
 	} {
 		got := reply.Parse(codes.InvalidArgument, preamble+tc.body, nil, 10)
-		assert.Equal(t, tc.want, replytest.Verdicts(got), name)
+		assert.Equal(t, tc.want, replytest.Causes(got), name)
 		assert.True(t, got.Cut && got.Partial, name)
 	}
 }
@@ -115,16 +115,16 @@ func TestSummary(t *testing.T) {
 	}
 	t.Run("its codes come before the status code", func(t *testing.T) {
 		got := reply.Parse(codes.InvalidArgument, unknown, failing(codes.Unavailable), 3)
-		assert.Equal(t, verdicts{verdict(rule.ServiceTransient, 1)}, replytest.Verdicts(got))
+		assert.Equal(t, causes{cause(rule.ServiceTransient, 1)}, replytest.Causes(got))
 		assert.False(t, got.Cut, "the summary shows that no part is missing")
 
 		got = reply.Parse(codes.Internal, unknown, failing(codes.InvalidArgument), 3)
-		assert.Equal(t, verdicts{verdict(rule.Unclassified, 1)}, replytest.Verdicts(got))
+		assert.Equal(t, causes{cause(rule.Unclassified, 1)}, replytest.Causes(got))
 	})
 	t.Run("a code that another part explains is not borrowed", func(t *testing.T) {
 		both := &reply.Summary{Total: 3, Written: 1, Failures: map[codes.Code]int{codes.Internal: 1, codes.InvalidArgument: 1}}
 		got := reply.Parse(codes.Internal, unknown+"; timeSeries[2]: "+internalFault, both, 3)
-		assert.Equal(t, verdicts{verdict(rule.Unclassified, 1), verdict(rule.ServiceTransient, 2)}, replytest.Verdicts(got))
+		assert.Equal(t, causes{cause(rule.Unclassified, 1), cause(rule.ServiceTransient, 2)}, replytest.Causes(got))
 	})
 	t.Run("it makes any reply partial", func(t *testing.T) {
 		assert.True(t, reply.Parse(codes.InvalidArgument, badKey, failing(codes.InvalidArgument), 3).Partial)
@@ -147,20 +147,20 @@ func TestSummary(t *testing.T) {
 func TestUnknownTextFallsBackOnTheCode(t *testing.T) {
 	for _, tc := range []struct {
 		code           codes.Code
-		whole, partial replytest.Verdict
+		whole, partial replytest.Cause
 	}{
-		{codes.Unavailable, verdict(rule.ServiceTransient), verdict(rule.ServiceTransient)},
-		{codes.Internal, verdict(rule.ServiceTransient), verdict(rule.ServiceTransient)},
-		{codes.DeadlineExceeded, verdict(rule.ServiceTransient), verdict(rule.ServiceTransient)},
-		{codes.Aborted, verdict(rule.ServiceTransient), verdict(rule.ServiceTransient)},
-		{codes.ResourceExhausted, replytest.Verdict{Rule: rule.Unclassified, Retryable: true}, verdict(rule.Unclassified)},
-		{codes.PermissionDenied, verdict(rule.PermissionDenied), verdict(rule.Unclassified)},
-		{codes.Unauthenticated, verdict(rule.Unauthenticated), verdict(rule.Unclassified)},
-		{codes.NotFound, verdict(rule.ProjectNotFound), verdict(rule.Unclassified)},
-		{codes.InvalidArgument, verdict(rule.Unclassified), verdict(rule.Unclassified)},
+		{codes.Unavailable, cause(rule.ServiceTransient), cause(rule.ServiceTransient)},
+		{codes.Internal, cause(rule.ServiceTransient), cause(rule.ServiceTransient)},
+		{codes.DeadlineExceeded, cause(rule.ServiceTransient), cause(rule.ServiceTransient)},
+		{codes.Aborted, cause(rule.ServiceTransient), cause(rule.ServiceTransient)},
+		{codes.ResourceExhausted, replytest.Cause{Rule: rule.Unclassified, Retryable: true}, cause(rule.Unclassified)},
+		{codes.PermissionDenied, cause(rule.PermissionDenied), cause(rule.Unclassified)},
+		{codes.Unauthenticated, cause(rule.Unauthenticated), cause(rule.Unclassified)},
+		{codes.NotFound, cause(rule.ProjectNotFound), cause(rule.Unclassified)},
+		{codes.InvalidArgument, cause(rule.Unclassified), cause(rule.Unclassified)},
 	} {
-		assert.Equal(t, verdicts{tc.whole}, replytest.Verdicts(reply.Parse(tc.code, "No.", nil, 0)), tc.code)
-		assert.Equal(t, verdicts{tc.partial}, replytest.Verdicts(reply.Parse(tc.code, preamble+"No.", nil, 0)), tc.code)
+		assert.Equal(t, causes{tc.whole}, replytest.Causes(reply.Parse(tc.code, "No.", nil, 0)), tc.code)
+		assert.Equal(t, causes{tc.partial}, replytest.Causes(reply.Parse(tc.code, preamble+"No.", nil, 0)), tc.code)
 	}
 }
 

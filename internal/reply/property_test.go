@@ -47,7 +47,7 @@ func TestWrittenRepliesReadBack(t *testing.T) {
 		unnamed = rapid.Permutation(unnamed).Draw(t, "order")
 
 		var refusals []reply.Refusal
-		var want verdicts
+		var want causes
 		failures := map[codes.Code]int{}
 		for range rapid.IntRange(1, 5).Draw(t, "parts") {
 			key := hostile.Filter(func(s string) bool { return s != "" }).Draw(t, "key")
@@ -67,7 +67,7 @@ func TestWrittenRepliesReadBack(t *testing.T) {
 			}).Draw(t, "rule")
 			n := rapid.IntRange(1, 6).Draw(t, "series")
 			refusals = append(refusals, reply.Refusal{Series: unnamed[:n], Example: example, Code: id.Rule().Code, Reason: reasons[id]})
-			want = append(want, verdict(id, slices.Sorted(slices.Values(unnamed[:n]))...))
+			want = append(want, cause(id, slices.Sorted(slices.Values(unnamed[:n]))...))
 			failures[id.Rule().Code] += n
 			unnamed = unnamed[n:]
 		}
@@ -75,7 +75,7 @@ func TestWrittenRepliesReadBack(t *testing.T) {
 		st := reply.PartialFailure(size, refusals)
 		require.True(t, utf8.ValidString(st.Message()))
 		got := reply.FromError(st.Err(), size)
-		require.Equal(t, want, replytest.Verdicts(got), st.Message())
+		require.Equal(t, want, replytest.Causes(got), st.Message())
 		require.Equal(t, &reply.Summary{Total: size, Written: len(unnamed), Failures: failures}, got.Summary)
 		require.False(t, got.Cut, st.Message())
 	})
@@ -86,7 +86,7 @@ func TestUnescapedLabelsAreReadRightlyOrDoubted(t *testing.T) {
 		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
 			message, want := twoParts(form, hostile.Draw(t, "value"))
 			if got := reply.Parse(codes.Internal, message, nil, 10); !got.Cut {
-				require.Equal(t, want, replytest.Verdicts(got), message)
+				require.Equal(t, want, replytest.Causes(got), message)
 			}
 		}))
 	}

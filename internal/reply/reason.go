@@ -25,42 +25,58 @@ const (
 var beforeBareEcho = []string{"resource label: ", "nknown metric: ", "labels [", "written to "}
 
 // reason reads up to the first place outside an echo at which ends holds.
-// Shown holds the strings of the part's example series.
-func (p *parser) reason(s string, shown []string, ends func(rest string) bool) (reason, string) {
+// Example is the text of the part's example series, whose strings a reason may echo.
+func (p *parser) reason(s, example string, ends func(rest string) bool) (reason, string) {
 	var masked strings.Builder
-	i, echoed := 0, false
+	i, copied, echoed := 0, 0, false
 	for i < len(s) {
 		n := 0
-		if i > 0 && !echoed {
+		if i > 0 && !echoed && mayPrecedeEcho(s[:i]) {
 			// Only a reason's first echo needs a search, which keeps this linear.
-			n = p.echoLen(s[:i], s[i:], shown)
+			n = p.echoLen(s[:i], s[i:], example)
 			echoed = n > 0
 		}
 		if n == 0 && s[i] == '"' && i > 0 && s[i-1] == ' ' {
 			n = p.quotedEchoLen(s[i:])
 		}
 		if n > 0 {
+			masked.WriteString(s[copied:i])
 			masked.WriteString(mask)
 			i += n
+			copied = i
 			continue
 		}
 		if (s[i] == ';' || s[i] == ':') && ends(s[i:]) {
 			break
 		}
-		masked.WriteByte(s[i])
 		i++
 	}
-	return reason{text: strings.TrimSpace(s[:i]), masked: strings.TrimSpace(masked.String())}, s[i:]
+	text := strings.TrimSpace(s[:i])
+	if copied == 0 {
+		return reason{text: text, masked: text}, s[i:]
+	}
+	masked.WriteString(s[copied:i])
+	return reason{text: text, masked: strings.TrimSpace(masked.String())}, s[i:]
+}
+
+// mayPrecedeEcho is a quick test that the words before any echo pass.
+func mayPrecedeEcho(before string) bool {
+	switch n := len(before); before[n-1] {
+	case ' ':
+		return n > 1 && (before[n-2] == 'f' || before[n-2] == ':' || before[n-2] == 'o')
+	case '(', '[':
+		return true
+	default:
+		return false
+	}
 }
 
 // mask stands for an echo.
 const mask = "<>"
 
 // echoLen returns the length of the echo that the words before s announce.
-func (p *parser) echoLen(before, s string, shown []string) int {
-	switch last := before[len(before)-1]; {
-	case last != ' ' && last != '(' && last != '[':
-		return 0
+func (p *parser) echoLen(before, s, example string) int {
+	switch {
 	case s[0] == '"' && strings.HasSuffix(before, beforeValue):
 		return p.valueLen(s)
 	case strings.HasSuffix(before, beforeResource):
@@ -71,11 +87,12 @@ func (p *parser) echoLen(before, s string, shown []string) int {
 		return len(s)
 	case slices.ContainsFunc(beforeBareEcho, func(words string) bool { return strings.HasSuffix(before, words) }):
 		longest := 0
-		for _, text := range shown {
+		walkExample(example, func(_, text string) bool {
 			if len(text) > longest && strings.HasPrefix(s, text) && endsWord(s[len(text):]) {
 				longest = len(text)
 			}
-		}
+			return true
+		})
 		return longest
 	}
 	return 0
@@ -121,47 +138,40 @@ func (r reason) holdsDebris() bool {
 		strings.Contains(r.masked, failedWith) || strings.Contains(r.masked, "} "+indexOpen)
 }
 
-var (
-	// knownEnding matches the reasons that have been seen with no full stop.
-	knownEnding = regexp.MustCompile(`(?i)(?:\}\}|\([a-z_][\w ,./:-]*\)|\]|<>|but is (?:bool|int64|double|string|distribution|gauge|delta|cumulative)|` +
-		`resource types|missing resource type|this api|aggregation window|distribution metric|which is [-+.\de]+|` +
-		`(?:resource label|unknown metric): \S+)$`)
-	// falseStop matches a dot inside a name or a number, and the marks of a cut.
-	falseStop = regexp.MustCompile(`(?i)(?:(?:metric:? |https?://)[a-z.]+| '[^' ]*|\.|point is \w+|field [\w.\[\]]+|\|\w+)\.$`)
-	// midSentence matches the brackets and echoes that more words always follow.
-	midSentence = regexp.MustCompile(`(?i)(?:end time \([^)]*\)|(?:value of|written to) <>|bucket_counts\(\d+\)|field [\w.\[\]]+|[(\[]<>|resource \(<>\)|\(length \d+\))$`)
-)
-
-// finished reports whether the reason ends as a whole one does.
-func (r reason) finished() bool {
-	tail := r.masked[max(0, len(r.masked)-600):]
-	if strings.Count(r.masked, "{") > strings.Count(r.masked, "}") || strings.Count(r.masked, "(") > strings.Count(r.masked, ")") {
-		return false
-	}
-	if strings.HasSuffix(tail, ".") {
-		return !falseStop.MatchString(tail)
-	}
-	return knownEnding.MatchString(tail) && !midSentence.MatchString(tail)
-}
-
-var (
-	namedMetric  = regexp.MustCompile(`[Mm]etric:? '?([\w-]+(?:\.[\w-]+)+/[^\s'",;(){}]*[^\s'",;(){}.:])`)
-	echoedMetric = regexp.MustCompile(`^Field \S*(?:metric|metricDescriptor)\.type had an invalid value of "([^"\\]+)": `)
-)
-
 func (r reason) part() Part {
 	part := Part{Rule: classify(r.masked), Reason: r.text}
 	part.Storage = FromStorage(part.Rule)
-	if m := echoedMetric.FindStringSubmatch(r.text); m != nil {
-		part.Metrics = []string{m[1]}
-	}
-	if strings.Contains(r.masked, "/") {
-		for _, m := range namedMetric.FindAllStringSubmatch(r.masked, -1) {
-			part.Metrics = append(part.Metrics, m[1])
+	if strings.Contains(r.masked, ".type had") {
+		if m := echoedMetric.FindStringSubmatch(r.text); m != nil {
+			part.Metrics = []string{m[1]}
 		}
 	}
-	part.Metrics = slices.Compact(part.Metrics)
+	part.Metrics = slices.Compact(append(part.Metrics, namedMetrics(r.masked)...))
 	return part
+}
+
+var echoedMetric = regexp.MustCompile(`^Field \S*(?:metric|metricDescriptor)\.type had an invalid value of "([^"\\]+)": `)
+
+// namedMetrics returns the metric types that follow the word "metric" in a reason.
+func namedMetrics(s string) (all []string) {
+	for {
+		_, after, found := strings.Cut(s, "etric")
+		if !found {
+			return all
+		}
+		name, spaced := strings.CutPrefix(strings.TrimPrefix(after, ":"), " ")
+		if s = after; !spaced {
+			continue
+		}
+		name = strings.TrimPrefix(name, "'")
+		if end := strings.IndexAny(name, " \t\n'\",;(){}"); end >= 0 {
+			name = name[:end]
+		}
+		name = strings.TrimRight(name, ".:")
+		if domain, path, _ := strings.Cut(name, "/"); path != "" && strings.Contains(domain, ".") && !strings.Contains(domain, ":") {
+			all = append(all, name)
+		}
+	}
 }
 
 // FromStorage reports whether the service applies the rule after validation, when

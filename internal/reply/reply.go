@@ -1,8 +1,12 @@
 // Package reply reads and writes the error replies of timeSeries.create.
 //
 // The service says which series failed, and why, only in prose. That prose has
-// changed often and echoes the caller's labels, so reading it errs one way:
-// where the text leaves room for doubt, Reply.Cut says so.
+// changed often and echoes the caller's labels. Where it can be read in more than
+// one way, Reply.Cut says so. Reply.PerSeries and Reply.Failures state how far a
+// partial failure can be trusted.
+//
+// The package also reads and writes the refusals of the Telemetry API, Google's
+// OTLP endpoint.
 package reply
 
 import (
@@ -31,8 +35,10 @@ type Reply struct {
 	// Summary is nil if absent, or at odds with itself or the request's size.
 	Summary *Summary
 	// Cut is set if the text may have lost parts or cannot be read in one way
-	// only, or if the call ended with no verdict, as a cancelled one does.
+	// only, or if the call ended with no answer, as a cancelled one does.
 	Cut bool
+	// Telemetry is set if the message is the JSON of the Telemetry API.
+	Telemetry bool
 	// RetryAfter is the wait that the server asked for, if any.
 	RetryAfter time.Duration
 }
@@ -51,6 +57,11 @@ type Part struct {
 	// Storage is set if Series is a group that holds the failures, and may hold
 	// series that were written too.
 	Storage bool
+	// Points is the Telemetry API's count of refused points, or 0.
+	Points int
+
+	code  codes.Code // the Telemetry API's code for this part, or OK
+	shown shownSeries
 }
 
 // Summary is the service's count of a request's points.
@@ -108,17 +119,20 @@ func Parse(code codes.Code, message string, summary *Summary, size int) Reply {
 	case strings.HasPrefix(text, "One or more T") && strings.HasPrefix(Preamble, text):
 		r.Partial = true
 		r.Parts = p.list("")
+	case strings.HasPrefix(text, TelemetryOpen):
+		r.Parts, r.Telemetry = p.telemetry(text), true
 	default:
 		r.Parts = p.whole(code, strings.TrimSpace(text))
 	}
-	r.settle()
-	r.Cut = p.doubt || summary != r.Summary || p.unfinished && !r.accountedFor() || r.noVerdict()
+	r.decideRetries()
+	r.Cut = p.doubt || summary != r.Summary || r.unanswered() ||
+		p.last != nil && !r.accountedFor() && (p.lastRule == rule.Unclassified || !p.last.finished())
 	return r
 }
 
-// settle decides what may be retried. A part whose text says nothing takes its
+// decideRetries decides what may be retried. A part whose text says nothing takes its
 // cause from the summary's codes, or else from the status code.
-func (r *Reply) settle() {
+func (r *Reply) decideRetries() {
 	fallback := r.fallback()
 	for i := range r.Parts {
 		part := &r.Parts[i]
@@ -171,19 +185,22 @@ func (r *Reply) unexplainedTransient() bool {
 // accountedFor reports whether the parts name exactly the failures that the
 // summary counts, which proves that no part was lost.
 func (r *Reply) accountedFor() bool {
+	if r.Summary == nil {
+		return false
+	}
 	var named []int
 	for _, part := range r.Parts {
-		if part.Series == nil || part.Storage && len(part.Series) > 1 {
+		if part.Series == nil || part.namesGroup() {
 			return false
 		}
 		named = append(named, part.Series...)
 	}
 	slices.Sort(named)
-	return r.Summary != nil && len(slices.Compact(named)) == r.Summary.Failed()
+	return len(slices.Compact(named)) == r.Summary.Failed()
 }
 
-// noVerdict reports whether the call just ended, so that it may have committed.
-func (r *Reply) noVerdict() bool {
+// unanswered reports whether the call just ended, so that it may have committed.
+func (r *Reply) unanswered() bool {
 	return !r.Partial && r.Parts[0].Rule == rule.Unclassified && (r.Code == codes.Canceled || r.Code == codes.Unknown)
 }
 

@@ -2,6 +2,9 @@ package reply
 
 import (
 	"encoding/json"
+	"errors"
+	"regexp"
+	"strconv"
 	"strings"
 
 	rpccode "google.golang.org/genproto/googleapis/rpc/code"
@@ -21,6 +24,9 @@ const (
 	TelemetryGlobalLocation = `location / region / zone label cannot be set to "global"`
 	TelemetryNoValue        = "NumberDataPoint had an unrecognized or unset value"
 )
+
+// TelemetryOpen starts the message of a refusal that is JSON.
+const TelemetryOpen = `{"errors":[`
 
 // TelemetryError is one cause in a refusal of the Telemetry API. It gives a
 // count and one example, and no position in the request.
@@ -89,4 +95,44 @@ func orEmpty(m map[string]string) map[string]string {
 		return map[string]string{}
 	}
 	return m
+}
+
+// telemetry reads a message that starts with TelemetryOpen.
+func (p *parser) telemetry(s string) []Part {
+	var message telemetryMessage
+	// A value of another type, such as a numeric attribute, loses only that value.
+	err := json.NewDecoder(strings.NewReader(s)).Decode(&message)
+	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {
+		p.doubt = true
+		message.Errors = salvageTelemetry(s)
+	}
+	var parts []Part
+	for _, e := range message.Errors {
+		if e.Message == "" {
+			continue
+		}
+		r, _ := new(parser).reason(e.Message, "", endsNever)
+		part := r.part()
+		part.Points, part.code = min(max(0, e.Points), maxTelemetryPoints), codes.Code(rpccode.Code_value[e.Code])
+		part.shown.decoded = &Example{Metric: e.Metric, MetricLabels: e.Attributes, ResourceLabels: e.Resource}
+		parts = append(parts, part)
+	}
+	if parts == nil {
+		return p.whole(codes.Unknown, s)
+	}
+	return parts
+}
+
+// maxTelemetryPoints keeps sums of counts far from overflow.
+const maxTelemetryPoints = 1_000_000_000
+
+var telemetryCause = regexp.MustCompile(`"error_message": ?"((?:[^"\\]|\\.)*)(?:", ?"num_data_points": ?(\d+)\D)?`)
+
+// salvageTelemetry reads the causes from JSON that a logger cut short.
+func salvageTelemetry(s string) (entries []telemetryEntry) {
+	for _, m := range telemetryCause.FindAllStringSubmatch(s, -1) {
+		points, _ := strconv.Atoi(m[2]) // zero if the count was cut off
+		entries = append(entries, telemetryEntry{Message: strings.ReplaceAll(m[1], `\"`, `"`), Points: points})
+	}
+	return entries
 }

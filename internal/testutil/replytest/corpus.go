@@ -64,26 +64,26 @@ func (s Sample) Status() *status.Status {
 	return st
 }
 
-// Verdict is what a part decides.
-type Verdict struct {
+// Cause is what a part says.
+type Cause struct {
 	Rule      rule.ID
 	Series    []int
 	Retryable bool
 }
 
-// Verdicts returns what the reply's parts decide.
-func Verdicts(r reply.Reply) []Verdict {
-	all := make([]Verdict, len(r.Parts))
+// Causes returns what the reply's parts say.
+func Causes(r reply.Reply) []Cause {
+	all := make([]Cause, len(r.Parts))
 	for i, part := range r.Parts {
-		all[i] = Verdict{part.Rule, part.Series, part.Retryable}
+		all[i] = Cause{part.Rule, part.Series, part.Retryable}
 	}
 	return all
 }
 
-// Verdicts returns what the sample's labels decide.
-func (s Sample) Verdicts(t testing.TB) []Verdict {
+// Causes returns what the sample's labels say.
+func (s Sample) Causes(t testing.TB) []Cause {
 	t.Helper()
-	all := make([]Verdict, len(s.Parts))
+	all := make([]Cause, len(s.Parts))
 	for i, part := range s.Parts {
 		id, renamed := causes[part.Cause]
 		if !renamed {
@@ -91,7 +91,7 @@ func (s Sample) Verdicts(t testing.TB) []Verdict {
 			id, err = rule.Parse(part.Cause)
 			require.NoError(t, err)
 		}
-		all[i] = Verdict{id, part.Series, part.Retryable}
+		all[i] = Cause{id, part.Series, part.Retryable}
 	}
 	return all
 }
