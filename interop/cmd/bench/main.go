@@ -59,6 +59,7 @@ func measures() []measure {
 		{"relay-idle", mixed, (*bench).relayIdle},
 		{"lint-time", both, (*bench).lintTime},
 		{"lint-otlp", mixed, (*bench).lintOTLP},
+		{"explain", scalars, (*bench).explain},
 		{"emulator", both, (*bench).emulatorCPU},
 		{"memory-lint", mixed, (*bench).lintMemory},
 		{"memory-batch", mixed, (*bench).batchMemory},
