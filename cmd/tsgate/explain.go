@@ -25,9 +25,10 @@ func newExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain [TEXT | FILE | -]...",
 		Short: "Say what the service's errors mean, and how to fix them",
-		Long: `Explain finds Cloud Monitoring's replies in pasted text or a whole log, as the Go,
-Java, Python, Node and REST clients print them. For each cause it gives the rule,
-the series, how many points were lost, whether a retry helps, and the fix.
+		Long: `Explain finds Cloud Monitoring's replies in pasted text or a whole log, as the
+OpenTelemetry Collector and the Go, Java, Python, Node and REST clients print them.
+It lists the causes, the largest loss first. For each it gives the metrics and
+series, when it happened, how many points were lost, and the fix.
 
 An argument that is the path of a file is read as a log. With - or no argument,
 it reads standard input. Other arguments are the text itself.
@@ -60,8 +61,12 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	found, err := explain.Read(cmd.Context(), report, logs)
-	if err != nil || found > 0 {
+	counts, err := explain.Run(cmd.Context(), report, logs)
+	if counts.Unrelated > 0 {
+		fmt.Fprintf(cmd.ErrOrStderr(), "tsgate: left out %s: of another signal or backend, a repeat, or a warning of tsgate's own.\n",
+			terminal.Count(counts.Unrelated, "error"))
+	}
+	if err != nil || counts.Replies > 0 {
 		return err
 	}
 	fmt.Fprintln(cmd.ErrOrStderr(), "tsgate: found no reply of Cloud Monitoring in this text.")

@@ -6,7 +6,22 @@ import "strings"
 var enders = []string{
 	"\t{", "error details: name", `\nerror details: name`, "#012",
 	" [type_url: ", " [total_point_count: ", " [reason: ", " [detail: ", " [links {", " [{'@type'", " [violations {",
+	" debug_error_string:", ", Details=[",
 }
+
+// notable marks each pair of bytes that changes the nesting, or starts an ender, a
+// joint or a wrapper. Looking a pair up is much quicker than trying each phrase.
+var notable = func() (pairs [128][128]bool) {
+	for _, text := range append([]string{"; ", goWrapper, restWrapper}, enders...) {
+		pairs[text[0]][text[1]] = true
+	}
+	for _, c := range `\"{}` {
+		for next := range pairs[c] {
+			pairs[c][next] = true
+		}
+	}
+	return pairs
+}()
 
 // nesting follows the quotes and braces within which labels are shown.
 type nesting struct {
@@ -46,25 +61,28 @@ func messageLen(text string) int {
 	// maxContext bounds the words that a program puts before a joined error.
 	const maxContext = 200
 	var n nesting
-	joint := -1
-	for i := range len(text) {
-		if rest := text[i:]; n.outside() && strings.IndexByte("\t \\#e;rg", rest[0]) >= 0 {
-			for _, ender := range enders {
-				if strings.HasPrefix(rest, ender) {
-					return i
-				}
-			}
+	joint, isJSON := -1, isTelemetry(text)
+	for i := 0; i < len(text); i++ {
+		// Most bytes change nothing, and start nothing.
+		for !n.escaped && i+1 < len(text) && !notable[text[i]&127][text[i+1]&127] {
+			i++
+		}
+		if rest := text[i:]; n.outside() {
 			switch {
+			case hasAnyPrefix(rest, enders...):
+				return i
 			case strings.HasPrefix(rest, "; "):
 				joint = i
-			case strings.HasPrefix(rest, goWrapper), strings.HasPrefix(rest, "googleapi: Error"):
+			case hasAnyPrefix(rest, goWrapper, restWrapper):
 				if joint >= 0 && i-joint < maxContext {
 					return joint
 				}
 				return i
 			}
 		}
-		n.step(text[i])
+		if n.step(text[i]); isJSON && n.outside() {
+			return i + 1
+		}
 	}
 	return len(text)
 }

@@ -33,6 +33,9 @@ func ReadPayload(src payload.Source, format payload.Format) (*Payload, error) {
 				return nil, fmt.Errorf("%s: %s", p.place(fault.Position), fault.Message)
 			}
 		}
+		if chunk.Export != nil {
+			return nil, fmt.Errorf("%s is OTLP, whose refusals give no positions; run `tsgate lint` on it to find the points", p.name)
+		}
 		if !chunk.IsRequest {
 			continue
 		}

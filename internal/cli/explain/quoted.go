@@ -17,16 +17,15 @@ type quoted struct {
 // nextQuote returns the offset at which a quoted string opens, or len(text).
 // An apostrophe within a word opens none.
 func nextQuote(text string) int {
-	for from := 0; ; from++ {
-		i := strings.IndexAny(text[from:], "\"'`")
-		if i < 0 {
-			return len(text)
+	for from := range len(text) {
+		if c := text[from]; c != '"' && c != '\'' && c != '`' {
+			continue
 		}
-		from += i
 		if from == 0 || strings.IndexByte(" \t:=,([{", text[from-1]) >= 0 || text[from-1] == 'b' && text[from] == '\'' && from > 1 && text[from-2] == ' ' {
 			return from
 		}
 	}
+	return len(text)
 }
 
 // readQuoted reads the string that opens text.
@@ -67,17 +66,23 @@ func (q quoted) text() string {
 	if q.doubled {
 		return strings.ReplaceAll(body, mark+mark, mark)
 	}
+	if !strings.Contains(body, `\`) {
+		return body
+	}
 	var out strings.Builder
+	out.Grow(len(body))
 	for body != "" {
-		n := 1
+		n := strings.IndexByte(body, '\\')
 		switch {
-		case len(body) > 1 && body[0] == '\\' && strings.IndexByte("\"'`/", body[1]) >= 0:
+		case n < 0:
+			n, _ = out.WriteString(body)
+		case n > 0:
+			out.WriteString(body[:n])
+		case len(body) > 1 && strings.IndexByte("\"'`/", body[1]) >= 0:
 			out.WriteByte(body[1])
 			n = 2
-		case body[0] == '\\':
-			n = unescape(&out, body)
 		default:
-			out.WriteByte(body[0])
+			n = unescape(&out, body)
 		}
 		body = body[n:]
 	}

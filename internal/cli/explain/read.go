@@ -8,11 +8,23 @@ import (
 	"os"
 )
 
+// bufferSize is how much is read or written at a time.
+const bufferSize = 256 << 10
+
 // A Report presents replies.
 type Report interface {
 	Add(Found) error
+	// Flush writes what can be written so far. It is called before each wait for input.
+	Flush() error
 	// Close writes whatever had to wait for the last reply.
 	Close() error
+}
+
+// Counts says how many errors the logs held.
+type Counts struct {
+	Replies int
+	// Unrelated errors are left out of the report.
+	Unrelated int
 }
 
 // Log is the file at Path or, if that is empty, what Reader gives.
@@ -21,25 +33,29 @@ type Log struct {
 	Reader io.Reader
 }
 
-// Read adds the logs' replies to the report, closes it, and returns how many
-// there were. What came before an error or an interrupt is still reported.
-func Read(ctx context.Context, report Report, logs []Log) (replies int, err error) {
+// Run adds the logs' replies to the report, and closes it.
+// What came before an error or an interrupt is still reported.
+func Run(ctx context.Context, report Report, logs []Log) (counts Counts, err error) {
 	defer func() { err = cmp.Or(err, report.Close()) }()
 	for _, log := range logs {
-		err := log.each(ctx, func(found Found) error {
-			if replies++; len(logs) > 1 {
+		err := log.each(ctx, report.Flush, func(found Found) error {
+			if found.Unrelated {
+				counts.Unrelated++
+				return nil
+			}
+			if counts.Replies++; len(logs) > 1 {
 				found.Path = log.Path
 			}
 			return report.Add(found)
 		})
 		if err != nil {
-			return replies, err
+			return counts, err
 		}
 	}
-	return replies, nil
+	return counts, nil
 }
 
-func (l Log) each(ctx context.Context, use func(Found) error) error {
+func (l Log) each(ctx context.Context, flush func() error, use func(Found) error) error {
 	if l.Path != "" {
 		file, err := os.Open(l.Path)
 		if err != nil {
@@ -48,15 +64,9 @@ func (l Log) each(ctx context.Context, use func(Found) error) error {
 		defer file.Close() //nolint:errcheck // the file is only read
 		l.Reader = file
 	}
-	// The pipe lets an interrupt end a read that waits, as on `tail -f`.
-	in, out := io.Pipe()
-	defer in.Close() //nolint:errcheck // never fails
-	defer context.AfterFunc(ctx, func() { out.CloseWithError(ctx.Err()) })()
-	go func() {
-		_, err := io.Copy(out, l.Reader)
-		out.CloseWithError(err)
-	}()
-	for found, err := range Scan(in) {
+	in, stop := interruptible(ctx, l.Reader)
+	defer stop()
+	for found, err := range Scan(flushingReader{in, flush}) {
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", cmp.Or(l.Path, "the text"), err)
 		}
@@ -65,4 +75,33 @@ func (l Log) each(ctx context.Context, use func(Found) error) error {
 		}
 	}
 	return nil
+}
+
+// interruptible returns a reader that fails once ctx is done, even in a read that
+// waits, as on `tail -f`. Call stop when done with it.
+func interruptible(ctx context.Context, r io.Reader) (_ io.Reader, stop func()) {
+	in, out := io.Pipe()
+	release := context.AfterFunc(ctx, func() { out.CloseWithError(ctx.Err()) })
+	go func() {
+		// The struct hides a file's WriteTo, which would copy in smaller pieces.
+		_, err := io.CopyBuffer(out, struct{ io.Reader }{r}, make([]byte, bufferSize))
+		out.CloseWithError(err)
+	}()
+	return in, func() {
+		release()
+		in.CloseWithError(nil)
+	}
+}
+
+// flushingReader flushes a report before each read, so that output keeps up with a live log.
+type flushingReader struct {
+	in    io.Reader
+	flush func() error
+}
+
+func (r flushingReader) Read(p []byte) (int, error) {
+	if err := r.flush(); err != nil {
+		return 0, err
+	}
+	return r.in.Read(p)
 }

@@ -1,5 +1,5 @@
 // Package explain finds the service's replies in logs and pasted errors, and
-// says what each cause cost and how to mend it.
+// says what each cause cost and how to fix it.
 package explain
 
 import (
@@ -13,8 +13,6 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/tsgate/tsgate/internal/reply"
 )
 
 // Limits on a log. Its length has none.
@@ -24,33 +22,24 @@ const (
 	maxDepth = 8
 )
 
-// Found is a reply in a log.
-type Found struct {
-	reply.Reply
-	// Line is where the reply starts, from 1.
-	Line int
-	// Path names the log, if it is one of several files.
-	Path string
-}
-
 // Scan yields the replies in a log, in order and each once, however often its
 // wrapper repeats it. An error ends the sequence.
 func Scan(log io.Reader) iter.Seq2[Found, error] {
 	return func(yield func(Found, error) bool) {
-		lines := bufio.NewScanner(transform.NewReader(log, unicode.BOMOverride(transform.Nop)))
-		lines.Buffer(nil, maxLine)
+		lines := bufio.NewScanner(transform.NewReader(bufio.NewReaderSize(log, bufferSize), unicode.BOMOverride(transform.Nop)))
+		lines.Buffer(make([]byte, bufferSize), maxLine)
 		var s scanner
 		drain := func() bool {
-			for _, d := range s.done {
-				if found, ok := d.found(); ok && !yield(found, nil) {
+			for _, found := range s.done {
+				if !yield(found, nil) {
 					return false
 				}
 			}
-			s.done = nil
+			s.done = s.done[:0]
 			return true
 		}
 		for s.err == nil && lines.Scan() {
-			s.line(lines.Text())
+			s.take(lines.Text())
 			if !drain() {
 				return
 			}
@@ -63,7 +52,7 @@ func Scan(log io.Reader) iter.Seq2[Found, error] {
 		case s.err != nil:
 			yield(Found{}, s.err)
 		case errors.Is(err, bufio.ErrTooLong):
-			yield(Found{}, fmt.Errorf("line %d is longer than %d MiB", s.number+1, maxLine>>20))
+			yield(Found{}, fmt.Errorf("line %d is longer than %d MiB", s.taken+1, maxLine>>20))
 		case err != nil:
 			yield(Found{}, err)
 		}
@@ -75,10 +64,13 @@ func Scan(log io.Reader) iter.Seq2[Found, error] {
 // a log in its turn, so no log format is parsed as such.
 type scanner struct {
 	entry
-	number   int    // of the current line
-	previous string // the line before it
-	entered  int    // how many quoted strings have been entered
-	onTopic  bool   // the current line speaks of metrics
+	unfolder      unfolder
+	taken         int    // how many lines have been read
+	number        int    // of the current line
+	previous      string // the line before it
+	previousMarks marks
+	entered       int  // how many quoted strings have been entered
+	onTopic       bool // the current line speaks of metrics
 
 	nonBlank int    // how many lines hold anything
 	first    string // the first of them
@@ -96,11 +88,26 @@ type place struct {
 
 var colours = regexp.MustCompile("\x1b\\[[0-9;]*[mK]")
 
-func (s *scanner) line(text string) {
-	s.number++
+// take reads the next line of the log, which may be a piece of a folded one.
+func (s *scanner) take(text string) {
+	s.taken++
 	if strings.Contains(text, "\x1b[") {
 		text = colours.ReplaceAllString(text, "")
 	}
+	// A web page keeps runs of spaces by making them non-breaking.
+	text = strings.ReplaceAll(text, "\u00a0", " ")
+	if line, ok := s.unfolder.add(text, s.taken); ok {
+		s.read(line)
+		// A live log may not give another line for a while, so an entry ends as early as it can.
+		if len(s.drafts) > 0 && s.chain == 0 && startsWithTime(text) && !s.unfolder.marks.has(markTrail|markChain) {
+			s.close()
+		}
+	}
+}
+
+func (s *scanner) read(line logLine) {
+	text := line.text
+	s.number = line.number
 	if strings.TrimSpace(text) == "" {
 		s.open = nil
 		return
@@ -109,27 +116,35 @@ func (s *scanner) line(text string) {
 		s.first = text
 	}
 	if !s.extend(text) {
-		if !s.goesOn(text) {
-			s.close()
-			s.indent = indentOf(text)
+		if !s.goesOn(line) {
+			s.begin(line)
 		}
-		if mayHoldReply(text) || announces(s.previous) {
-			s.onTopic = onTopic(text)
+		switch {
+		case line.marks.mayHoldReply() || line.marks.has(markLoss) || s.previousMarks.has(markCode):
+			s.onTopic = line.marks.has(markTopic)
 			s.pieces(text, s.previous, place{})
-		} else {
-			s.note(text + "\n")
+		case s.format == indentedJSON:
+			s.noteSyntax(text)
+			s.note("\n")
+		default:
+			s.note(text)
+			s.note("\n")
 		}
+		s.marks |= line.marks
 	}
-	s.previous = text
+	s.previous, s.previousMarks = text, line.marks
 }
 
-// finish ends the log. A single line was offered as an error, so for once its
-// words need not be the service's own.
+// finish ends the log. A log of one line was offered as an error, so its words
+// need not be the service's own.
 func (s *scanner) finish() {
-	s.close()
-	if s.nonBlank == 1 && !s.drafted {
-		s.done = append(s.done, &draft{line: s.number, message: s.first, needsProof: true})
+	if line, ok := s.unfolder.flush(); ok && s.err == nil {
+		s.read(line)
 	}
+	if s.nonBlank == 1 && !s.drafted && !s.marks.has(markLoss) {
+		s.add(&draft{line: s.number, message: s.first, needsProof: true}, "")
+	}
+	s.close()
 }
 
 // block reads the text of a quoted string.
@@ -164,12 +179,17 @@ func (s *scanner) pieces(line, previous string, at place) {
 			from += s.message(rest, start, at.lead+leadOf(line, from+start.wrapper, previous), at)
 			continue
 		}
-		s.note(rest[:quote])
+		if strings.HasSuffix(rest[:quote], "{") && isTelemetry(rest[quote-1:]) {
+			from += s.message(rest, start{wrapper: quote - 1, message: quote - 1}, at.lead+leadOf(line, from+quote-1, previous), at)
+			continue
+		}
+		s.noteSyntax(rest[:quote])
 		if quote == len(rest) {
 			break
 		}
 		lead := leadOf(line, from+quote, previous)
 		q := readQuoted(rest[quote:])
+		s.closed = false
 		s.quoted(q, lead, at)
 		from += quote + len(q.source)
 	}
@@ -179,11 +199,11 @@ func (s *scanner) pieces(line, previous string, at place) {
 func (s *scanner) quoted(q quoted, lead string, at place) {
 	inner := place{depth: at.depth + 1, lead: lead}
 	switch {
-	case isMessageField(lead) && !hasWrapper(q.source):
+	case isMessageField(lead) && !holds(q.source, markWrapper):
 		s.entered++
 		s.add(&draft{line: s.number, message: q.text(), hint: codeIn(lead), origin: s.entered, needsProof: true}, lead)
 		s.drafted = true
-	case mayHoldReply(q.source) || strings.Contains(q.source, "point_count"):
+	case holds(strings.TrimSuffix(q.source, `"`), markMessage|markCode|markLoss) || strings.Contains(q.source, "point_count"):
 		s.block(q.text(), inner)
 	default:
 		s.note(q.source)
@@ -197,7 +217,7 @@ func (s *scanner) quoted(q quoted, lead string, at place) {
 
 // message drafts the reply that starts in rest, and returns how much it read.
 func (s *scanner) message(rest string, start start, lead string, at place) int {
-	s.note(rest[:start.wrapper])
+	s.noteSyntax(rest[:start.wrapper])
 	text := rest[start.message:]
 	n := messageLen(text)
 	if n == 0 && start.wrapper == start.message {
@@ -211,11 +231,12 @@ func (s *scanner) message(rest string, start start, lead string, at place) int {
 	if stillEscaped(text[:n], text[n:]) {
 		// The text was copied from inside a quoted string.
 		q := readQuoted(`"` + rest[start.wrapper:])
+		q.raw = false // it is known to have escapes, and reading it raw would find it again
 		s.block(q.text(), place{depth: at.depth + 1, lead: lead})
 		return start.wrapper + max(1, len(q.source)-1)
 	}
 	d := &draft{line: s.number, message: text[:n], hint: start.hint, origin: at.origin, joinable: start.joinable, vague: start.vague}
-	if d.hint == (hint{}) {
+	if start.wrapper == start.message {
 		d.hint = codeIn(lead)
 	}
 	s.add(d, lead)
@@ -228,12 +249,10 @@ func (s *scanner) message(rest string, start start, lead string, at place) int {
 
 // leadOf returns the text that comes shortly before an offset in a line.
 func leadOf(line string, offset int, previous string) string {
-	const reach = 160
-	lead := line[max(0, offset-reach):offset]
-	if field := strings.TrimSpace(lead); strings.HasPrefix(field, `"message"`) || strings.HasPrefix(field, "details =") {
-		return previous[max(0, len(previous)-reach):] + "\n" + lead
+	const length = 160
+	lead := lastBytes(line[:offset], length)
+	if hasAnyPrefix(lead[indentOf(lead):], `"message"`, "details =") {
+		return lastBytes(previous, length) + "\n" + lead
 	}
 	return lead
 }
-
-func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }

@@ -5,132 +5,150 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/tsgate/tsgate/internal/cli/terminal"
-	"github.com/tsgate/tsgate/internal/payload"
 	"github.com/tsgate/tsgate/internal/reply"
-	"github.com/tsgate/tsgate/internal/rule"
 )
 
-// How much is shown of each cause.
-const (
-	maxExamples    = 3
-	maxSeriesShown = 10
-	maxWidth       = 400 // characters of the log's own text on one line
-)
-
-// NewText returns a report for people, grouped by cause. The payload may be nil.
+// NewText returns a report for people: a table of causes, the largest loss first,
+// and then each cause in full. The payload may be nil.
 func NewText(w io.Writer, palette terminal.Palette, p *Payload) Report {
 	return &textReport{out: bufio.NewWriter(w), palette: palette, payload: p}
 }
 
 type textReport struct {
+	tally
 	out     *bufio.Writer
 	palette terminal.Palette
 	payload *Payload
-
-	causes       []*cause // in order of first mention
-	replies, cut int
-	lost         loss
-}
-
-// cause gathers the parts that share a rule and a retry decision.
-type cause struct {
-	rule      rule.ID
-	retryable bool
-	replies   int
-	lost      loss
-	reasons   []string
-	examples  []example
-	overNames bool // some part named a group, not all of which need have failed
-	byCode    bool // some reply's words were unknown, so that its code decided
-}
-
-// example is a cause's share of one reply.
-type example struct {
-	found Found
-	parts []reply.Part
 }
 
 func (t *textReport) Add(found Found) error {
-	total, byRule := losses(found.Reply)
-	t.replies++
-	t.lost = t.lost.plus(total)
-	if found.Cut && found.Partial {
-		t.cut++
-	}
-	shares := map[*cause][]reply.Part{}
-	for _, part := range found.Parts {
-		c := t.causeOf(part)
-		shares[c] = append(shares[c], part)
-		if reason := clip(part.Reason); reason != "" && len(c.reasons) < maxExamples && !slices.Contains(c.reasons, reason) {
-			c.reasons = append(c.reasons, reason)
-		}
-	}
-	for c, parts := range shares {
-		lost := byRule[c.rule]
-		c.replies++
-		c.lost = c.lost.plus(lost)
-		c.overNames = c.overNames || parts[0].Storage && lost.points.least < len(named(parts))
-		if len(c.examples) < maxExamples {
-			c.examples = append(c.examples, example{found, parts})
-			_, known := reply.LikelyCode(found.Message)
-			c.byCode = c.byCode || !known
-		}
-	}
+	t.add(&found)
 	return nil
 }
 
-func (t *textReport) causeOf(part reply.Part) *cause {
-	i := slices.IndexFunc(t.causes, func(c *cause) bool { return c.rule == part.Rule && c.retryable == part.Retryable })
-	if i < 0 {
-		i, t.causes = len(t.causes), append(t.causes, &cause{rule: part.Rule, retryable: part.Retryable})
-	}
-	return t.causes[i]
-}
+// Flush does nothing, because the table needs every reply.
+func (t *textReport) Flush() error { return nil }
 
 func (t *textReport) Close() error {
 	if t.replies == 0 {
 		return nil
 	}
-	slices.SortStableFunc(t.causes, func(a, b *cause) int { return cmp.Compare(b.replies, a.replies) })
-	for _, c := range t.causes {
+	causes := t.largestFirst()
+	t.printTable(causes)
+	for _, c := range causes {
 		t.printCause(c)
 	}
-	fmt.Fprintf(t.out, "%s, %s. Lost: %s.\n", terminal.Count(t.replies, "reply"), terminal.Count(len(t.causes), "cause"), t.lost)
+	fmt.Fprintf(t.out, "%s, %s.\n", terminal.Count(t.replies, "reply"), terminal.Count(len(causes), "cause"))
 	if t.cut > 0 {
 		fmt.Fprintf(t.out, "The text of %s is cut short or ambiguous, and may hide more causes.\n", terminal.Count(t.cut, "reply"))
 	}
 	return t.out.Flush()
 }
 
+// A column of the table. One that has nothing to show is left out.
+type column struct {
+	heading string
+	cell    func(*cause) string
+}
+
+var columns = []column{
+	{"CAUSE", func(c *cause) string {
+		if c.call == Read || c.call == Descriptor {
+			return fmt.Sprintf("%s (%s)", c.rule, c.call)
+		}
+		return string(c.rule)
+	}},
+	{"POINTS LOST", func(c *cause) string {
+		if c.lost.points == (reply.Count{}) && c.lost != (loss{}) {
+			return ""
+		}
+		return formatCount(c.lost.points)
+	}},
+	{"REQUESTS LOST", func(c *cause) string { return unlessZero(c.lost.requests) }},
+	{"REQUESTS UNKNOWN", func(c *cause) string { return unlessZero(c.lost.unknown) }},
+	{"REPLIES", func(c *cause) string { return strconv.Itoa(c.replies) }},
+	{"EXPORTER", func(c *cause) string { return c.exporter }},
+}
+
+func (t *textReport) printTable(rows []*cause) {
+	if len(rows) > 1 {
+		rows = append(slices.Clone(rows), &cause{causeKey: causeKey{rule: "total"}, lost: t.lost, replies: t.replies})
+	}
+	lines := make([][]string, 1+len(rows))
+	for _, col := range columns {
+		if !slices.ContainsFunc(rows, func(c *cause) bool { return col.cell(c) != "" }) {
+			continue
+		}
+		lines[0] = append(lines[0], col.heading)
+		for i, c := range rows {
+			lines[1+i] = append(lines[1+i], cmp.Or(terminal.Escape(col.cell(c)), "-"))
+		}
+	}
+	table := tabwriter.NewWriter(t.out, 0, 0, 2, ' ', 0)
+	for _, cells := range lines {
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	_ = table.Flush() // t.out keeps the error for Close
+	fmt.Fprintln(t.out)
+}
+
+func unlessZero(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.Itoa(n)
+}
+
+func formatCount(c reply.Count) string {
+	switch {
+	case c.Open:
+		return fmt.Sprintf("at least %d", c.Least)
+	case c.Least == c.Most:
+		return strconv.Itoa(c.Least)
+	case c.Least == 0:
+		return fmt.Sprintf("up to %d", c.Most)
+	default:
+		return fmt.Sprintf("%d to %d", c.Least, c.Most)
+	}
+}
+
 func (t *textReport) printCause(c *cause) {
-	r := c.rule.Rule()
 	style := terminal.Red
 	if c.retryable {
 		style = terminal.Yellow
 	}
-	fmt.Fprintf(t.out, "%s: %s (%s)\n", t.palette.Paint(style, string(r.ID)), t.palette.Paint(terminal.Bold, r.Summary), terminal.Count(c.replies, "reply"))
+	fmt.Fprintf(t.out, "%s: %s (%s)\n", t.palette.Paint(style, string(c.rule)), t.palette.Paint(terminal.Bold, c.advice.summary), terminal.Count(c.replies, "reply"))
 	t.field("said", c.reasons...)
 	if c.byCode {
 		t.field("note", "tsgate does not know these words and went by the code. Another service may have sent them.")
 	}
+	t.field("metric", metricLines(c)...)
+	t.field("example", exampleLines(c)...)
 	t.field("series", t.seriesLines(c)...)
-	lost := []string{c.lost.String()}
-	if c.overNames {
-		lost = append(lost, "For this cause the service names a whole group, of which only some need have failed.")
+	if c.exporter != "" {
+		t.field("from", "the Collector's exporter "+c.exporter)
 	}
-	t.field("lost", lost...)
-	if c.retryable {
-		t.field("retry", "yes, with backoff; only the series named, if any")
-	} else {
-		t.field("retry", "no: the same points would be refused again")
+	if c.first.text != c.last.text {
+		t.field("when", c.first.text+" to "+c.last.text)
+	} else if c.first.text != "" {
+		t.field("when", c.first.text)
 	}
-	t.field("cause", r.Cause)
-	t.field("fix", r.Fix)
+	t.field("lost", lossLines(c)...)
+	t.field("retry", retryLine(c))
+	t.field("cause", c.advice.cause)
+	t.field("fix", c.advice.fix)
+	if settings := settingsFor(c.rule, c.call, c.exporter); settings != "" {
+		if strings.Contains(settings, "processors:") {
+			settings += "\nAdd each processor to the metrics pipeline too."
+		}
+		t.field("config", strings.Split(settings, "\n")...)
+	}
 	fmt.Fprintln(t.out)
 }
 
@@ -142,92 +160,55 @@ func (t *textReport) field(name string, lines ...string) {
 	}
 }
 
-func (t *textReport) seriesLines(c *cause) []string {
-	var lines []string
-	for _, e := range c.examples {
-		which := "the whole request"
-		if series := named(e.parts); series != nil {
-			which = clip(reply.FormatIndexes(series))
-		} else if e.found.Partial || c.lost.points.open {
-			which = "none named"
-		}
-		about := codeName(e.found.Code)
-		if s := e.found.Summary; s != nil {
-			about += fmt.Sprintf(", %d of %d written", s.Written, s.Total)
-		}
-		where := strings.TrimSpace(fmt.Sprintf("%s line %d", e.found.Path, e.found.Line))
-		lines = append(lines, fmt.Sprintf("%s (%s, %s)", which, where, about))
-		if t.payload != nil {
-			lines = append(lines, t.payloadLines(e)...)
-		}
+func lossLines(c *cause) (lines []string) {
+	switch c.call {
+	case Read:
+		return []string{"no points: the call was a read"}
+	case Descriptor:
+		return []string{"no points: the call only declared a metric, and a write that fails has an error of its own"}
+	case Write:
 	}
-	if more := c.replies - len(c.examples); more > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more; --format json lists every reply", more))
+	switch points := c.lost.points; {
+	case points.Open:
+		lines = append(lines, "at least "+terminal.Count(points.Least, "point"))
+	case points.Most == 0:
+	case points.Least == points.Most:
+		lines = append(lines, terminal.Count(points.Most, "point"))
+	case points.Least == 0:
+		lines = append(lines, "up to "+terminal.Count(points.Most, "point")+"; a call that got no answer may have stored its points")
+	default:
+		lines = append(lines, fmt.Sprintf("between %s and %s", terminal.Number(points.Least), terminal.Count(points.Most, "point")))
 	}
-	return lines
-}
-
-func (t *textReport) payloadLines(e example) []string {
-	m := t.payload.match(e.found.Reply)
-	if m.rivals == 0 {
-		return []string{"  no request in " + t.payload.name + " fits this reply's size, positions and metric types"}
+	if c.lost.requests > 0 {
+		lines = append(lines, "every point of "+terminal.Count(c.lost.requests, "request"))
 	}
-	var meant []payload.Series
-	for _, part := range e.parts {
-		meant = append(meant, m.meant(part)...)
+	if c.lost.unknown > 0 {
+		lines = append(lines, "unknown for "+terminal.Count(c.lost.unknown, "request")+", whose points may have been stored")
 	}
-	slices.SortFunc(meant, func(a, b payload.Series) int { return cmp.Compare(a.Index, b.Index) })
-	meant = slices.CompactFunc(meant, func(a, b payload.Series) bool { return a.Index == b.Index })
-	var lines []string
-	if m.rivals > 1 && meant != nil {
-		lines = append(lines, fmt.Sprintf("  %d requests fit this reply; this is the first, request %d", m.rivals, m.request))
+	if lines == nil {
+		lines = []string{"no points"}
 	}
-	for _, s := range meant[:min(len(meant), maxSeriesShown)] {
-		lines = append(lines, fmt.Sprintf("  [%d] %s: %s", s.Index, t.payload.place(s.Position), clip(describe(s))))
+	if c.overNames {
+		lines = append(lines, "For this cause the service names a whole group, of which only some need have failed.")
 	}
-	if more := len(meant) - maxSeriesShown; more > 0 {
-		lines = append(lines, fmt.Sprintf("  and %d more", more))
+	if !c.lost.points.Open && c.dropped > c.lost.points.Most && c.lost.points.Most > 0 {
+		lines = append(lines, fmt.Sprintf("The log counts %s as dropped, but that is the size of the whole batches.", terminal.Count(c.dropped, "point")))
+	}
+	if c.retried > 0 {
+		lines = append(lines, fmt.Sprintf("The program retried after %s. Those points count only if it later gave up.", terminal.Count(c.retried, "reply")))
 	}
 	return lines
 }
 
-func describe(s payload.Series) string {
-	if s.Fault != nil {
-		return "unreadable: " + s.Fault.Message
+func retryLine(c *cause) string {
+	switch {
+	case c.retryable && c.call == Write:
+		return "yes, with backoff; only the series named, if any"
+	case c.retryable:
+		return "yes, with backoff"
+	case c.call == Write:
+		return "no: the same points would be refused again"
+	default:
+		return "no: the same call would be refused again"
 	}
-	metric, resource := s.Value.GetMetric(), s.Value.GetResource()
-	text := labelled(metric.GetType(), metric.GetLabels())
-	if resource != nil {
-		text += " on " + labelled(resource.GetType(), resource.GetLabels())
-	}
-	return text
-}
-
-func labelled(name string, labels map[string]string) string {
-	var pairs []string
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		pairs = append(pairs, fmt.Sprintf("%s=%q", key, labels[key]))
-	}
-	return name + "{" + strings.Join(pairs, ", ") + "}"
-}
-
-// named returns the series that any of the parts names.
-func named(parts []reply.Part) []int {
-	var series []int
-	for _, part := range parts {
-		series = append(series, part.Series...)
-	}
-	return series
-}
-
-// clip shortens text in the middle, where a reason echoes the request.
-func clip(text string) string {
-	if len(text) <= maxWidth {
-		return text
-	}
-	runes := []rune(text)
-	if len(runes) <= maxWidth {
-		return text
-	}
-	return string(runes[:maxWidth/2]) + " ... " + string(runes[len(runes)-maxWidth/2:])
 }

@@ -1,14 +1,17 @@
 package explain
 
 import (
+	"cmp"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"google.golang.org/genproto/googleapis/rpc/code"
 	"google.golang.org/grpc/codes"
 
 	"github.com/tsgate/tsgate/internal/reply"
+	"github.com/tsgate/tsgate/internal/reply/phrase"
 )
 
 // hint is what a wrapper shows of a reply's code. Either field may be zero.
@@ -19,34 +22,39 @@ type hint struct {
 
 // wrapper is what a client library prints before a message.
 type wrapper struct {
-	// gates are quick to look for, and one is in every match of pattern.
-	gates   []string
+	// gates are quick to look for, and one starts every match of pattern.
+	gates []string
+	// pattern is nil for Go's wrapper, which is common enough to be read by hand.
 	pattern *regexp.Regexp
 }
 
-const goWrapper = "rpc error: code"
+const (
+	goWrapper   = "rpc error: code"
+	restWrapper = "googleapi: Error"
+)
 
 // Each pattern may capture a code's name, and an HTTP status or a code's number.
 var wrappers = []wrapper{
-	{[]string{goWrapper}, regexp.MustCompile(`rpc error: code = (?P<name>\w+) +desc = ?`)},
-	{[]string{"googleapi: "}, regexp.MustCompile(`googleapi: (?:Error|got HTTP response code) (?P<http>\d{3})(?: with body)?: ?`)},
+	{gates: []string{goWrapper}},
+	{[]string{"googleapi: "}, regexp.MustCompile(`^googleapi: (?:Error|got HTTP response code) (?P<http>\d{3})(?: with body)?: ?`)},
 	{
 		[]string{"StatusRuntimeException: ", "StatusException: "},
-		regexp.MustCompile(`Status(?:Runtime)?Exception: (?P<name>[A-Z_]+)(?:: |$)`),
+		regexp.MustCompile(`^Status(?:Runtime)?Exception: (?P<name>[A-Z_]+)(?:: |$)`),
 	},
 	{
 		[]string{"api_core.exceptions."},
-		regexp.MustCompile(`api_core\.exceptions\.(?P<name>\w+): (?:(?P<http>\d{3})|None) (?:(?:POST|GET) https?://\S+: )?`),
+		regexp.MustCompile(`^api_core\.exceptions\.(?P<name>\w+): (?:(?P<http>\d{3})|None) (?:(?:POST|GET) https?://\S+: )?`),
 	},
-	{nodeGates(), regexp.MustCompile(`\b(?P<number>\d{1,2}) (?P<name>[A-Z_]{7,}): `)},
-}
-
-func nodeGates() []string {
-	var gates []string
-	for c := codes.Canceled; c <= codes.Unauthenticated; c++ {
-		gates = append(gates, strconv.Itoa(int(c))+" "+codeName(c)+": ")
-	}
-	return gates
+	{nodeGates(), regexp.MustCompile(`^\d{1,2} (?P<name>[A-Z_]{7,}): `)},
+	// OpenTelemetry's OTLP exporters for Java and for Python. Python's drops the message.
+	{
+		[]string{"Failed to export metrics. Server responded"},
+		regexp.MustCompile(`^Failed to export metrics\. Server responded with (?:gRPC status code (?P<number>\d+)|HTTP status code (?P<http>\d{3}))\. Error message: ?`),
+	},
+	{
+		[]string{"metrics to telemetry.googleapis.com"},
+		regexp.MustCompile(`^metrics to telemetry\.googleapis\.com\S*, error code: StatusCode\.(?P<name>[A-Z_]+)(?:, error details: )?`),
+	},
 }
 
 // start is where a reply starts in a text.
@@ -61,7 +69,7 @@ const window = 4 << 10
 
 // findStart finds the first reply in plain text.
 func findStart(text string) (start, bool) {
-	for from := 0; from < len(text); from += window / 2 {
+	for from := 0; from+phrase.MinLength <= len(text); from += window / 2 {
 		part := text[from:min(len(text), from+window)]
 		found, wrapped := findWrapper(part)
 		// A wrapper that comes after the preamble is in a label, or is the next error's.
@@ -81,35 +89,46 @@ func findStart(text string) (start, bool) {
 	return start{}, false
 }
 
-func findWrapper(text string) (first start, found bool) {
-	for _, w := range wrappers {
-		if !containsAny(text, w.gates) {
-			continue
+var wrapperSet = sync.OnceValue(func() *phrase.Set[*wrapper] { return phrase.NewSet(wrapperGates()) })
+
+func findWrapper(text string) (start, bool) {
+	for gate := range wrapperSet().All(text) {
+		if s, ok := gate.Value.read(text[gate.Start:]); ok {
+			s.wrapper, s.message = gate.Start, gate.Start+s.message
+			return s, true
 		}
-		m := w.pattern.FindStringSubmatchIndex(text)
-		if m == nil || found && first.wrapper < m[0] {
-			continue
-		}
-		group := func(name string) string {
-			if i := w.pattern.SubexpIndex(name); i >= 0 && m[2*i] >= 0 {
-				return text[m[2*i]:m[2*i+1]]
-			}
-			return ""
-		}
-		status, _ := strconv.Atoi(group("http")) // zero if there is none
-		first = start{wrapper: m[0], message: m[1], hint: hint{codeNamed(group("name")), status}}
-		first.joinable, found = strings.HasPrefix(text[m[0]:], goWrapper) || strings.HasPrefix(text[m[0]:], "googleapi"), true
 	}
-	return first, found
+	return start{}, false
 }
 
-func hasWrapper(text string) bool {
-	for _, w := range wrappers {
-		if containsAny(text, w.gates) {
-			return true
-		}
+// read reads the wrapper that opens text.
+func (w *wrapper) read(text string) (start, bool) {
+	if w.pattern == nil {
+		return readGoWrapper(text)
 	}
-	return false
+	m := w.pattern.FindStringSubmatchIndex(text)
+	if m == nil {
+		return start{}, false
+	}
+	group := func(name string) string {
+		if i := w.pattern.SubexpIndex(name); i >= 0 && m[2*i] >= 0 {
+			return text[m[2*i]:m[2*i+1]]
+		}
+		return ""
+	}
+	h := hint{code: codeNamed(group("name")), http: number(group("http"))}
+	if n := number(group("number")); n <= int(codes.Unauthenticated) {
+		h.code = cmp.Or(h.code, codes.Code(n))
+	}
+	return start{message: m[1], hint: h, joinable: strings.HasPrefix(text, "googleapi")}, true
+}
+
+// readGoWrapper reads `rpc error: code = NAME desc = `.
+func readGoWrapper(text string) (start, bool) {
+	rest, hasCode := strings.CutPrefix(text, goWrapper+" = ")
+	name := word(rest)
+	rest, hasDesc := strings.CutPrefix(strings.TrimLeft(rest[len(name):], " "), "desc =")
+	return start{message: len(text) - len(strings.TrimPrefix(rest, " ")), hint: hint{code: codeNamed(name)}, joinable: true}, hasCode && hasDesc
 }
 
 // opensLine reports whether the line is nothing but a message.
@@ -120,30 +139,16 @@ func (s start) opensLine(line string) bool {
 // firstWord matches prose, and not a time, a level or a field.
 var firstWord = regexp.MustCompile(`^\s*(?:[A-Z]?[a-z][a-z\d]*|HTTP/2) `)
 
-// mayHoldReply is the quick test that most lines of a log fail.
-func mayHoldReply(text string) bool {
-	if hasWrapper(text) || announces(text) {
-		return true
-	}
-	at, _ := reply.Locate(text)
-	return at >= 0
+// isTelemetry reports whether text starts with the JSON of the Telemetry API.
+func isTelemetry(text string) bool {
+	return strings.HasPrefix(text, reply.TelemetryOpen) && strings.Contains(text[:min(len(text), 100)], `"error_message"`)
 }
-
-// announces reports whether text may give a code for a message field after it.
-func announces(text string) bool {
-	return strings.Contains(text, `code"`) || strings.Contains(text, `code\`) || strings.Contains(text, "StatusCode.")
-}
-
-var topics = []string{"monitoring", "metric", "timeseries", "time series", "stackdriver", "googlecloud", "prometheus"}
-
-func onTopic(line string) bool { return containsAny(strings.ToLower(line), topics) }
 
 // messageField precedes the message in a REST body and in Python's RpcError.
 var messageField = regexp.MustCompile(`(?:"code" ?: ?[45]\d\d,\s*"message" ?:|StatusCode\.[A-Z_]+\s+details =) ?$`)
 
 func isMessageField(lead string) bool {
-	tail := lead[max(0, len(lead)-len(`"message" : `)):]
-	return (strings.Contains(tail, "message") || strings.Contains(tail, "details")) && messageField.MatchString(lead)
+	return hasAnySuffix(strings.TrimRight(lead, " :="), `"message"`, "details") && messageField.MatchString(lead)
 }
 
 var (
