@@ -85,6 +85,10 @@ func (w *walker) takesPoint(p *point) bool {
 		w.refuse(rule.SeriesIncomplete, w.at, 1, "the data point has no value; set asInt or asDouble").Reply.Text = reply.TelemetryNoValue
 	case p.end == 0:
 		w.refuse(rule.SeriesIncomplete, w.at, 1, "the data point has no time; set timeUnixNano")
+	case len(p.attributes) > maxAttributes:
+		w.refuse(rule.LabelCount, w.at, 1, tooManyAttributes(p.attributes))
+	case len(p.quantiles) > maxWrittenQuantiles:
+		w.refuse(rule.SummaryQuantiles, w.at, 1, fmt.Sprintf("the summary has %d quantiles; tsgate maps at most %d", len(p.quantiles), maxWrittenQuantiles))
 	default:
 		return w.style != Telemetry || w.telemetryTakesPoint(p)
 	}

@@ -45,6 +45,10 @@ func (w *walker) addScopeInfo(at Location) {
 	if w.cfg.Mapping != ManagedPrometheus || w.addedFor == "" || len(w.added) == 0 || w.newest == 0 {
 		return
 	}
+	if a := w.scope.GetAttributes(); len(a) > maxAttributes {
+		w.refuse(rule.LabelCount, at, 0, tooManyAttributes(a))
+		return
+	}
 	s := w.infoSlot(scopeInfo)
 	w.setLabels(s, w.scope.GetAttributes())
 	w.emitInfo(s, at, w.newest)

@@ -3,6 +3,7 @@ package otlp
 import (
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -203,12 +204,13 @@ func BenchmarkMap(b *testing.B) {
 func BenchmarkNames(b *testing.B) {
 	var names prometheusNames
 	var keys labelKeys
+	var label string
 	key := nameKey{name: "http.server.request.duration", unit: "s", form: histogramForm, counter: true}
 	for name, run := range map[string]func(){
 		"metric/translated": func() { key.translate() },
 		"metric/cached":     func() { names.types(key) },
-		"key/translated":    func() { labelKey("http.request.method") },
-		"key/cached":        func() { keys.at(0, "http.request.method") },
+		"key/translated":    func() { label = labelKey("http.request.method") },
+		"key/cached":        func() { label = keys.at(0, "http.request.method") },
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
@@ -216,4 +218,5 @@ func BenchmarkNames(b *testing.B) {
 			}
 		})
 	}
+	runtime.KeepAlive(label)
 }

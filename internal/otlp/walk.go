@@ -15,6 +15,17 @@ import (
 	"github.com/tsgate/tsgate/internal/series"
 )
 
+// These bound the work that one resource or data point can cause. They are tsgate's own,
+// and far above what the service takes as labels.
+const (
+	maxAttributes       = 1000
+	maxWrittenQuantiles = 100
+)
+
+func tooManyAttributes(a attributes) string {
+	return fmt.Sprintf("there are %d attributes; tsgate maps at most %d", len(a), maxAttributes)
+}
+
 // walker maps one export, from its resources down to its metrics.
 type walker struct {
 	cursor
@@ -110,6 +121,10 @@ func (w *walker) mapResource(index int, rm *metricspb.ResourceMetrics) {
 		return
 	}
 	w.result.Counts.Points += points
+	if len(own) > maxAttributes {
+		w.refuse(rule.LabelCount, w.at, points, tooManyAttributes(own))
+		return
+	}
 	if !w.findProject(points) {
 		return
 	}
