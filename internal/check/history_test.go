@@ -123,7 +123,7 @@ func TestOneClientForgetsASeriesAfterADay(t *testing.T) {
 	c := newChecker(t, check.Config{})
 	h, s := c.NewHistory(check.Confirmed), sampleOf(t, c, fixture.Gauge(0, now, 1))
 	h.Store(fixture.Project, s, now.UnixMicro())
-	for hours := range time.Duration(26) {
-		assert.Equal(t, hours <= 24, h.Judge(fixture.Project, s, now.Add(hours*time.Hour).UnixMicro()).Repeat, hours)
+	for hours := range 26 {
+		assert.Equal(t, hours <= 24, h.Judge(fixture.Project, s, now.Add(time.Duration(hours)*time.Hour).UnixMicro()).Repeat, hours)
 	}
 }

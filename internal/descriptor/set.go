@@ -40,7 +40,8 @@ func NewSet(all []*metric.MetricDescriptor) (*Set, error) {
 			return nil, fmt.Errorf("descriptor %d has no type", i)
 		}
 		keys := appendKeys(free[:0], md)
-		resources := append(free[len(keys):][:0], md.MonitoredResourceTypes...)
+		resources := free[len(keys):][:len(md.MonitoredResourceTypes)]
+		copy(resources, md.MonitoredResourceTypes)
 		free = free[len(keys)+len(resources):]
 
 		d := &descriptors[i]

@@ -16,13 +16,13 @@ import (
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
-// Read skips work on the word of NeedScan and CanRename, so neither may understate a repair.
+// Read skips work when NeedScan or CanRename is false, so they must be true for every repair that needs it.
 func TestEachRepairStaysWithinItsClass(t *testing.T) {
 	checker, err := check.New(check.Config{Now: fixture.Now})
 	require.NoError(t, err)
 	var scanner check.Scanner
 	scanner.Reset(checker, check.Target{Name: fixture.Name})
-	messy, renames := fixture.Messy(rand.New(rand.NewPCG(1, 0)), now, 300, 1).TimeSeries, 0
+	messy, renames := fixture.Messy(rand.New(rand.NewPCG(1, 0)), now, 300, 0.5).TimeSeries, 0
 	for _, r := range rule.All() {
 		if r.Repair == "" {
 			continue

@@ -63,8 +63,8 @@ func (s *sender) count(start, end time.Duration) string {
 func TestOnlyAWritersCounterMayDriftPastTwoPeriods(t *testing.T) {
 	writer, planner := newSender(t, prepare.New), newSender(t, prepare.NewOffline)
 	var counters, gauges, planned []string
-	for i := range time.Duration(4) {
-		end := i * 200 * time.Millisecond
+	for i := range 4 {
+		end := time.Duration(i) * 200 * time.Millisecond
 		counters = append(counters, writer.count(-time.Minute, end))
 		gauges = append(gauges, writer.send(fixture.Gauge(0, now.Add(end), 1)))
 		planned = append(planned, planner.count(-time.Minute, end))
