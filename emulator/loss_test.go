@@ -7,8 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/genproto/googleapis/api/monitoredres"
 
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
@@ -58,6 +60,17 @@ func TestEveryKindOfFaultCountsItsLosses(t *testing.T) {
 		require.NoError(t, r.WriteReport(&page))
 		assert.Equal(t, want > 0, strings.Contains(page.String(), fmt.Sprintf("Points lost: %d<", want)), spec)
 	}
+}
+
+func TestARetryIsKnownHoweverItSpellsTheSeries(t *testing.T) {
+	r := startWith(t, "unavailable,count=1")
+	bare, spelled := fixture.Gauge(1, now.Add(-1500), 1), fixture.Gauge(1, now.Add(-1500), 1)
+	bare.Resource = nil
+	spelled.Resource = &monitoredres.MonitoredResource{Type: "global", Labels: map[string]string{"project_id": fixture.Project}}
+	require.Error(t, r.write(bare, &monitoringpb.TimeSeries{}))
+	require.Equal(t, 1, r.Stats().Lost)
+	require.NoError(t, r.write(spelled))
+	r.AssertNothingLost(t)
 }
 
 func TestAFailedResendOfAStoredPointIsNoLoss(t *testing.T) {

@@ -67,7 +67,7 @@ func TestEveryOTLPTransportReachesExport(t *testing.T) {
 	assert.Equal(t, binary(t, partialSuccess), a.body)
 
 	a = r.post("/v1/metrics", exportJSON, "Content-Type", jsonType+"; charset=utf-8")
-	assert.Equal(t, jsonType, a.header.Get("Content-Type"))
+	assert.Equal(t, "application/json", a.header.Get("Content-Type"))
 	assert.JSONEq(t, `{"partialSuccess":{"rejectedDataPoints":"2","errorMessage":"why"}}`, a.body)
 
 	requests, _ := r.take()

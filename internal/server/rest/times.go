@@ -5,40 +5,58 @@ import (
 	"cmp"
 	"encoding/json"
 	"math"
-	"regexp"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
-// timeField matches the JSON pointer of each timestamp in a request.
-var timeField = regexp.MustCompile(`/(interval/(start|end)(Time|_time)|exemplars/\d+/timestamp)$`)
+// A memberPath holds the names of the members that a decoder is in, by depth. It reaches as
+// deep as a request's timestamps lie.
+type memberPath [10]string
 
-// Timestamps lie at these depths: in a point's interval, and in an exemplar.
-const intervalDepth, exemplarDepth = 6, 9
+// atTime reports whether the value that comes next at a depth is a timestamp.
+func (p *memberPath) atTime(depth int) bool {
+	switch depth {
+	case 6: // timeSeries[].points[].interval.endTime
+		return p[5] == "interval" && slices.Contains([]string{"startTime", "endTime", "start_time", "end_time"}, p[6])
+	case 9: // timeSeries[].points[].value.distributionValue.exemplars[].timestamp
+		return p[7] == "exemplars" && p[9] == "timestamp"
+	}
+	return false
+}
 
 // timesAsText rewrites each time of the form {"seconds": N, "nanos": N} in RFC 3339.
 // The service takes both forms, and protojson only the second. It returns nil if
 // there is no such time. Whatever is malformed is left for protojson to report.
 func timesAsText(body []byte) []byte {
-	var rewritten []byte
-	copied := 0
+	var (
+		rewritten []byte
+		copied    int
+		names     memberPath
+	)
 	for d := jsontext.NewDecoder(bytes.NewBuffer(body)); ; {
 		depth := d.StackDepth()
-		if d.PeekKind() == '{' && (depth == intervalDepth || depth == exemplarDepth) && timeField.MatchString(string(d.StackPointer())) {
-			object, err := d.ReadValue()
+		if d.PeekKind() != '{' || !names.atTime(depth) {
+			token, err := d.ReadToken()
 			if err != nil {
 				break
 			}
-			if t, ok := parseSecondsAndNanos(object); ok {
-				end := int(d.InputOffset())
-				rewritten = append(rewritten, body[copied:end-len(object)]...)
-				rewritten = t.AppendFormat(rewritten, `"`+time.RFC3339Nano+`"`)
-				copied = end
+			if kind, tokens := d.StackIndex(d.StackDepth()); token.Kind() == '"' && kind == '{' && tokens%2 == 1 && depth < len(names) {
+				names[depth] = token.String()
 			}
-		} else if _, err := d.ReadToken(); err != nil {
+			continue
+		}
+		object, err := d.ReadValue()
+		if err != nil {
 			break
+		}
+		if t, ok := parseSecondsAndNanos(object); ok {
+			end := int(d.InputOffset())
+			rewritten = append(rewritten, body[copied:end-len(object)]...)
+			rewritten = t.AppendFormat(rewritten, `"`+time.RFC3339Nano+`"`)
+			copied = end
 		}
 	}
 	if rewritten == nil {
