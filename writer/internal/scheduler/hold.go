@@ -36,6 +36,7 @@ func (s *Scheduler) repair(p *Point, d prepare.Decision) {
 		s.retime(p, d)
 	case p.Followed || p.next != nil && Replaces(&p.next.Checked, &p.Checked):
 		o := p.Declined(d)
+		o.Cause.Redundant = p.next != nil && p.next.Checked.Same(&p.Checked)
 		o.Cause.Superseded = p.Checked.Kind == metric.MetricDescriptor_CUMULATIVE
 		s.end(o)
 	case p.next != nil && drift(p, d) > 2*period:
