@@ -32,7 +32,7 @@ func TestALongRequestIsNamedFromItsFirstChunk(t *testing.T) {
 		{Binary, strings.Repeat("\x12\x00", count) + "\x1a\x01a", "a"},
 	} {
 		chunks := read(t, tc.format, tc.input)
-		require.Empty(t, complaints(chunks))
+		require.Empty(t, syntaxFaults(chunks))
 		require.GreaterOrEqual(t, len(chunks), 3)
 		for i, c := range chunks[:3] {
 			assert.Equal(t, tc.name, c.Name)

@@ -42,7 +42,7 @@ func TestAFaultySeriesCostsNoOther(t *testing.T) {
 	} {
 		chunks := read(t, JSON, request(good, "\n"+series, good))
 		assert.Equal(t, "[.x.]", sketch(chunks), series)
-		assert.Equal(t, []string{want}, complaints(chunks), series)
+		assert.Equal(t, []string{want}, syntaxFaults(chunks), series)
 	}
 }
 
@@ -60,7 +60,7 @@ func TestAFaultyTextSeriesCostsNoOther(t *testing.T) {
 	} {
 		chunks := read(t, Text, goodText+"\ntime_series {\n"+series+" }\n"+goodText)
 		assert.Equal(t, "[.x.]", sketch(chunks), series)
-		assert.Equal(t, []string{want}, complaints(chunks), series)
+		assert.Equal(t, []string{want}, syntaxFaults(chunks), series)
 	}
 }
 
@@ -109,7 +109,7 @@ func TestFaultsAroundTheSeries(t *testing.T) {
 	} {
 		chunks := read(t, tc.format, tc.input)
 		assert.Equal(t, tc.want, sketch(chunks), tc.input)
-		assert.Contains(t, strings.Join(complaints(chunks), "\n"), tc.message, tc.input)
+		assert.Contains(t, strings.Join(syntaxFaults(chunks), "\n"), tc.message, tc.input)
 	}
 }
 
@@ -120,11 +120,11 @@ func TestALineCutAnywhereCostsNoOtherLine(t *testing.T) {
 			input := whole + "\n" + whole[:end] + "\n" + whole + "\n" + whole + "\n"
 			chunks := read(t, JSON, input)
 			if whole[0] == '[' && (whole[end-1] == ',' || whole[end-1] == '[') || whole == good && whole[end-1] == '[' {
-				assert.NotEmpty(t, complaints(chunks)) // the next line is a legal continuation
+				assert.NotEmpty(t, syntaxFaults(chunks)) // the next line is a legal continuation
 				continue
 			}
-			require.Len(t, complaints(chunks), 1, input)
-			require.True(t, strings.HasPrefix(complaints(chunks)[0], "2:"), "%s%s", input, complaints(chunks))
+			require.Len(t, syntaxFaults(chunks), 1, input)
+			require.True(t, strings.HasPrefix(syntaxFaults(chunks)[0], "2:"), "%s%s", input, syntaxFaults(chunks))
 			require.True(t, strings.HasSuffix(sketch(chunks), clean+clean), "%s%s", input, sketch(chunks))
 		}
 	}
@@ -135,13 +135,13 @@ func TestATruncatedFileKeepsItsWholeSeries(t *testing.T) {
 	endOfFirst := strings.Index(whole, "\n    },") + len("\n    }")
 	for end := 1; end < len(whole); end++ {
 		chunks := read(t, JSON, whole[:end])
-		require.Len(t, complaints(chunks), 1, whole[:end])
-		require.Contains(t, complaints(chunks)[0], "cut short", whole[:end])
+		require.Len(t, syntaxFaults(chunks), 1, whole[:end])
+		require.Contains(t, syntaxFaults(chunks)[0], "cut short", whole[:end])
 		require.Equal(t, end >= endOfFirst, strings.HasPrefix(sketch(chunks), "[."), whole[:end])
 	}
 	for end := len("time_series"); end < len(goodText); end++ {
 		chunks := read(t, Text, goodText+goodText[:end])
-		require.Len(t, complaints(chunks), 1)
+		require.Len(t, syntaxFaults(chunks), 1)
 		require.True(t, strings.HasPrefix(sketch(chunks), "[."))
 	}
 }

@@ -53,7 +53,7 @@ func TestFilesThatOnlyLookForeignAreRead(t *testing.T) {
 
 func TestForeignCorpusIsNamed(t *testing.T) {
 	for _, path := range glob(t, fixture.Corpus(t, "foreign", "*")) {
-		assert.Regexp(t, `^\[1:1 this looks like .*; tsgate reads only [^\]]*\]$`, fmt.Sprint(complaints(collect(t, Source{Name: path}, Auto))))
+		assert.Regexp(t, `^\[1:1 this looks like .*; tsgate reads only [^\]]*\]$`, fmt.Sprint(syntaxFaults(collect(t, Source{Name: path}, Auto))))
 	}
 }
 

@@ -86,10 +86,10 @@ func TestPayloadsGiveOnlyTheirExpectedFaults(t *testing.T) {
 		chunks := collect(t, Source{Name: e.Path}, Auto)
 		assert.Empty(t, faultsOf(chunks, rule.PayloadForm), e.File)
 		if e.Rule != string(rule.PayloadSyntax) {
-			assert.Empty(t, complaints(chunks), e.File)
+			assert.Empty(t, syntaxFaults(chunks), e.File)
 			continue
 		}
-		assert.Len(t, complaints(chunks), 1, e.File)
+		assert.Len(t, syntaxFaults(chunks), 1, e.File)
 		assert.NotNil(t, chunks[e.Request].Series[e.Series].Fault, e.File)
 	}
 }
@@ -140,7 +140,7 @@ func TestWhatMakesARequest(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			chunks := read(t, tc.format, tc.input)
-			assert.Equal(t, tc.want, sketch(chunks), complaints(chunks))
+			assert.Equal(t, tc.want, sketch(chunks), syntaxFaults(chunks))
 			warnings := faultsOf(chunks, rule.PayloadForm)
 			assert.Equal(t, tc.warns, len(warnings) > 0)
 			assert.LessOrEqual(t, len(warnings), 1)
@@ -195,7 +195,7 @@ func TestInvalidUTF8IsPassedOn(t *testing.T) {
 		{Binary, "\x12\x0a\x0a\x08\x12\x06\x0a\x01k\x12\x01\xff", "\xff"},
 	} {
 		chunks := read(t, tc.format, tc.input)
-		require.Empty(t, complaints(chunks))
+		require.Empty(t, syntaxFaults(chunks))
 		assert.Equal(t, map[string]string{"k": tc.want}, values(chunks)[0].Metric.Labels)
 	}
 }

@@ -38,7 +38,7 @@ func fuzz(f *testing.F, format Format, seeds string, unmarshal func([]byte, prot
 		checkSequence(t, chunks, formats[format].isText)
 
 		var want monitoringpb.CreateTimeSeriesRequest
-		if len(complaints(chunks)) == 0 && unmarshal(data, &want) == nil {
+		if len(syntaxFaults(chunks)) == 0 && unmarshal(data, &want) == nil {
 			requireSeries(t, want.TimeSeries, chunks)
 		}
 	})

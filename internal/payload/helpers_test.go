@@ -62,8 +62,8 @@ func faultsOf(chunks []*Chunk, id rule.ID) (all []Fault) {
 	return all
 }
 
-// complaints returns the syntax faults as "line:column message".
-func complaints(chunks []*Chunk) (all []string) {
+// syntaxFaults returns the syntax faults as "line:column message".
+func syntaxFaults(chunks []*Chunk) (all []string) {
 	for _, f := range faultsOf(chunks, rule.PayloadSyntax) {
 		all = append(all, fmt.Sprintf("%d:%d %s", f.Position.Line, f.Position.Column, f.Message))
 	}
@@ -94,7 +94,7 @@ func sketch(chunks []*Chunk) string {
 }
 
 func requireSeries(t require.TestingT, want []*monitoringpb.TimeSeries, chunks []*Chunk) {
-	require.Empty(t, complaints(chunks))
+	require.Empty(t, syntaxFaults(chunks))
 	got := values(chunks)
 	require.Len(t, got, len(want))
 	for i := range want {

@@ -18,7 +18,7 @@ import (
 func requireRefusal(t *testing.T, chunks []*Chunk, want, message string) {
 	t.Helper()
 	require.Equal(t, want, sketch(chunks))
-	require.Contains(t, complaints(chunks)[0], message)
+	require.Contains(t, syntaxFaults(chunks)[0], message)
 }
 
 func TestNestingLimit(t *testing.T) {
@@ -56,7 +56,7 @@ func TestGzipFaults(t *testing.T) {
 
 func TestFaultsOfOneChunkAreBounded(t *testing.T) {
 	chunks := read(t, JSON, `{"name":"a"`+strings.Repeat(`,"x":1`, 10*chunk.MaxFaults)+`}`)
-	assert.Len(t, complaints(chunks), chunk.MaxFaults)
+	assert.Len(t, syntaxFaults(chunks), chunk.MaxFaults)
 }
 
 func TestDocsStateTheLimits(t *testing.T) {

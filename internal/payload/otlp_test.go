@@ -130,7 +130,7 @@ func TestOTLPFaults(t *testing.T) {
 	} {
 		chunks := read(t, JSON, tc.text)
 		assert.Equal(t, tc.want, tally(chunks), tc.text)
-		assert.Contains(t, strings.Join(complaints(chunks), "\n"), tc.message, tc.text)
+		assert.Contains(t, strings.Join(syntaxFaults(chunks), "\n"), tc.message, tc.text)
 	}
 }
 
@@ -139,13 +139,13 @@ func TestAnOTLPLineCutAnywhereCostsNoOtherLine(t *testing.T) {
 	for end := 1; end < len(whole); end++ {
 		text := whole + "\n" + whole[:end] + "\n" + whole + "\n" + whole + "\n"
 		chunks := read(t, JSON, text)
-		require.Len(t, complaints(chunks), 1, text)
+		require.Len(t, syntaxFaults(chunks), 1, text)
 		require.Regexp(t, `^\[2\].*\[2\]\[2\]$`, tally(chunks), text)
 		// Inside an unknown field, the fault shows only where the JSON stops being valid.
 		if !strings.HasSuffix(strings.TrimSuffix(whole[:end], "1"), `"new":[`) {
-			require.Regexp(t, "^2:", complaints(chunks)[0], text)
+			require.Regexp(t, "^2:", syntaxFaults(chunks)[0], text)
 		}
-		require.Len(t, complaints(read(t, JSON, whole[:end])), 1, whole[:end])
+		require.Len(t, syntaxFaults(read(t, JSON, whole[:end])), 1, whole[:end])
 	}
 }
 
@@ -209,7 +209,7 @@ func TestBinaryOTLPFaults(t *testing.T) {
 	} {
 		chunks := read(t, tc.format, tc.data)
 		assert.Equal(t, tc.want, tally(chunks), "%q", tc.data)
-		assert.Contains(t, strings.Join(complaints(chunks), "\n"), tc.message, "%q", tc.data)
+		assert.Contains(t, strings.Join(syntaxFaults(chunks), "\n"), tc.message, "%q", tc.data)
 	}
 }
 
@@ -242,7 +242,7 @@ func fuzzOTLP(f *testing.F, format Format, decode func([]byte) ([]*metricspb.Res
 			}
 		}
 		want, err := decode(data)
-		if err == nil && len(chunks) == 1 && chunks[0].Export != nil && len(complaints(chunks)) == 0 {
+		if err == nil && len(chunks) == 1 && chunks[0].Export != nil && len(syntaxFaults(chunks)) == 0 {
 			require.True(t, proto.Equal(&metricspb.MetricsData{ResourceMetrics: want}, exportsOf(chunks)[0]))
 		}
 	})

@@ -33,7 +33,7 @@ func TestSizeLimits(t *testing.T) {
 
 	padded := `{"unit":"` + strings.Repeat("a", 1<<20) + `"},`
 	late := read(t, JSON, `{"timeSeries":[`+strings.Repeat("{},", ChunkSize)+strings.Repeat(padded, input.MaxNameDistance>>20)+`{}],"name":"a"}`)
-	require.Len(t, complaints(late), 1)
-	assert.Contains(t, complaints(late)[0], `the name "a" was not applied`)
+	require.Len(t, syntaxFaults(late), 1)
+	assert.Contains(t, syntaxFaults(late)[0], `the name "a" was not applied`)
 	assert.False(t, late[len(late)-1].Named)
 }

@@ -42,9 +42,9 @@ func TestExpand(t *testing.T) {
 func TestReadDescriptors(t *testing.T) {
 	const a, b = `{"type":"a","metricKind":"GAUGE"}`, `{"type":"b","metric_kind":1}`
 	for content, name := range map[string]string{
-		a + "\n" + b:                            "d.json",
+		a + "\n" + b:                       "d.json",
 		"\ufeff" + "[" + a + "," + b + "]": "d.json",
-		string(gzipped(t, []byte(a+b))):         "d.json.gz",
+		string(gzipped(t, []byte(a+b))):    "d.json.gz",
 		`{"metricDescriptors":[` + a + `,` + b + `],"nextPageToken":"t"} {}`:          "d.json",
 		`[{"name":"p","metricDescriptor":` + a + `},{"metric_descriptor":` + b + `}]`: "d.json",
 		`metric_descriptors { type: "a" } metric_descriptors { type: "b" }`:           "d.txtpb",

@@ -30,7 +30,7 @@ type Decoder struct{}
 func (Decoder) Outline(input.Place) *chunk.Node { return nil }
 
 // Decode implements chunk.Decoder. It reads a CreateTimeSeriesRequest. The wire
-// format has no landmarks, so a fault outside a series ends the file.
+// format cannot be resynchronised, so a fault outside a series ends the file.
 func (Decoder) Decode(in *input.Window, out *chunk.Assembler) {
 	requests := &chunk.Splitter{Out: out, Form: "a binary proto", FindName: func() string { return findName(in) }}
 	for offset := 0; !out.Stopped() && in.At(0) != input.EOF; {

@@ -15,7 +15,7 @@ import (
 
 // A decoder decodes one JSON value at a time from a window, without moving its
 // cursor. It keeps the first error, after which every method returns a zero value
-// and every loop ends, so that decoding reads as the shape of the message.
+// and every loop ends, so callers need no error checks.
 type decoder struct {
 	source input.Lookahead
 	tokens jsontext.Decoder
@@ -99,7 +99,7 @@ func (d *decoder) consume() bool {
 	return err == nil || d.check(err)
 }
 
-// raw returns the next value as it stands, valid until the next read, or nil after an error.
+// raw returns the next value's text, or nil after an error. The text is valid until the next read.
 func (d *decoder) raw() []byte {
 	value, err := d.tokens.ReadValue()
 	if err != nil {

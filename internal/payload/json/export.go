@@ -23,7 +23,7 @@ func (r *reader) export() bool {
 		}
 		ok := r.exports.Resources(r.in, r.out)
 		if !ok {
-			r.landed = nextRecord
+			r.resumedAt = nextRecord
 		}
 		return ok
 	})
@@ -47,6 +47,6 @@ func (r *reader) otherSignal() bool {
 	}
 	r.in.Advance(1)
 	otlp.SkipExport(r.in)
-	r.landed = nextRecord
+	r.resumedAt = nextRecord
 	return false
 }

@@ -13,7 +13,7 @@ import (
 func (r *reader) next() int {
 	c := r.in.At(0)
 	if input.IsSpace(c) {
-		r.gap = r.in.Here()
+		r.lastSpace = r.in.Here()
 	}
 	for ; ; c = r.in.At(0) {
 		switch {
@@ -30,8 +30,8 @@ func (r *reader) next() int {
 }
 
 func (r *reader) comment(end string) {
-	r.gap = r.in.Here()
-	r.out.Fault(r.gap, "", "malformed JSON: JSON allows no comments")
+	r.lastSpace = r.in.Here()
+	r.out.Fault(r.lastSpace, "", "malformed JSON: JSON allows no comments")
 	for ; r.in.At(0) != input.EOF; r.in.Advance(1) {
 		if r.in.Has(0, end) {
 			r.in.Advance(len(end))
@@ -41,7 +41,7 @@ func (r *reader) comment(end string) {
 }
 
 // entries calls entry at the start of each entry of the array at the cursor.
-// entry may return true from a landmark, if that is the array's next entry.
+// entry may return true from a sync point, if that is the array's next entry.
 func (r *reader) entries(entry func(first int) bool) bool {
 	r.in.Advance(1)
 	if r.next() == ']' {
@@ -49,7 +49,7 @@ func (r *reader) entries(entry func(first int) bool) bool {
 		return true
 	}
 	for {
-		r.landed = none
+		r.resumedAt = none
 		c := r.next()
 		if c == input.EOF {
 			return r.expected("a value")
@@ -57,10 +57,10 @@ func (r *reader) entries(entry func(first int) bool) bool {
 		if !entry(c) || r.out.Stopped() {
 			return false
 		}
-		if r.landed != none {
+		if r.resumedAt != none {
 			continue
 		}
-		if more, ok := r.separator(']'); !more && (ok || r.landed != nextSeries || !r.out.InRequest()) {
+		if more, ok := r.separator(']'); !more && (ok || r.resumedAt != nextSeries || !r.out.InRequest()) {
 			return ok
 		}
 	}
@@ -98,12 +98,12 @@ func (r *reader) members(s *shape, member func(name string, key input.Place) boo
 	}
 	var seen uint
 	for {
-		r.landed = none
+		r.resumedAt = none
 		more, ok := false, r.member(s, &seen, member)
 		if ok {
 			more, ok = r.separator('}')
 		}
-		if !more && (ok || r.landed != seriesKey) {
+		if !more && (ok || r.resumedAt != seriesKey) {
 			return ok
 		}
 	}
@@ -117,7 +117,7 @@ func (r *reader) key() (key string, at input.Place, ok bool) {
 	r.dec.start(r.in, 0)
 	key, at = r.dec.string(), r.in.Here()
 	if f := r.dec.err; f != nil {
-		return "", at, r.lose(at.Plus(f.Offset), f.Message)
+		return "", at, r.failAndResync(at.Plus(f.Offset), f.Message)
 	}
 	r.in.Advance(r.dec.offset())
 	if r.next() != ':' {
@@ -180,7 +180,7 @@ func (r *reader) finishValue(field string) bool {
 		return true
 	}
 	at := r.in.Here()
-	f, _, ok := r.passInvalid()
+	f, _, ok := r.skipInvalid()
 	r.out.Fault(at.Plus(f.Offset), field, f.Message)
 	return ok
 }

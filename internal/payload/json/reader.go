@@ -1,5 +1,5 @@
 // Package json reads requests and series from JSON, in protojson and in the dialects
-// that programs print. It finds its place again after damage, so one fault does not
+// that programs print. It resynchronises after malformed JSON, so one fault does not
 // hide the rest of a file.
 package json
 
@@ -12,10 +12,11 @@ import (
 
 // A reader walks what surrounds the series: streams, arrays, requests and
 // the fixture wrapper. It does so by hand, because these may be of any size and
-// must be picked up again after damage; each value inside goes to the decoder.
+// reading must resume inside them after a fault. Each value inside goes to the decoder.
 //
-// A method that returns false has lost its place: it has reported why, and left
-// the cursor at a landmark or at the end of the input. Or the caller has stopped.
+// A method returns false if it met malformed JSON. It has then reported the fault, and
+// left the cursor at a sync point or at the end of the input. It also returns false if
+// the caller wants no more chunks.
 type reader struct {
 	in  *input.Window
 	out *chunk.Assembler
@@ -23,14 +24,14 @@ type reader struct {
 
 	// topLine is the line on which the current top-level value starts.
 	topLine int
-	// enclosure is the form that holds the current request, if REST would not take it.
-	enclosure string
-	// inList is set among the series of a request, as opposed to in one that stands alone.
+	// outerForm is the form that holds the current request, if REST would not take it.
+	outerForm string
+	// inList is set among the series of a request, and not in a series with no request around it.
 	inList bool
-	// landed is the landmark at which the reader last found its place again.
-	landed landmark
-	// gap is where the last run of white space, or the last comment, began.
-	gap input.Place
+	// resumedAt is the sync point at which the reader last resumed.
+	resumedAt syncPoint
+	// lastSpace is where the last run of white space, or the last comment, began.
+	lastSpace input.Place
 
 	// exports is made at the first OTLP export.
 	exports *otlp.JSONReader
@@ -43,11 +44,11 @@ type Decoder struct{}
 
 // Decode implements chunk.Decoder.
 func (Decoder) Decode(in *input.Window, out *chunk.Assembler) {
-	r := &reader{in: in, out: out, gap: in.Here()}
+	r := &reader{in: in, out: out, lastSpace: in.Here()}
 	lost := false
 	for !out.Stopped() {
 		c := r.next()
-		r.topLine, r.enclosure, r.inList = in.Here().Line, "", false
+		r.topLine, r.outerForm, r.inList = in.Here().Line, "", false
 		switch {
 		case c == input.EOF:
 			return
@@ -69,7 +70,7 @@ func (Decoder) Decode(in *input.Window, out *chunk.Assembler) {
 
 const byteOrderMark = "\ufeff"
 
-// classify tells the shape of the object at the cursor by its first telling key.
+// classify returns the shape of the object at the cursor, by the first key that only one shape has.
 func (r *reader) classify(otherwise *shape) *shape {
 	first := r.firstKey()
 	if s := shapeByKey(first); s != nil && first != "tsgate" {
@@ -123,10 +124,10 @@ func (r *reader) object(s *shape, service bool, depth int) bool {
 // array reads an array of requests, or of series, which make one request.
 func (r *reader) array(service bool, depth int) bool {
 	if depth == input.MaxDepth {
-		return r.lose(r.in.Here(), input.TooDeep)
+		return r.failAndResync(r.in.Here(), input.TooDeep)
 	}
-	if r.enclosure == "" {
-		r.enclosure = "an array of requests"
+	if r.outerForm == "" {
+		r.outerForm = "an array of requests"
 	}
 	// The array's own request starts at its bracket, but is known only from its entries.
 	start, requests := r.in.Here(), r.out.Requests()
@@ -148,14 +149,14 @@ func (r *reader) array(service bool, depth int) bool {
 			if r.inList = true; !r.out.InRequest() {
 				begin()
 			}
-			return r.out.MakeRoom(func() string { return "" }) && r.series() || r.landed == nextSeries
+			return r.out.MakeRoom(func() string { return "" }) && r.series() || r.resumedAt == nextSeries
 		case c != '{':
 			r.dec.start(r.in, 0)
 			r.dec.open('{', "a request or a series")
 			return r.finishValue("")
 		default:
 			defer r.out.End()
-			return r.object(s, service, depth+1) || r.landed == nextRequest
+			return r.object(s, service, depth+1) || r.resumedAt == nextRequest
 		}
 	})
 	if ok && depth == 0 && r.out.Requests() == requests {
@@ -167,8 +168,8 @@ func (r *reader) array(service bool, depth int) bool {
 func (r *reader) request(service bool) bool {
 	r.out.Begin(service)
 	r.inList = false
-	if r.enclosure != "" {
-		r.out.WarnForm(r.in.Here(), r.enclosure)
+	if r.outerForm != "" {
+		r.out.WarnForm(r.in.Here(), r.outerForm)
 	}
 	return r.members(requestShape, func(name string, key input.Place) bool {
 		switch name {
@@ -198,9 +199,9 @@ func (r *reader) seriesList() bool {
 	r.inList = true
 	return r.entries(func(int) bool {
 		if r.atNextRecord() || r.atMember() {
-			return r.expected("a series or ']'") || r.landed == nextSeries
+			return r.expected("a series or ']'") || r.resumedAt == nextSeries
 		}
-		return r.out.MakeRoom(r.findName) && r.series() || r.landed == nextSeries
+		return r.out.MakeRoom(r.findName) && r.series() || r.resumedAt == nextSeries
 	})
 }
 
@@ -210,7 +211,7 @@ func (r *reader) series() bool {
 	value := d.series()
 	at := r.in.Here()
 	if d.err != nil {
-		f, points, ok := r.passInvalid()
+		f, points, ok := r.skipInvalid()
 		r.out.AddFaulty(at, points, f)
 		return ok
 	}
@@ -225,7 +226,7 @@ func (r *reader) series() bool {
 // wrapper reads a test fixture of Google's OpenTelemetry exporter.
 func (r *reader) wrapper(depth int) bool {
 	r.out.End()
-	r.enclosure = "the exporter's test fixture"
+	r.outerForm = "the exporter's test fixture"
 	start, requests := r.in.Here(), r.out.Requests()
 	ok := r.members(wrapperShape, func(name string, _ input.Place) bool {
 		service := name == "create_service_time_series_requests"

@@ -9,20 +9,20 @@ import (
 )
 
 // After malformed JSON, quotes and brackets can no longer be trusted. The reader
-// finds its place again at a landmark: an object whose first key is that of a
-// series or a request. No object inside a series looks like that, apart from a
-// map of labels, which follows a colon; and in a string the quote would be escaped.
-type landmark int
+// resynchronises at a sync point: an object whose first key is that of a series or a
+// request. Inside a series only a map of labels can look like that, and it follows a
+// colon. Inside a string, the key's quote would be escaped.
+type syncPoint int
 
 const (
-	none      landmark = iota
-	seriesKey          // "timeSeries", in a request whose series are still to come
+	none      syncPoint = iota
+	seriesKey           // "timeSeries", in a request whose series are still to come
 	nextSeries
 	nextRequest // of an array
 	nextRecord  // a top-level value, or the end of the input
 )
 
-// shapeByFirstKey returns the shape that the first key of the object at the cursor tells, or nil.
+// shapeByFirstKey returns the shape that has the first key of the object at the cursor, or nil.
 func (r *reader) shapeByFirstKey() *shape { return shapeByKey(r.firstKey()) }
 
 // firstKey returns the first key of the object at the cursor, if it is short enough to name a field.
@@ -53,10 +53,10 @@ func (r *reader) atNextRecord() bool {
 		return false
 	}
 	s := r.shapeByFirstKey()
-	return s != nil && (s != seriesShape || !r.inList) && r.gap.Line == r.topLine && r.enclosure == ""
+	return s != nil && (s != seriesShape || !r.inList) && r.lastSpace.Line == r.topLine && r.outerForm == ""
 }
 
-// atMember reports whether the cursor is at a key, where a bracket too many or too few leaves it.
+// atMember reports whether the cursor is at a key, as it is after an extra or a missing bracket.
 func (r *reader) atMember() bool {
 	if r.in.At(0) != '"' {
 		return false
@@ -66,8 +66,9 @@ func (r *reader) atMember() bool {
 	return r.dec.err == nil && r.in.At(r.dec.offset()) == ':'
 }
 
-// landmark classifies the cursor, given the last byte before it that is not a space.
-func (r *reader) landmark(previous int) landmark {
+// syncPointAt returns the sync point at the cursor, or none. previous is the last byte
+// before the cursor that is not a space.
+func (r *reader) syncPointAt(previous int) syncPoint {
 	c, startsLine := r.in.At(0), r.in.StartsLine()
 	if c == '"' && !r.inList && r.out.InRequest() && (r.in.Has(0, `"timeSeries"`) || r.in.Has(0, `"time_series"`)) {
 		return seriesKey
@@ -91,27 +92,27 @@ func (r *reader) landmark(previous int) landmark {
 	return nextRecord
 }
 
-// A passage is what was seen on the way past damage.
-type passage struct {
+// A skipped describes malformed text that the reader has skipped.
+type skipped struct {
 	length int // in bytes, without the white space at its end
 	points int
-	whole  bool // it ended with the value, and not at a landmark
+	whole  bool // it ended with the value, and not at a sync point
 }
 
-// pass moves the cursor on by at least a byte, to the next landmark. With
-// balanced it stops sooner if the brackets of the value at the cursor do close.
-func (r *reader) pass(balanced bool) passage {
-	var p passage
+// resync moves the cursor on by at least a byte, to the next sync point. If balanced
+// is set, it stops sooner where the brackets of the value at the cursor close.
+func (r *reader) resync(balanced bool) skipped {
+	var p skipped
 	var nesting brackets
 	previous := 0
 	for n := 1; ; n++ {
 		c := r.in.At(0)
-		if r.landed = none; c == input.EOF {
-			r.landed = nextRecord
+		if r.resumedAt = none; c == input.EOF {
+			r.resumedAt = nextRecord
 		} else if n > 1 {
-			r.landed = r.landmark(previous)
+			r.resumedAt = r.syncPointAt(previous)
 		}
-		if r.landed != none {
+		if r.resumedAt != none {
 			return p
 		}
 		if c == '"' && r.in.Has(0, `"interval"`) {
@@ -168,21 +169,21 @@ func (b *brackets) closedBy(c byte) bool {
 	return b.depth == 0 && !b.inString
 }
 
-// passInvalid moves past the value at the cursor, in which the decoder found an error.
-func (r *reader) passInvalid() (f *input.Error, points int, ok bool) {
+// skipInvalid moves past the value at the cursor, in which the decoder found an error.
+func (r *reader) skipInvalid() (f *input.Error, points int, ok bool) {
 	f = r.dec.err
-	p := r.pass(true)
+	p := r.resync(true)
 	if !p.whole && f.Offset >= p.length && r.in.At(0) != input.EOF {
-		// The decoder ran on into what follows, so its complaint is about the wrong text.
+		// The decoder ran on into what follows, so its error is about the wrong text.
 		f = &input.Error{Offset: p.length, Message: "malformed JSON: the value is not closed; a bracket is missing, or the line was cut short"}
 	}
 	return f, p.points, p.whole
 }
 
-// lose reports damage, and moves to the next landmark.
-func (r *reader) lose(at input.Place, message string) bool {
+// failAndResync reports malformed JSON, and moves to the next sync point.
+func (r *reader) failAndResync(at input.Place, message string) bool {
 	r.out.Fault(at, "", message)
-	r.pass(false)
+	r.resync(false)
 	return false
 }
 
@@ -190,15 +191,15 @@ func (r *reader) lose(at input.Place, message string) bool {
 func (r *reader) expected(what string) bool {
 	switch {
 	case r.in.At(0) == input.EOF && r.in.StartsLine():
-		r.out.Fault(r.gap, "", input.CutShort)
+		r.out.Fault(r.lastSpace, "", input.CutShort)
 	case r.in.At(0) == input.EOF:
 		r.out.Fault(r.in.Here(), "", input.CutShort)
-	case r.in.StartsLine() && r.gap.Line == r.topLine && (r.in.At(0) == '{' || r.in.At(0) == '['):
-		r.out.Fault(r.gap, "", "malformed JSON: the line ends in the middle of a request; it may have been cut short")
+	case r.in.StartsLine() && r.lastSpace.Line == r.topLine && (r.in.At(0) == '{' || r.in.At(0) == '['):
+		r.out.Fault(r.lastSpace, "", "malformed JSON: the line ends in the middle of a request; it may have been cut short")
 	default:
-		return r.lose(r.in.Here(), "malformed JSON: expected "+what+", found "+r.found())
+		return r.failAndResync(r.in.Here(), "malformed JSON: expected "+what+", found "+r.found())
 	}
-	r.landed = nextRecord
+	r.resumedAt = nextRecord
 	return false
 }
 
@@ -237,7 +238,7 @@ func (r *reader) findName() string {
 		if c == input.EOF || end > input.MaxNameDistance {
 			return ""
 		}
-		// Damage may keep the brackets from closing, but the request still ends with its line.
+		// Malformed JSON may keep the brackets from closing, but the request still ends with its line.
 		if c == '\n' && (r.in.Has(end+1, `{"name"`) || r.in.Has(end+1, `{"time`)) {
 			return ""
 		}

@@ -11,7 +11,7 @@ const longestRepeat = 1024
 
 // repeats holds messages by their text. A file gives the same resource for every
 // series of a pod, and the same buckets for every series of a metric, and these
-// are a third of its tokens. The size is fixed: a newcomer takes its slot.
+// are a third of its tokens. The size is fixed: a new message replaces the one in its slot.
 type repeats[M any] [2048]struct {
 	text    []byte // a whole object, so any input that starts with it holds the same one
 	message *M

@@ -88,7 +88,7 @@ func (s *shape) find(key string) int {
 	return slices.Index(s.names, key)
 }
 
-// unknown words the fault of a key that names no field.
+// unknown returns the message for a key that names no field.
 func (s *shape) unknown(key string) string {
 	choices := s.json
 	if strings.Contains(key, "_") {

@@ -36,7 +36,7 @@ const notRead = "; the rest of the file was not read"
 // Outline implements chunk.Decoder.
 func (BinaryDecoder) Outline(input.Place) *chunk.Node { return nil }
 
-// Decode implements chunk.Decoder. The wire format has no landmarks, so a fault
+// Decode implements chunk.Decoder. The wire format cannot be resynchronised, so a fault
 // outside a resource ends the file.
 func (BinaryDecoder) Decode(in *input.Window, out *chunk.Assembler) {
 	r := binaryReader{in: in}

@@ -156,7 +156,7 @@ func (s *scanner) mismatch(raw []byte, want string) {
 	s.reject(s.next-len(raw), message)
 }
 
-// value returns the next value as it stands, or nil after an error.
+// value returns the next value's text, or nil after an error.
 func (s *scanner) value() []byte {
 	c := s.peek()
 	if s.err != nil {

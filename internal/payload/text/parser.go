@@ -15,7 +15,7 @@ type parsedField struct {
 	offset      int // of the name, or of the entry in a list
 	valueOffset int
 	kind        valueKind
-	scalar      string // a word as it stands, or a string's content
+	scalar      string // a word's text, or a string's content
 	fields      []parsedField
 }
 
@@ -28,7 +28,7 @@ const (
 )
 
 // A parser parses text proto ahead of a window's cursor, from which its
-// offsets count. It keeps the first error, and from then on sees no more input.
+// offsets count. It keeps the first error, and after that behaves as if the input had ended.
 type parser struct {
 	in    *input.Window
 	next  int

@@ -1,6 +1,6 @@
 // Package text reads requests and series from text proto.
 //
-// It has its own parser, because with prototext users would lose these things:
+// It has its own parser, because with prototext users would failAndResync these things:
 //   - A series with invalid UTF-8. Prototext refuses it, so the invalid-utf8 rule
 //     could neither name the label nor repair it.
 //   - The line and column of a finding's field. Prototext keeps no positions.
@@ -51,7 +51,7 @@ func (Decoder) Decode(in *input.Window, out *chunk.Assembler) {
 			if c := in.At(0); !out.InRequest() && (c == '{' || c == '[') {
 				p.err.Message += "; if this is JSON, use --input json"
 			}
-			r.lose(p.err)
+			r.failAndResync(p.err)
 		case name == "time_series":
 			r.timeSeries(p)
 		case slices.Contains(seriesFields, name) && (name != "unit" || !out.InRequest()):
@@ -99,7 +99,7 @@ func (r *reader) timeSeries(p *parser) {
 		if !r.accept(',') && r.next() != ']' {
 			p = newParser(r.in)
 			p.expected("',' or ']'")
-			r.lose(p.err)
+			r.failAndResync(p.err)
 			return
 		}
 	}
@@ -113,7 +113,7 @@ func (r *reader) series(parsed parsedField, p *parser) bool {
 		r.out.SetSeriesPlace(at)
 	}
 	if p.err != nil {
-		points := r.pass()
+		points := r.resync()
 		r.out.AddFaulty(at, points, p.err)
 		return false
 	}
@@ -167,7 +167,7 @@ func (r *reader) otherField(name string) {
 	r.requests.Open()
 	switch {
 	case p.err != nil:
-		r.lose(p.err)
+		r.failAndResync(p.err)
 		return
 	case name == "name":
 		r.out.Fault(r.in.Here(), name, "name: expected a string")
@@ -177,13 +177,13 @@ func (r *reader) otherField(name string) {
 	r.in.Advance(p.next)
 }
 
-func (r *reader) lose(f *input.Error) {
+func (r *reader) failAndResync(f *input.Error) {
 	r.out.Fault(r.in.Here().Plus(f.Offset), "", f.Message)
-	r.pass()
+	r.resync()
 }
 
-// pass moves the cursor on to the next field of a request, and counts the points on the way.
-func (r *reader) pass() (points int) {
+// resync moves the cursor on to the next field of a request, and counts the points on the way.
+func (r *reader) resync() (points int) {
 	for previous := r.in.At(0); previous != input.EOF; previous = r.in.At(0) {
 		r.in.Advance(1)
 		switch {

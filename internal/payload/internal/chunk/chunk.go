@@ -33,7 +33,7 @@ type Chunk struct {
 	IsRequest bool
 	// Request is the request's index in its file, from 0.
 	Request int
-	// Name is the same in every chunk of a request. Named tells whether the file gave one.
+	// Name is the same in every chunk of a request. Named says whether the file gave one.
 	Name  string
 	Named bool
 	// Service is set when the file says that the request is for CreateServiceTimeSeries.
@@ -55,7 +55,7 @@ type Chunk struct {
 	head    requestPlaces
 
 	mu       sync.Mutex
-	given    map[input.Position]input.Place // the positions of faults, and those that Locate returned
+	places   map[input.Position]input.Place // the positions of faults, and those that Locate returned
 	outlined input.Position                 // of the value that outline describes
 	outline  *Node
 }

@@ -48,10 +48,10 @@ func (c *Chunk) locateIn(value input.Place, field string) input.Position {
 }
 
 func (c *Chunk) remember(at input.Place) {
-	if c.given == nil {
-		c.given = map[input.Position]input.Place{}
+	if c.places == nil {
+		c.places = map[input.Position]input.Place{}
 	}
-	c.given[at.Position] = at
+	c.places[at.Position] = at
 }
 
 // Excerpt returns the source line at a position that came from this chunk, cut
@@ -63,7 +63,7 @@ func (c *Chunk) Excerpt(p input.Position) (line string, caret int) {
 		return "", 0
 	}
 	c.mu.Lock()
-	at, ok := c.given[p]
+	at, ok := c.places[p]
 	c.mu.Unlock()
 	if ok {
 		return at.Excerpt()

@@ -2,7 +2,8 @@ package chunk
 
 // A Splitter finds the requests in text or binary proto, which have
 // nothing around a request but the file. Where several were written one after
-// another, only their names tell them apart: a name is first in each, or last.
+// another, only their names separate them. The name comes first in every request, or
+// last in every request.
 type Splitter struct {
 	Out *Assembler
 	// Form is what the payload-form warning calls the input.
