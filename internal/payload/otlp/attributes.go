@@ -3,8 +3,9 @@ package otlp
 import (
 	"bytes"
 
-	"github.com/zeebo/xxh3"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
+
+	"github.com/tsgate/tsgate/internal/payload/internal/jsonlex"
 )
 
 var (
@@ -13,34 +14,62 @@ var (
 	valuesFields   = fieldsOf(&commonpb.ArrayValue{}) // and of KeyValueList
 )
 
-// An attributeCache holds attributes by their text. Attributes are most of an
-// export, and few of them differ. A new one replaces the one in its slot.
-type attributeCache [4096]struct {
-	text      string // a whole object, so any input that starts with it holds the same attribute
-	attribute *commonpb.KeyValue
-}
+func (d *decoder) attributes() []*commonpb.KeyValue { return list(d, (*decoder).attribute) }
 
-const longestCachedAttribute = 256
-
-func (d *decoder) attributes() []*commonpb.KeyValue { return list(d, (*decoder).cachedKeyValue) }
-
-func (d *decoder) cachedKeyValue() *commonpb.KeyValue {
+func (d *decoder) attribute() *commonpb.KeyValue {
 	if d.peek() != '{' {
 		return d.keyValue()
 	}
-	start := d.next
-	text := d.text[start:min(len(d.text), start+longestCachedAttribute)]
-	// The first closing brace follows the value, and needs no parsing to find.
-	slot := &d.cache[xxh3.Hash(text[:bytes.IndexByte(text, '}')+1])%uint64(len(d.cache))]
-	if n := len(slot.text); 0 < n && n <= len(text) && slot.text == string(text[:n]) {
-		d.next += n
-		return slot.attribute
+	text := d.text[d.next:min(len(d.text), d.next+longestCached)]
+	return d.attributeCache.read(d, text[:attributeEnd(text)], func() *commonpb.KeyValue {
+		if kv := d.stringAttribute(text); kv != nil {
+			return kv
+		}
+		return d.keyValue()
+	})
+}
+
+// attributeEnd guesses where an attribute's value ends, without parsing it: at the first
+// closing brace that another brace or white space follows. Routes such as /{id}/x have others.
+func attributeEnd(text []byte) int {
+	for end := 0; ; {
+		n := bytes.IndexByte(text[end:], '}')
+		if end += n + 1; n < 0 || end == len(text) || text[end] == '}' || text[end] <= ' ' {
+			return end
+		}
 	}
-	attribute := d.keyValue()
-	if d.err == nil && d.invalid == nil && d.next-start <= len(text) {
-		slot.text, slot.attribute = string(text[:d.next-start]), attribute
+}
+
+// stringAttribute reads the usual attribute, in its usual spelling, with two allocations
+// where keyValue takes five. It returns nil if text starts with anything else.
+func (d *decoder) stringAttribute(text []byte) *commonpb.KeyValue {
+	const opening, middle, closing = `{"key":`, `,"value":{"stringValue":`, `}}`
+	// pastString returns the offset after prefix and a plain string, which start at from, or 0.
+	pastString := func(from int, prefix string) int {
+		rest, found := bytes.CutPrefix(text[from:], []byte(prefix))
+		if !found || !jsonlex.IsString(rest) {
+			return 0
+		}
+		if size := plainString(rest); size > 0 {
+			return from + len(prefix) + size
+		}
+		return 0
 	}
-	return attribute
+	keyEnd := pastString(0, opening)
+	valueEnd := pastString(keyEnd, middle)
+	if keyEnd == 0 || valueEnd == 0 || !bytes.HasPrefix(text[valueEnd:], []byte(closing)) {
+		return nil
+	}
+	d.next += valueEnd + len(closing)
+	all := new(struct {
+		attribute commonpb.KeyValue
+		value     commonpb.AnyValue
+		text      commonpb.AnyValue_StringValue
+	})
+	all.attribute.Key = d.strings.Intern(text[len(opening)+1 : keyEnd-1])
+	all.text.StringValue = string(text[keyEnd+len(middle)+1 : valueEnd-1])
+	all.attribute.Value, all.value.Value = &all.value, &all.text
+	return &all.attribute
 }
 
 func (d *decoder) keyValue() *commonpb.KeyValue {

@@ -18,8 +18,9 @@ import (
 // one that is missing here.
 type decoder struct {
 	scanner
-	strings jsonlex.Interner
-	cache   attributeCache
+	strings        jsonlex.Interner
+	attributeCache cache[*commonpb.KeyValue]
+	boundsCache    cache[[]float64]
 
 	// parts have been decoded, but not yet built into an export. A resource, scope or
 	// metric may give its own fields after its data points, so parts have to wait for them.

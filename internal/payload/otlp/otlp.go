@@ -24,8 +24,8 @@ var decoders = sync.Pool{New: func() any { return new(decoder) }}
 // OTLP/JSON. It also takes proto field names and the names of enum values. Invalid
 // UTF-8 is kept. An export of traces, logs or profiles is an error that says so.
 //
-// The result does not refer to data. Its attributes may be shared with one another
-// and with the results of other calls, so do not change a KeyValue.
+// The result does not refer to data. Its attributes and bucket bounds may be shared,
+// within it and with the results of other calls, so do not change them.
 func DecodeJSON(data []byte) ([]*metricspb.ResourceMetrics, error) {
 	d := decoders.Get().(*decoder) //nolint:errcheck // the pool holds nothing else
 	defer decoders.Put(d)

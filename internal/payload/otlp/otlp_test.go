@@ -3,10 +3,12 @@ package otlp
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -100,12 +102,17 @@ func withPoint(point string) string {
 }
 
 func TestSpellings(t *testing.T) {
+	const route = `{"key":"r","value":{"stringValue":"/{a}}/%d"}}`
+	// These start alike, so they share a slot of the cache.
+	routes := fmt.Sprintf(`{"attributes":[`+route+","+route+","+route+"]}", 1, 2, 1)
 	for given, canonical := range map[string]string{
-		`{"timeUnixNano":1778500760000000001,"asInt":-7}`:                `{"timeUnixNano":"1778500760000000001","asInt":"-7"}`,
-		`{"time_unix_nano" : 1.77850076e18,"as\u0044ouble":"1.5"}`:       `{"timeUnixNano":"1778500760000000000","asDouble":1.5}`,
-		`{"new":{"a":[1,{"asInt":2}]},"asInt":null,"asDouble":2}`:        `{"asDouble":2}`,
-		`{"exemplars":[{"spanId":"EEE19B7EC3C1B174","traceId":""}]}`:     `{"exemplars":[{"spanId":"eee19b7ec3c1b174"}]}`,
-		`{"attributes":[{"key":"` + "\xff" + `","value":{"other":[]}}]}`: `{"attributes":[{"key":"` + "\xff" + `","value":{}}]}`,
+		routes: routes,
+		`{"timeUnixNano":"9999999999999999999","asInt":"9223372036854775807"}`: `{"timeUnixNano":"9999999999999999999","asInt":"9223372036854775807"}`,
+		`{"timeUnixNano":1778500760000000001,"asInt":-7}`:                      `{"timeUnixNano":"1778500760000000001","asInt":"-7"}`,
+		`{"time_unix_nano" : 1.77850076e18,"as\u0044ouble":"1.5"}`:             `{"timeUnixNano":"1778500760000000000","asDouble":1.5}`,
+		`{"new":{"a":[1,{"asInt":2}]},"asInt":null,"asDouble":2}`:              `{"asDouble":2}`,
+		`{"exemplars":[{"spanId":"EEE19B7EC3C1B174","traceId":""}]}`:           `{"exemplars":[{"spanId":"eee19b7ec3c1b174"}]}`,
+		`{"attributes":[{"key":"` + "\xff" + `","value":{"other":[]}}]}`:       `{"attributes":[{"key":"` + "\xff" + `","value":{}}]}`,
 	} {
 		resources, err := DecodeJSON([]byte(withPoint(given)))
 		require.NoError(t, err, given)
@@ -123,6 +130,8 @@ func TestErrors(t *testing.T) {
 		{`{"resourceSpans":[]}`, "OTLP traces"},
 		{`{"resource_logs":[]}`, "OTLP logs"},
 		{withPoint("\n" + `{"asInt":1.5}`), "line 2, column 10: asInt: expected a 64-bit integer, found the number 1.5"},
+		{withPoint(`{"asInt":"9223372036854775808"}`), "expected a 64-bit integer"},
+		{withPoint(`{"timeUnixNano":"18446744073709551616"}`), "expected an unsigned 64-bit integer"},
 		{withPoint(`{"timeUnixNano":-1}`), "expected an unsigned 64-bit integer"},
 		{withPoint(`{"asDouble":01}`), "malformed JSON"},
 		{withPoint(`{"asInt":1,"asDouble":1}`), `"asDouble" is given twice, or beside`},
@@ -149,4 +158,26 @@ func FuzzDecodeJSON(f *testing.F) {
 		requireDecodes(t, first, text)
 		requireDecodes(t, first, EncodeJSON(first))
 	})
+}
+
+// BenchmarkDecodeJSON shows what the hand-written decoder buys, on an export of 500 points.
+func BenchmarkDecodeJSON(b *testing.B) {
+	points := make([]string, 500)
+	for i := range points {
+		points[i] = fmt.Sprintf(`{"attributes":[{"key":"id","value":{"stringValue":"%d"}},{"key":"route","value":{"stringValue":"/carts/{id}/step%d"}}],`+
+			`"startTimeUnixNano":"1778500200000000000","timeUnixNano":"1778500760000000000","asInt":"%d"}`, i, i%10, i)
+	}
+	text := []byte(withPoint(strings.Join(points, ",")))
+	var ours, theirs time.Duration
+	for b.Loop() {
+		start := time.Now()
+		_, err := DecodeJSON(text)
+		ours += time.Since(start)
+		require.NoError(b, err)
+
+		start = time.Now()
+		require.NoError(b, protojson.Unmarshal(text, &metricspb.MetricsData{}))
+		theirs += time.Since(start)
+	}
+	b.ReportMetric(ours.Seconds()/theirs.Seconds(), "x-protojson")
 }

@@ -58,7 +58,7 @@ func (d *decoder) histogramPoint() *metricspb.HistogramDataPoint {
 		case "bucketCounts":
 			p.BucketCounts = list(d, (*decoder).uint64)
 		case "explicitBounds":
-			p.ExplicitBounds = list(d, (*decoder).double)
+			p.ExplicitBounds = d.bounds()
 		case "exemplars":
 			p.Exemplars = list(d, (*decoder).exemplar)
 		}

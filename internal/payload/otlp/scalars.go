@@ -3,6 +3,7 @@ package otlp
 import (
 	"encoding/base64"
 	"encoding/hex"
+	"math"
 	"strings"
 
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
@@ -50,9 +51,43 @@ func (d *decoder) double() float64 {
 }
 
 func (d *decoder) int32() int32   { return int32(d.signed(32, "a 32-bit integer")) }
-func (d *decoder) int64() int64   { return d.signed(64, "a 64-bit integer") }
 func (d *decoder) uint32() uint32 { return uint32(d.unsigned(32, "an unsigned 32-bit integer")) }
-func (d *decoder) uint64() uint64 { return d.unsigned(64, "an unsigned 64-bit integer") }
+
+func (d *decoder) int64() int64 {
+	if n, ok := d.plainInteger(); ok {
+		return n
+	}
+	return d.signed(64, "a 64-bit integer")
+}
+
+func (d *decoder) uint64() uint64 {
+	if n, ok := d.plainInteger(); ok {
+		return uint64(n)
+	}
+	return d.unsigned(64, "an unsigned 64-bit integer")
+}
+
+// plainInteger reads the usual time or count in one pass: a string of digits that fits an
+// int64. It reads nothing of any other value.
+func (d *decoder) plainInteger() (int64, bool) {
+	const mostDigits = 19 // which cannot overflow a uint64
+	if d.peek() != '"' {
+		return 0, false
+	}
+	var n uint64
+	for i, c := range d.text[d.next+1 : min(len(d.text), d.next+mostDigits+2)] {
+		if c-'0' <= 9 {
+			n = n*10 + uint64(c-'0')
+			continue
+		}
+		if c != '"' || i == 0 || n > math.MaxInt64 {
+			break
+		}
+		d.next += i + len(`""`)
+		return int64(n), true
+	}
+	return 0, false
+}
 
 func (d *decoder) signed(bits int, want string) int64 {
 	raw := d.value()
