@@ -78,7 +78,7 @@ func Run(ctx context.Context, paths []string, cfg Config, out Reporter) (*report
 	}()
 
 	l := newLinter(cfg, out)
-	if err := l.checkDescriptors(); err != nil {
+	if err := l.checkDescriptors(len(paths) == 0); err != nil {
 		return nil, err
 	}
 	for {

@@ -128,8 +128,9 @@ func (l *linter) replay(changes []record.Change) {
 	}
 }
 
-// checkDescriptors reports the descriptors that the service would refuse to create.
-func (l *linter) checkDescriptors() error {
+// checkDescriptors reports the descriptors that the service would refuse to create. Their
+// file counts as a checked one if it has findings, or if alone says that there is no other.
+func (l *linter) checkDescriptors(alone bool) error {
 	file := l.Descriptors
 	if file == nil {
 		return nil
@@ -144,7 +145,7 @@ func (l *linter) checkDescriptors() error {
 			}
 		}
 	}
-	if len(l.pending) == 0 {
+	if len(l.pending) == 0 && !alone {
 		return nil
 	}
 	return l.endFile(input{file: file.Name})
