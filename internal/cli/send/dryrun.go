@@ -60,7 +60,8 @@ func copySpool(from, to string) error {
 	}
 	for _, file := range files {
 		if name := file.Name(); strings.HasPrefix(name, "spool") && !file.IsDir() {
-			if err := copyFile(filepath.Join(from, name), filepath.Join(to, name)); err != nil {
+			// A writer that is using the spool deletes each segment that it has drained.
+			if err := copyFile(filepath.Join(from, name), filepath.Join(to, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return fmt.Errorf("spool %s: %w", from, err)
 			}
 		}

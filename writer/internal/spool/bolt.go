@@ -83,6 +83,8 @@ type boltFile struct {
 	// spent holds the pages that are free or have been read. A damaged pointer to one would
 	// bring back settled records, or loop.
 	spent map[uint64]bool
+	// overflow counts the pages that continue those that have been read.
+	overflow uint64
 	// damaged is set once anything is skipped or repaired.
 	damaged bool
 	// err is the first I/O error. What was read after it is incomplete.
@@ -159,10 +161,14 @@ func (f *boltFile) claim(id uint64) (at, end int64, ok bool) {
 	f.spent[id] = true
 	at = int64(id) * int64(f.meta.PageSize)
 	page := decodeAt[boltPage](f, at)
-	f.damaged = f.damaged || page.ID != id
+	f.damaged, f.overflow = f.damaged || page.ID != id, f.overflow+uint64(page.Overflow)
 	end = min(at+(1+int64(page.Overflow))*int64(f.meta.PageSize), f.size)
 	return at, end, page.ID == id || page.Flags == leafPageFlag || page.Flags == branchPageFlag
 }
+
+// missedPages reports, once every bucket has been walked, whether a page is neither free
+// nor read. A damaged pointer that leads to another sound page shows in no other way.
+func (f *boltFile) missedPages() bool { return uint64(len(f.spent))+f.overflow != f.meta.Pages }
 
 func (f *boltFile) readFreelist() {
 	at, end, ok := f.claim(f.meta.Freelist)

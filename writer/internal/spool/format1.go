@@ -113,6 +113,7 @@ func (f *format1) forEachRecord(visit func(recordHeader, []Entry) error) (err er
 	}) {
 		err = fmt.Errorf("%w: the list of records is lost", ErrDamaged)
 	}
+	f.damaged = f.damaged || f.missedPages()
 	return cmp.Or(f.err, err)
 }
 

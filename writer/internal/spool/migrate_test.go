@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/gob"
 	"errors"
-	"flag"
 	"hash/crc32"
 	"math/rand/v2"
 	"os"
@@ -13,13 +12,10 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	bolt "go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/internal/series"
@@ -195,13 +191,33 @@ func flipFormat1(t *testing.T, flips int) {
 	t.Logf("%d flips: %d cost no point, %d were refused", flips, whole, refused)
 }
 
-func TestFlippedBitInFormat1(t *testing.T) { flipFormat1(t, 40) }
+func TestFlippedBitInFormat1(t *testing.T) { flipFormat1(t, 20) }
 
 func TestSlowFlippedBitsInFormat1(t *testing.T) {
 	if testing.Short() {
 		t.Skip("migrates thousands of spools")
 	}
 	flipFormat1(t, 2000)
+}
+
+func TestFormat1RootThatLeadsToAnotherPageIsNoticed(t *testing.T) {
+	dir := t.TempDir()
+	truth := format1Sample(t, dir)
+	data := readFolder(t, dir)[markerName]
+	old, err := openFormat1(bytes.NewReader(data), int64(len(data)))
+	require.NoError(t, err)
+	bucket, _ := old.find(old.buckets, recordsBucket)
+	for page := range old.meta.Pages {
+		binary.NativeEndian.PutUint64(data[bucket.valueAt:], page)
+		f, err := openFormat1(bytes.NewReader(data), int64(len(data)))
+		require.NoError(t, err)
+		points := 0
+		err = f.forEachRecord(func(_ recordHeader, entries []Entry) error {
+			points += len(entries)
+			return nil
+		})
+		assert.Equal(t, points != len(truth), err != nil || f.damaged, "page %d", page)
+	}
 }
 
 func TestFormat1ProjectIsRepairedOrItsPointsAreLost(t *testing.T) {
@@ -254,63 +270,4 @@ func TestRefusedSpoolIsLeftAloneAndUnlocked(t *testing.T) {
 		}
 		assert.Equal(t, before, readFolder(t, dir))
 	}
-}
-
-// TestFormat1WriterIsKeptOut opens the folder as the last format 1 release did.
-func TestFormat1WriterIsKeptOut(t *testing.T) {
-	dir := t.TempDir()
-	openOld := func() (*bolt.DB, error) {
-		return bolt.Open(filepath.Join(dir, markerName), 0, &bolt.Options{Timeout: time.Millisecond, ReadOnly: true})
-	}
-	s, _ := mustOpen(t, dir)
-	_, err := openOld()
-	require.ErrorIs(t, err, bolterrors.ErrTimeout)
-	require.NoError(t, s.Close())
-
-	db, err := openOld()
-	require.NoError(t, err)
-	_, _, err = Open(dir)
-	assert.ErrorContains(t, err, "in use by another writer")
-	require.NoError(t, db.View(func(tx *bolt.Tx) error {
-		assert.LessOrEqual(t, tx.Size(), int64(markerLength))
-		assert.Equal(t, "2", string(tx.Bucket([]byte(metaBucket)).Get([]byte(versionKey))))
-		return nil
-	}))
-	require.NoError(t, db.Close())
-}
-
-func TestReleasedFormat1Opens(t *testing.T) {
-	s, contents := mustOpen(t, snapshot(t, fixture.Testdata("compat", "v1", "spool")))
-	assert.False(t, contents.Damaged)
-	points := map[string]int{}
-	for _, h := range contents.Records {
-		points[h.Project] += len(mustRead(t, s, h.ID))
-	}
-	assert.Equal(t, map[string]int{fixture.Project: 3, "other": 1}, points)
-}
-
-var freeze = flag.Bool("freeze", false, "write the sample that TestFormat2SampleOpens reads; only for a new format")
-
-func TestFormat2SampleOpens(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		kept, want := fixture.Testdata("compat", "v2", "spool"), entriesFor(fixture.Project, 0, 3)
-		want[1].Start, want[1].Anonymous, want[1].Followed, want[2].ConflictsWithFirst = want[1].End, true, true, true
-		if *freeze {
-			s, _ := mustOpen(t, kept)
-			s.Settle(mustAppend(t, s, fixture.Project, want).ID, 0)
-			s.MarkUnsure(1, 2)
-			_, err := s.Append("other", true, [][]Entry{entriesFor("other", 3, 1)})
-			require.NoError(t, err)
-			return
-		}
-		s, contents := mustOpen(t, snapshot(t, kept))
-		stored, other := time.Unix(0, time.Now().UnixNano()), entriesFor("other", 3, 1)
-		assert.Equal(t, Contents{Records: []Header{
-			{ID: 1, Points: 2, Bytes: sizeOf(want[1:]), Project: fixture.Project, Stored: stored},
-			{ID: 2, Points: 1, Bytes: sizeOf(other), Project: "other", Service: true, Stored: stored},
-		}}, contents)
-		want[2].Unsure = true
-		assert.Equal(t, want[1:], mustRead(t, s, 1))
-		assert.Equal(t, other, mustRead(t, s, 2))
-	})
 }

@@ -35,6 +35,8 @@ func TestDrainedSpoolGivesItsSpaceBack(t *testing.T) {
 		}
 		waitForIdle()
 		assert.Equal(t, markerLength, folderBytes(t, dir))
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		assert.Nil(t, s.timer, "nothing is left to run")
 	})
 }
