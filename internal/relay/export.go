@@ -166,7 +166,7 @@ func (e *export) reportUnmapped(ctx context.Context, mapped *otlp.Result, f *otl
 	})
 	if r.dueForLog("unmapped "+string(f.Rule), time.Minute) {
 		r.log.ErrorContext(ctx, "tsgate: OTLP data points not written", slog.String("rule", string(f.Rule)), slog.Int("count", f.Points),
-			slog.String("client", name), slog.String("example", f.Message), slog.String("fix", f.Rule.Rule().Fix))
+			slog.String("client", name), slog.String("example", f.Message), slog.String("fix", otlp.Fix(f.Rule)))
 	}
 }
 

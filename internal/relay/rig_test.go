@@ -1,0 +1,234 @@
+package relay
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	monitoring "cloud.google.com/go/monitoring/apiv3/v2"
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"github.com/stretchr/testify/require"
+	colmetricspb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
+	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
+	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
+	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/test/bufconn"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tsgate/tsgate/emulator"
+	"github.com/tsgate/tsgate/internal/otlp"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
+	"github.com/tsgate/tsgate/validate"
+)
+
+const (
+	seriesPath = "/v3/" + fixture.Name + "/timeSeries"
+	// smallHeap is the least that the command gives a relay.
+	smallHeap = 24 << 20
+)
+
+// A rig is a relay with the command's defaults, between in-memory clients and an
+// emulator. It runs on a bubble's clock.
+type rig struct {
+	*testing.T
+	cfg     Config
+	service *emulator.Server
+	log     *lockedBuffer
+
+	relay   *Relay
+	conn    *grpc.ClientConn
+	metrics monitoringpb.MetricServiceClient
+	otlp    colmetricspb.MetricsServiceClient
+	http    *http.Client
+	stop    func()
+}
+
+func inRig(t *testing.T, cfg Config, test func(r *rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		rules := validate.Config{Lenient: true}
+		r := &rig{T: t, service: emulator.Start(t, emulator.Config{Validate: rules}), log: &lockedBuffer{}}
+		cfg.Client, cfg.Memory = r.service.ClientOptions(), cmp.Or(cfg.Memory, 256<<20)
+		cfg.OTLP.Mapping, cfg.OTLP.Project = cmp.Or(cfg.OTLP.Mapping, otlp.GoogleCloud), fixture.Project
+		w := &cfg.Writer
+		w.Validate, w.Repair, w.Logger = rules, []validate.Rule{"sampling-period"}, slog.New(slog.NewTextHandler(r.log, nil))
+		w.SpoolDir, w.MaxSpoolBytes = t.TempDir(), cmp.Or(w.MaxSpoolBytes, 1<<30)
+		r.cfg = cfg
+		r.start()
+		defer func() { r.stop() }()
+		test(r)
+	})
+}
+
+// start starts a relay on the rig's spool. The one before it must have been stopped.
+func (r *rig) start() {
+	relay, err := New(r.Context(), r.cfg)
+	require.NoError(r, err)
+	grpcListener, httpListener := bufconn.Listen(64<<10), bufconn.Listen(64<<10)
+	go func() { _ = relay.ServeGRPC(grpcListener) }()
+	go func() { _ = relay.ServeREST(httpListener) }()
+	conn, err := grpc.NewClient("passthrough:///relay", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return grpcListener.DialContext(ctx) }))
+	require.NoError(r, err)
+	client := &http.Client{Transport: &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return httpListener.DialContext(ctx) },
+	}}
+	r.relay, r.conn, r.http = relay, conn, client
+	r.metrics, r.otlp = monitoringpb.NewMetricServiceClient(conn), colmetricspb.NewMetricsServiceClient(conn)
+	r.stop = sync.OnceFunc(func() {
+		require.NoError(r, relay.Shutdown(8*time.Second))
+		require.NoError(r, conn.Close())
+		client.CloseIdleConnections()
+		time.Sleep(time.Second) // net/http lingers before it closes a connection
+	})
+}
+
+// fail replaces the emulator's faults.
+func (r *rig) fail(specs ...string) {
+	r.service.ClearFaults()
+	for _, spec := range specs {
+		fault, err := emulator.ParseFault(spec)
+		require.NoError(r, err)
+		require.NoError(r, r.service.AddFault(fault))
+	}
+}
+
+// stored waits out the longest backoff, and returns how many points the emulator holds.
+func (r *rig) stored() int {
+	time.Sleep(2 * time.Minute)
+	return r.service.Stats().Stored
+}
+
+func (r *rig) write(series ...*monitoringpb.TimeSeries) error {
+	ctx, cancel := context.WithTimeout(r.Context(), 12*time.Second)
+	defer cancel()
+	_, err := r.metrics.CreateTimeSeries(ctx, fixture.Request(series...))
+	return err
+}
+
+type response struct {
+	code   int
+	header http.Header
+	body   string
+}
+
+// do makes an HTTP request. The headers are names and values in turn.
+func (r *rig) do(method, path string, body io.Reader, headers ...string) response {
+	req, err := http.NewRequestWithContext(r.Context(), method, "http://localhost"+path, body)
+	require.NoError(r, err)
+	for i := 0; i < len(headers); i += 2 {
+		req.Header.Set(headers[i], headers[i+1])
+	}
+	resp, err := r.http.Do(req)
+	require.NoError(r, err)
+	defer resp.Body.Close() //nolint:errcheck // it has been read
+	text, err := io.ReadAll(resp.Body)
+	require.NoError(r, err)
+	return response{resp.StatusCode, resp.Header, string(text)}
+}
+
+func (r *rig) get(path string, headers ...string) response {
+	return r.do(http.MethodGet, path, nil, headers...)
+}
+
+func (r *rig) postJSON(path string, m proto.Message, headers ...string) response {
+	text, err := protojson.Marshal(m)
+	require.NoError(r, err)
+	return r.do(http.MethodPost, path, bytes.NewReader(text), append(headers, "Content-Type", "application/json")...)
+}
+
+type lockedBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+func attributes(keysAndValues ...string) (all []*commonpb.KeyValue) {
+	for i := 0; i < len(keysAndValues); i += 2 {
+		value := &commonpb.AnyValue{Value: &commonpb.AnyValue_StringValue{StringValue: keysAndValues[i+1]}}
+		all = append(all, &commonpb.KeyValue{Key: keysAndValues[i], Value: value})
+	}
+	return all
+}
+
+func dataPoint(start, end time.Time, value int64, keysAndValues ...string) *metricspb.NumberDataPoint {
+	return &metricspb.NumberDataPoint{
+		StartTimeUnixNano: uint64(start.UnixNano()), TimeUnixNano: uint64(end.UnixNano()),
+		Value: &metricspb.NumberDataPoint_AsInt{AsInt: value}, Attributes: attributes(keysAndValues...),
+	}
+}
+
+const (
+	delta      = metricspb.AggregationTemporality_AGGREGATION_TEMPORALITY_DELTA
+	cumulative = metricspb.AggregationTemporality_AGGREGATION_TEMPORALITY_CUMULATIVE
+)
+
+// orders returns an export of one counter from the service "till".
+func orders(temporality metricspb.AggregationTemporality, points ...*metricspb.NumberDataPoint) *colmetricspb.ExportMetricsServiceRequest {
+	sum := &metricspb.Sum{AggregationTemporality: temporality, IsMonotonic: true, DataPoints: points}
+	return &colmetricspb.ExportMetricsServiceRequest{ResourceMetrics: []*metricspb.ResourceMetrics{{
+		Resource: &resourcepb.Resource{Attributes: attributes("service.name", "till")},
+		ScopeMetrics: []*metricspb.ScopeMetrics{{Metrics: []*metricspb.Metric{{
+			Name: "orders", Unit: "{order}", Description: "Orders taken.", Data: &metricspb.Metric_Sum{Sum: sum},
+		}}}},
+	}}}
+}
+
+// withAttributes adds to the attributes of an export's resource.
+func withAttributes(export *colmetricspb.ExportMetricsServiceRequest, keysAndValues ...string) *colmetricspb.ExportMetricsServiceRequest {
+	resource := export.ResourceMetrics[0].Resource
+	resource.Attributes = append(resource.Attributes, attributes(keysAndValues...)...)
+	return export
+}
+
+// export requires that the relay takes all of an export.
+func (r *rig) export(export *colmetricspb.ExportMetricsServiceRequest) {
+	resp, err := r.otlp.Export(r.Context(), export)
+	require.NoError(r, err)
+	require.Nil(r, resp.GetPartialSuccess())
+}
+
+// total adds up the stored counters over their resets, as a query does.
+func (r *rig) total() (total int64) {
+	for _, ts := range r.service.Series(fixture.Project) {
+		runs := map[time.Time]int64{}
+		for _, p := range ts.GetPoints() {
+			start := p.GetInterval().GetStartTime().AsTime()
+			runs[start] = max(runs[start], p.GetValue().GetInt64Value())
+		}
+		for _, last := range runs {
+			total += last
+		}
+	}
+	return total
+}
+
+// direct returns a client of the emulator itself.
+func (r *rig) direct() *monitoring.MetricClient {
+	client, err := monitoring.NewMetricClient(r.Context(), r.service.ClientOptions()...)
+	require.NoError(r, err)
+	r.Cleanup(func() { require.NoError(r, client.Close()) })
+	return client
+}

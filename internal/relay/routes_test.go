@@ -1,0 +1,58 @@
+package relay
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
+	"github.com/tsgate/tsgate/writer"
+)
+
+func TestRoutesShowAnOutage(t *testing.T) {
+	inRig(t, Config{Writer: writer.Config{MaxSpoolBytes: 1 << 20}}, func(r *rig) {
+		assert.Contains(r, r.get("/").body, ">Waiting for points</h1>")
+		require.Error(r, r.write(fixture.Gauge(0, time.Now(), 1), withBadKey(fixture.Gauge(1, time.Now(), 1))))
+		r.stored()
+		page := r.get("/").body
+		assert.Contains(r, page, ">Delivering</h1>")
+		assert.Contains(r, page, "00:00: 1 written, 1 lost")
+		assert.Contains(r, page, "&lt;b&gt;x&lt;/b&gt;")
+		assert.NotContains(r, page, "<b>x")
+
+		r.fail("permission-denied")
+		for range 30 {
+			require.NoError(r, r.write(fixture.Gauges(10, time.Now())...))
+			time.Sleep(10 * time.Second)
+		}
+		page = r.get("/").body
+		for _, want := range []string{">Not delivering</h1>", "since Jan 1 00:02:00 UTC (4 min 59 s)", "roles/monitoring.metricWriter", "the oldest for 5 min 0 s", "full in "} {
+			assert.Contains(r, page, want)
+		}
+		metrics := r.get("/metrics").body
+		for _, want := range []string{
+			`tsgate_delivering{project="demo-project"} 0`,
+			`tsgate_paused_since_timestamp_seconds{project="demo-project",rule="permission-denied"} 9.4668492e+08`,
+			`tsgate_points_pending{project="demo-project"} 300`,
+			`tsgate_oldest_pending_seconds{project="demo-project"} 300`,
+			`tsgate_points_total{project="demo-project",state="written"} 1`,
+			`tsgate_points_lost_total{project="demo-project",rule="label-key-format"} 1`,
+		} {
+			assert.Contains(r, metrics, want+"\n")
+		}
+
+		var stats struct{ Points, Written, Rejected, Dropped, Unknown, Spooled, SpoolBytes, SpoolFullSeconds float64 }
+		require.NoError(r, json.Unmarshal([]byte(r.get("/tsgate/stats").body), &stats))
+		assert.Equal(r, []float64{302, 1, 1, 0, 0, 300}, []float64{stats.Points, stats.Written, stats.Rejected, stats.Dropped, stats.Unknown, stats.Spooled})
+		assert.InEpsilon(r, (1<<20-stats.SpoolBytes)/(stats.SpoolBytes/300), stats.SpoolFullSeconds, 0.1)
+
+		r.fail()
+		r.stored()
+		assert.Contains(r, r.get("/").body, ">Delivering</h1>")
+		time.Sleep(3 * time.Hour)
+		assert.NotContains(r, r.get("/").body, "<rect", "the charts cover the last hour")
+	})
+}
