@@ -3,6 +3,7 @@ package relay
 import (
 	"bytes"
 	"compress/gzip"
+	"math"
 	"net/http"
 	"strconv"
 	"strings"
@@ -198,7 +199,7 @@ func TestNoCountIsLost(t *testing.T) {
 					c := newTill(temporality)
 					events(r, c)
 					r.stop()
-					assert.Equal(r, c.total, r.total(), r.log.String())
+					assert.Equal(r, c.total, r.total())
 				})
 			})
 		}
@@ -223,21 +224,37 @@ func TestDeltaThatWasRefusedForRoomCountsOnce(t *testing.T) {
 	})
 }
 
-// This is the one case that the manual describes.
+// docs/relay.md describes these cases. The deltas are powers of ten, so that each digit of
+// the total says how often one was counted.
 func TestDeltaThatIsResentAcrossARestart(t *testing.T) {
-	inRig(t, Config{}, func(r *rig) {
-		c := newTill(delta)
-		r.export(c.after(time.Minute))
-		unacknowledged := c.after(time.Minute)
-		r.export(unacknowledged)
-		r.stop()
-		r.start()
-		r.export(unacknowledged)
-		r.export(c.after(time.Minute))
-		r.stop()
-		r.Log(r.service.Series(fixture.Project), r.log.String(), r.service.Stats())
-		assert.Equal(r, c.total+3, r.total())
-	})
+	for _, c := range []struct {
+		name          string
+		before, after []int
+		total         int64
+	}{
+		{"it was the last one stored", []int{0, 1}, []int{1, 2, 3}, 1111},
+		{"it was the only one stored", []int{0}, []int{0, 1, 2, 3}, 1111},
+		{"a later one was stored too", []int{0, 1, 2}, []int{1, 3}, 1021},
+		{"a later one arrives first", []int{0, 1}, []int{2, 1, 3}, 1121},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			inRig(t, Config{}, func(r *rig) {
+				began := time.Now().Add(-time.Hour)
+				send := func(deltas []int) {
+					for _, i := range deltas {
+						start := began.Add(time.Duration(i) * time.Minute)
+						r.export(orders(delta, dataPoint(start, start.Add(time.Minute), int64(math.Pow10(i)))))
+						time.Sleep(10 * time.Second)
+					}
+					r.stop()
+				}
+				send(c.before)
+				r.start()
+				send(c.after)
+				assert.Equal(r, c.total, r.total())
+			})
+		})
+	}
 }
 
 func TestClientsThatShareASeriesAreNamed(t *testing.T) {

@@ -75,15 +75,13 @@ func inRig(t *testing.T, cfg Config, test func(r *rig)) {
 func (r *rig) start() {
 	relay, err := New(r.Context(), r.cfg)
 	require.NoError(r, err)
-	grpcListener, httpListener := bufconn.Listen(64<<10), bufconn.Listen(64<<10)
+	grpcListener, httpListener := bufconn.Listen(64<<10), newPipeListener()
 	go func() { _ = relay.ServeGRPC(grpcListener) }()
 	go func() { _ = relay.ServeREST(httpListener) }()
 	conn, err := grpc.NewClient("passthrough:///relay", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return grpcListener.DialContext(ctx) }))
 	require.NoError(r, err)
-	client := &http.Client{Transport: &http.Transport{
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return httpListener.DialContext(ctx) },
-	}}
+	client := &http.Client{Transport: &http.Transport{DialContext: httpListener.dial}}
 	r.relay, r.conn, r.http = relay, conn, client
 	r.metrics, r.otlp = monitoringpb.NewMetricServiceClient(conn), colmetricspb.NewMetricsServiceClient(conn)
 	r.stop = sync.OnceFunc(func() {
@@ -147,6 +145,37 @@ func (r *rig) postJSON(path string, m proto.Message, headers ...string) response
 	require.NoError(r, err)
 	return r.do(http.MethodPost, path, bytes.NewReader(text), append(headers, "Content-Type", "application/json")...)
 }
+
+// A pipeListener is for HTTP. A deadline of a bufconn can fire after it has been cleared,
+// and net/http sets and clears one in every request.
+type pipeListener struct {
+	conns  chan net.Conn
+	open   context.Context
+	cancel context.CancelFunc
+}
+
+func newPipeListener() *pipeListener {
+	open, cancel := context.WithCancel(context.Background())
+	return &pipeListener{make(chan net.Conn), open, cancel}
+}
+
+func (l *pipeListener) dial(context.Context, string, string) (net.Conn, error) {
+	client, server := net.Pipe()
+	l.conns <- server
+	return client, nil
+}
+
+func (l *pipeListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.open.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *pipeListener) Close() error   { l.cancel(); return nil }
+func (l *pipeListener) Addr() net.Addr { return &net.UnixAddr{Name: "pipe"} }
 
 type lockedBuffer struct {
 	mu   sync.Mutex

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"net"
 	"strings"
 	"sync"
 	"time"
@@ -42,7 +42,7 @@ func (g *Gate) Receive(ctx context.Context, src server.Body, format Format) (*Bo
 	body := &Body{budget: g.bodies}
 	if err := g.fill(ctx, body, src); err != nil {
 		body.Release()
-		if errors.Is(err, os.ErrDeadlineExceeded) {
+		if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 			return nil, fmt.Errorf("%w: under %d KiB came in %v", ErrTooSlow, strideBytes>>10, strideTime)
 		}
 		// net/http reads some of the rest before it answers.

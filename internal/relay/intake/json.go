@@ -16,8 +16,9 @@ import (
 	"github.com/tsgate/tsgate/internal/server/rest"
 )
 
-// jsonPiece is the size above which a JSON body is decoded in pieces.
-const jsonPiece = 512 << 10
+// jsonPiece is the size above which a JSON body is decoded in pieces. Real requests cost
+// up to 25 times their size.
+func (g *Gate) jsonPiece() int { return min(512<<10, g.limits.Decoded/64) }
 
 // A Format is a kind of request.
 type Format struct {
@@ -69,10 +70,10 @@ func (g *Gate) fromJSON(ctx context.Context, body *Body, format Format) error {
 		}
 		return body.append(ctx, encoded, g.limits.Body)
 	}
-	if len(text) <= jsonPiece {
+	if len(text) <= g.jsonPiece() {
 		return transcode(text)
 	}
-	return format.shape().splitJSON(text, transcode)
+	return format.shape().splitJSON(text, g.jsonPiece(), transcode)
 }
 
 // append adds to a body whose earlier content stays charged.
@@ -97,9 +98,9 @@ type member struct {
 	field       fieldShape
 }
 
-// splitJSON divides an object into objects of about jsonPiece bytes. Each has some of
+// splitJSON divides an object into objects of about limit bytes. Each has some of
 // the values that lead to points, and all of the other members.
-func (s *shape) splitJSON(object []byte, emit func([]byte) error) error {
+func (s *shape) splitJSON(object []byte, limit int, emit func([]byte) error) error {
 	shared, members, err := s.readObject(object)
 	if err != nil {
 		return fmt.Errorf("the body is not valid JSON: %w", err)
@@ -117,15 +118,15 @@ func (s *shape) splitJSON(object []byte, emit func([]byte) error) error {
 	}
 	switch {
 	case !m.field.list:
-		return m.field.message.splitJSON(m.value, wrap)
+		return m.field.message.splitJSON(m.value, limit, wrap)
 	case m.value[0] != '[':
 		return emit(object)
 	}
-	return m.field.splitArray(m.value, wrap)
+	return m.field.splitArray(m.value, limit, wrap)
 }
 
 // splitArray gives runs of a valid array's elements to emit, without the brackets.
-func (f fieldShape) splitArray(array []byte, emit func([]byte) error) error {
+func (f fieldShape) splitArray(array []byte, limit int, emit func([]byte) error) error {
 	d := newJSONDecoder(array)
 	_, _ = d.ReadToken() // the bracket
 	// The run is array[from:to], and is empty if the two are equal.
@@ -136,14 +137,14 @@ func (f fieldShape) splitArray(array []byte, emit func([]byte) error) error {
 			return err
 		}
 		end := int(d.InputOffset())
-		if to > from && end-from > jsonPiece {
+		if to > from && end-from > limit {
 			if err := emit(array[from:to]); err != nil {
 				return err
 			}
 			from = to
 		}
-		if len(element) > jsonPiece && f.divisible {
-			if err := f.message.splitJSON(array[end-len(element):end], emit); err != nil {
+		if len(element) > limit && f.divisible {
+			if err := f.message.splitJSON(array[end-len(element):end], limit, emit); err != nil {
 				return err
 			}
 			continue

@@ -1,0 +1,112 @@
+package serve
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"log/slog"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tsgate/tsgate/writer"
+)
+
+func TestHeapFitsTheSmallestLimit(t *testing.T) {
+	const unset = math.MaxInt64
+	for _, c := range []struct{ container, goMemLimit, mebibytes int64 }{
+		{unset, unset, 281},
+		{8 << 30, unset, 281},
+		{128 << 20, unset, 78},
+		{16 << 20, unset, 24},
+		{unset, 100 << 20, 100},
+		{unset, 2 << 30, 2048},
+		{128 << 20, 2 << 30, 78},
+	} {
+		assert.Equal(t, c.mebibytes, heapFor(c.container, c.goMemLimit)>>20, c)
+	}
+}
+
+func TestTokenFileAsUsersSaveIt(t *testing.T) {
+	for _, content := range []string{"abc", "abc\n", " abc\r\n", "\uFEFFabc\r\n", "\xff\xfea\x00b\x00c\x00\r\x00\n\x00"} {
+		path := filepath.Join(t.TempDir(), "token")
+		require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+		token, err := readToken(path)
+		require.NoError(t, err)
+		assert.Equal(t, "abc", token)
+	}
+}
+
+func TestLogNeverWaitsForItsReader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reader, pipe := io.Pipe()
+		log, closeLog := newLog(pipe, "auto")
+		const lines = 2000
+		for range lines {
+			log.Warn("a line", slog.String("padding", strings.Repeat("x", 500)))
+		}
+		go func() {
+			closeLog()
+			assert.NoError(t, pipe.Close())
+		}()
+
+		accounted := 0
+		for d := json.NewDecoder(reader); d.More(); {
+			var line struct {
+				Severity, Message string
+				Count             int
+			}
+			require.NoError(t, d.Decode(&line))
+			require.Equal(t, "WARNING", line.Severity)
+			require.Equal(t, line.Count == 0, line.Message == "a line")
+			accounted += max(1, line.Count)
+		}
+		assert.Equal(t, lines, accounted)
+	})
+}
+
+func TestClosingALogGivesUpOnItsReader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reader, pipe := io.Pipe()
+		log, closeLog := newLog(pipe, "text")
+		log.Info("a line")
+		began := time.Now()
+		closeLog()
+		assert.Equal(t, flushTime, time.Since(began))
+		require.NoError(t, reader.Close())
+	})
+}
+
+func TestRejectsStopAtTheirSizeAndResumeOnceEmptied(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path, logged := filepath.Join(t.TempDir(), "rejects.jsonl"), new(bytes.Buffer)
+		r, err := openRejects(path, 1000, slog.New(slog.NewTextHandler(logged, nil)))
+		require.NoError(t, err)
+		save := func(points int) (lines int) {
+			for range points {
+				r.save(writer.Loss{State: writer.Rejected, Rule: "point-past"})
+			}
+			synctest.Wait()
+			content, err := os.ReadFile(path)
+			require.NoError(t, err)
+			assert.LessOrEqual(t, len(content), 1000)
+			assert.True(t, bytes.HasSuffix(content, []byte("}\n")))
+			return countLines(content)
+		}
+		kept := save(100)
+		assert.EqualValues(t, 100-kept, r.omitted.Load())
+
+		require.NoError(t, os.Truncate(path, 0))
+		time.Sleep(fullFor + time.Second)
+		assert.Equal(t, 3, save(3))
+		r.close()
+		assert.Equal(t, 1, strings.Count(logged.String(), "has reached --rejects-size"))
+	})
+}
