@@ -27,16 +27,17 @@ import (
 	"testing"
 	"time"
 
-	monitoring "cloud.google.com/go/monitoring/apiv3/v2"
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	restapi "google.golang.org/api/monitoring/v3"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
@@ -125,14 +126,19 @@ func TestServeTakesAFinalFlushAfterSIGTERM(t *testing.T) {
 	t.Parallel()
 	r := newServeRig(t)
 	p := r.start()
-	client, err := monitoring.NewMetricRESTClient(t.Context(), option.WithEndpoint(p.http), option.WithoutAuthentication())
+	client, err := restapi.NewService(t.Context(), option.WithEndpoint(p.http), option.WithoutAuthentication())
 	require.NoError(t, err)
 	require.NoError(t, p.Process.Signal(syscall.SIGTERM))
 	time.Sleep(100 * time.Millisecond)
 
 	all := fixture.Gauges(3, time.Now())
 	all[1].Metric.Labels["bad-key"] = "x"
-	assert.ErrorContains(t, client.CreateTimeSeries(t.Context(), fixture.Request(all...)), "One or more TimeSeries could not be written: timeSeries[1] ")
+	text, err := protojson.Marshal(fixture.Request(all...))
+	require.NoError(t, err)
+	var req restapi.CreateTimeSeriesRequest
+	require.NoError(t, json.Unmarshal(text, &req))
+	_, err = client.Projects.TimeSeries.Create(fixture.Name, &req).Do()
+	assert.ErrorContains(t, err, "One or more TimeSeries could not be written: timeSeries[1] ")
 	summary, err := io.ReadAll(p.stdout)
 	require.NoError(t, err)
 	require.NoError(t, p.Wait())

@@ -2,13 +2,19 @@ package serve
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
+	"time"
 
+	"cloud.google.com/go/auth"
 	"cloud.google.com/go/auth/credentials"
+	"cloud.google.com/go/compute/metadata"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -19,10 +25,12 @@ import (
 // writeScope also allows the three descriptor calls that the relay passes on.
 const writeScope = "https://www.googleapis.com/auth/monitoring.write"
 
+const metadataTimeout = 10 * time.Second
+
 const spoolAdvice = "Each relay needs a writable folder of its own: give one with --spool, or run with --no-spool"
 
 // openDestination sets where the points go, and where they wait.
-func (o *Options) openDestination() (closeIt func(), err error) {
+func (o *Options) openDestination(ctx context.Context) (closeIt func(), err error) {
 	if o.DryRun {
 		return o.openDryRun()
 	}
@@ -42,9 +50,7 @@ func (o *Options) openDestination() (closeIt func(), err error) {
 		return func() {}, nil
 	}
 
-	// No token is fetched here. A token server that is down or says no must not stop
-	// the relay, which keeps the points and shows the cause.
-	found, err := credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{writeScope}, UseSelfSignedJWT: true})
+	found, err := findCredentials(ctx)
 	if err != nil {
 		return nil, fmt.Errorf(`no usable Google credentials: %w
 Attach a service account to this machine or workload, set GOOGLE_APPLICATION_CREDENTIALS
@@ -53,6 +59,23 @@ To try the relay with no account, add --dry-run`, err)
 	}
 	cfg.Client = append(cfg.Client, option.WithAuthCredentials(found))
 	return func() {}, nil
+}
+
+// findCredentials fails only if there are no credentials. A token server that is down or
+// refuses them must not stop the relay, which keeps the points and shows the cause.
+func findCredentials(ctx context.Context) (*auth.Credentials, error) {
+	found, err := credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{writeScope}, UseSelfSignedJWT: true})
+	if err != nil || len(found.JSON()) > 0 {
+		return found, err
+	}
+	// With no file, only the metadata server can say whether the machine has an account.
+	ctx, cancel := context.WithTimeout(ctx, metadataTimeout)
+	defer cancel()
+	_, err = found.Token(ctx)
+	if answer, ok := errors.AsType[*metadata.Error](err); ctx.Err() != nil || ok && answer.Code >= http.StatusTooManyRequests {
+		return found, nil
+	}
+	return found, err
 }
 
 // defaultSpool returns a folder in the user's state folder. A relay to a test server has

@@ -79,7 +79,7 @@ func Run(ctx context.Context, o Options) (exitStatus int, err error) {
 		return 0, err
 	}
 	defer listeners.Close()
-	closeDestination, err := o.openDestination()
+	closeDestination, err := o.openDestination(ctx)
 	if err != nil {
 		return 0, err
 	}

@@ -2,13 +2,17 @@ package serve
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"io"
 	"log/slog"
 	"math"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -109,4 +113,25 @@ func TestRejectsStopAtTheirSizeAndResumeOnceEmptied(t *testing.T) {
 		r.close()
 		assert.Equal(t, 1, strings.Count(logged.String(), "has reached --rejects-size"))
 	})
+}
+
+func TestOnlyMissingCredentialsStopTheRelay(t *testing.T) {
+	var code atomic.Int32
+	stub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(int(code.Load())) }))
+	defer stub.Close()
+	t.Setenv("GCE_METADATA_HOST", stub.Listener.Addr().String())
+	for _, name := range []string{"HOME", "APPDATA"} {
+		t.Setenv(name, t.TempDir())
+	}
+	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", "")
+
+	code.Store(http.StatusNotFound)
+	_, err := findCredentials(t.Context())
+	assert.Error(t, err, "the machine has no account")
+
+	code.Store(http.StatusServiceUnavailable)
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	_, err = findCredentials(ctx)
+	assert.NoError(t, err, "the metadata server is failing")
 }
