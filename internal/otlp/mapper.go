@@ -74,6 +74,8 @@ type Config struct {
 	// MaxSeries bounds the series whose totals or baselines are kept. A histogram counts
 	// as several, by its size. The least recently used series is forgotten first.
 	MaxSeries int
+	// After is the last [Mapper.Horizon] of the mapper that this one replaces.
+	After Horizon
 }
 
 // Mapper maps exports. It keeps the totals of deltas, so one Mapper must see all the
@@ -108,6 +110,8 @@ func New(cfg Config) (*Mapper, error) {
 	}
 	m := &Mapper{cfg: cfg}
 	m.state.limit = cmp.Or(cfg.MaxSeries, DefaultMaxSeries)
+	m.state.after.advance(cfg.After, cfg.Checker.Now().UnixNano())
+	m.state.horizon = m.state.after
 	for _, key := range slices.Sorted(maps.Keys(cfg.Resource)) {
 		m.defaults = append(m.defaults, stringAttribute(key, cfg.Resource[key]))
 	}

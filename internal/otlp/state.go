@@ -26,6 +26,8 @@ type state struct {
 	weight, limit int
 	// groups holds the fingerprints of the latest groups of deltas. See addDeltas.
 	groups lru.Map[uint64, struct{}]
+	// after is the horizon of an earlier mapper, and horizon is this one's, which includes it.
+	after, horizon Horizon
 	// hasBaselines is set once a series has needed a baseline. Until then, a cumulative
 	// point with a start time is not looked up at all.
 	hasBaselines atomic.Bool

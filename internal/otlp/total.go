@@ -57,7 +57,7 @@ func (s *state) addDeltas(deltas []delta, maxFinite int, now int64) {
 		e := s.get(d.key)
 		switch {
 		case e == nil || !e.isTotal():
-			e = new(entry)
+			e = &entry{end: s.after.endBefore(&d.point)}
 			e.restart(&d.point)
 		case d.end <= e.end && (groupSeen || slices.Contains(e.recent[:], uint32(d.fingerprint))):
 			d.resent = true
@@ -72,6 +72,7 @@ func (s *state) addDeltas(deltas []delta, maxFinite int, now int64) {
 			e.recent[0] = uint32(d.fingerprint)
 		}
 		s.put(d.key, e, now)
+		s.horizon.advance(Horizon{d.start, e.end}, now)
 		d.start, d.end = e.start, e.end
 		d.become(e.value)
 	}

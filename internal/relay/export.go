@@ -78,6 +78,7 @@ func (e *export) store(ctx context.Context, resources []*metricspb.ResourceMetri
 	r := e.relay
 	mapped := r.mapper.Map(resources)
 	defer mapped.Release()
+	r.horizon.save(r.mapper)
 	clients := make([]client, len(resources))
 	for i := range resources {
 		attributes := mapped.ResourceAttributes(otlp.Location{Resource: i, Scope: otlp.None, Metric: otlp.None, Point: otlp.None, Attribute: otlp.None})

@@ -234,7 +234,8 @@ func TestDeltaThatIsResentAcrossARestart(t *testing.T) {
 	}{
 		{"it was the last one stored", []int{0, 1}, []int{1, 2, 3}, 1111},
 		{"it was the only one stored", []int{0}, []int{0, 1, 2, 3}, 1111},
-		{"a later one was stored too", []int{0, 1, 2}, []int{1, 3}, 1021},
+		{"a later one was stored too", []int{0, 1, 2}, []int{1, 3}, 1121},
+		{"it was never stored, but a later one was", []int{0, 2}, []int{1, 3}, 1111},
 		{"a later one arrives first", []int{0, 1}, []int{2, 1, 3}, 1121},
 	} {
 		t.Run(c.name, func(t *testing.T) {

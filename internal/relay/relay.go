@@ -73,6 +73,7 @@ type Relay struct {
 	access      access
 	gate        *intake.Gate
 	mapper      *otlp.Mapper
+	horizon     *horizonFile
 	sharing     *sharing
 	writer      *writer.Writer
 	descriptors *descriptors
@@ -99,7 +100,8 @@ func New(ctx context.Context, cfg Config) (_ *Relay, err error) {
 	}
 	r.tracker = status.NewTracker(shown)
 
-	cfg.OTLP.MaxSeries = bounds.mappedSeries
+	r.horizon = openHorizon(cfg.Writer.SpoolDir)
+	cfg.OTLP.MaxSeries, cfg.OTLP.After = bounds.mappedSeries, r.horizon.saved
 	if r.mapper, err = otlp.New(cfg.OTLP); err != nil {
 		return nil, err
 	}
