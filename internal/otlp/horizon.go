@@ -5,9 +5,8 @@ import "time"
 // A Horizon is the latest start of a delta, and the latest end of a total, that a mapper
 // has seen. Both are in Unix nanoseconds.
 //
-// It protects the totals of a mapper that has stopped. A delta that ends by Start may
-// have been overtaken there by a newer one. A new total with that delta's own start would
-// overlap the old total's last points, and the service would erase them.
+// It protects the totals of a mapper that has stopped. If a new total starts before the
+// old one's last point ends, the service erases that point.
 type Horizon struct{ Start, End int64 }
 
 // Horizon returns what a later mapper of the same clients needs as [Config.After].
@@ -21,6 +20,9 @@ func (m *Mapper) Horizon() Horizon {
 // must not move the totals of all the others.
 const horizonLead = int64(time.Minute)
 
+// movedAtMost is how much later repair may have made the last point of a total.
+const movedAtMost = int64(5 * time.Second)
+
 func (h *Horizon) advance(to Horizon, now int64) {
 	if max(to.Start, to.End) <= now+horizonLead {
 		h.Start, h.End = max(h.Start, to.Start), max(h.End, to.End)
@@ -29,8 +31,10 @@ func (h *Horizon) advance(to Horizon, now int64) {
 
 // endBefore returns the end that a series' first total must start after, or 0.
 func (h Horizon) endBefore(first *point) int64 {
-	if first.end > h.Start {
+	// Such a delta is most likely the old total's last one, sent again. The new total is
+	// to replace that point, so that the delta counts once.
+	if h == (Horizon{}) || h.Start < first.end && first.end <= h.End {
 		return 0
 	}
-	return h.End
+	return h.End + movedAtMost
 }
