@@ -38,6 +38,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
@@ -317,12 +318,19 @@ func TestSlowRejectedInputStaysWithinMemory(t *testing.T) {
 	huge := fixture.Request(fixture.Gauge(0, time.Now(), 1))
 	huge.TimeSeries[0].Metric.Labels["padding"] = strings.Repeat("x", 30<<20)
 	var load sync.WaitGroup
-	for _, req := range []*monitoringpb.CreateTimeSeriesRequest{large, large, large, large, empty, empty, huge, huge, huge, huge, huge, huge, huge, huge} {
-		client := r.dial(p, insecure.NewCredentials())
-		load.Go(func() {
-			_, err := client.CreateTimeSeries(t.Context(), req)
-			assert.Contains(t, []codes.Code{codes.InvalidArgument, codes.ResourceExhausted, codes.Unavailable}, status.Code(err))
-		})
+	for req, clients := range map[*monitoringpb.CreateTimeSeriesRequest]int{large: 4, empty: 2, huge: 8} {
+		// The request is encoded beforehand, so that a busy machine does not make it late.
+		encoded, err := proto.Marshal(req)
+		require.NoError(t, err)
+		req = &monitoringpb.CreateTimeSeriesRequest{}
+		req.ProtoReflect().SetUnknown(encoded)
+		for range clients {
+			client := r.dial(p, insecure.NewCredentials())
+			load.Go(func() {
+				_, err := client.CreateTimeSeries(t.Context(), req)
+				assert.Contains(t, []codes.Code{codes.InvalidArgument, codes.ResourceExhausted, codes.Unavailable}, status.Code(err), err)
+			})
+		}
 	}
 	load.Wait()
 	assert.Less(t, r.peakMemory(p), 400_000_000)
