@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
-	"google.golang.org/protobuf/proto"
 )
 
 // export is the shape of an OTLP export. MetricsData has the same encoding as
@@ -19,7 +18,8 @@ var export = sync.OnceValue(func() *shape {
 		"gauge", "sum", "histogram", "exponential_histogram", "summary", "data_points", "quantile_values")
 })
 
-// DecodeExport calls store with the resources of an encoded OTLP export.
+// DecodeExport calls store with the resources of an encoded OTLP export. They must not
+// be changed.
 //
 // An export that fits in memory is one call. A larger one comes as several exports, in
 // its own order, each with a copy of the resource, scope and metric of its data points.
@@ -30,15 +30,14 @@ func (g *Gate) DecodeExport(ctx context.Context, body []byte, store func([]*metr
 	}
 	decode := func(piece []byte, cost int) error {
 		return g.decoding(ctx, cost, func() error {
-			var data metricspb.MetricsData
-			options := proto.UnmarshalOptions{DiscardUnknown: true}
-			if options.Unmarshal(piece, &data) == nil {
-				return store(data.ResourceMetrics)
+			resources, err := decodeExport(piece)
+			if err != nil {
+				resources, err = decodeExport(export().withValidText(piece))
 			}
-			if err := options.Unmarshal(export().withValidText(piece), &data); err != nil {
+			if err != nil {
 				return errProtobuf(err)
 			}
-			return store(data.ResourceMetrics)
+			return store(resources)
 		})
 	}
 	if total.cost <= g.pieceCost() {

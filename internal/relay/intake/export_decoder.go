@@ -1,0 +1,219 @@
+package intake
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/zeebo/xxh3"
+	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
+	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+)
+
+// Field numbers, from opentelemetry/proto/metrics/v1/metrics.proto.
+const (
+	exportResources, resourceScopes, scopeMetrics, dataPoints = 1, 2, 2, 1
+
+	metricGauge, metricSum, metricHistogram, metricExponential, metricSummary = 5, 7, 9, 10, 11
+
+	numberStart, numberEnd, numberDouble, numberInt, numberAttributes = 2, 3, 4, 6, 7
+	histogramAttributes, exponentialAttributes                        = 9, 1
+)
+
+const (
+	cachedAttributes     = 2048
+	cachedAttributeBytes = 256
+	attributesPerBlock   = 512
+	pooledRestBytes      = 64 << 10
+)
+
+// library decodes all that an exportDecoder does not.
+var library = proto.UnmarshalOptions{DiscardUnknown: true, Merge: true}
+
+// An exportDecoder decodes OTLP exports, with the protobuf library's result.
+//
+// The library spends most of its time and allocations on the attributes of data points,
+// of which few differ. The decoder keeps those by their encoding, so results share them,
+// and must not be changed. It reads the fixed fields of a number's data point too.
+type exportDecoder struct {
+	// A new attribute replaces the one in its slot.
+	cache [cachedAttributes]struct {
+		encoded   string
+		attribute *commonpb.KeyValue
+	}
+	// block has room for the lists of attributes of the next points.
+	block []*commonpb.KeyValue
+	// rest holds the fields that are left to the library.
+	rest []byte
+}
+
+var exportDecoders = sync.Pool{New: func() any { return new(exportDecoder) }}
+
+func decodeExport(encoded []byte) ([]*metricspb.ResourceMetrics, error) {
+	d := exportDecoders.Get().(*exportDecoder)
+	defer func() {
+		if d.block = nil; cap(d.rest) <= pooledRestBytes {
+			exportDecoders.Put(d)
+		}
+	}()
+	data := &metricspb.MetricsData{}
+	err := decodeList(d, encoded, data, exportResources, &data.ResourceMetrics, d.resource)
+	return data.ResourceMetrics, err
+}
+
+// decodeList decodes a message. decode gets each element of its list with the given
+// number, and the library gets the other fields.
+func decodeList[T any](d *exportDecoder, encoded []byte, m proto.Message, number protowire.Number, list *[]*T, decode func([]byte) (*T, error)) error {
+	d.rest = d.rest[:0]
+	count := 0
+	f := fields{rest: encoded}
+	for f.next() {
+		if f.is(number) {
+			count++
+		} else {
+			d.rest = append(d.rest, f.whole...)
+		}
+	}
+	if f.err != nil {
+		return f.err
+	}
+	if err := library.Unmarshal(d.rest, m); err != nil {
+		return err
+	}
+	*list = slices.Grow(*list, count)
+	for f = (fields{rest: encoded}); f.next(); {
+		if f.is(number) {
+			element, err := decode(f.value)
+			if err != nil {
+				return err
+			}
+			*list = append(*list, element)
+		}
+	}
+	return nil
+}
+
+func (d *exportDecoder) resource(encoded []byte) (*metricspb.ResourceMetrics, error) {
+	m := &metricspb.ResourceMetrics{}
+	return m, decodeList(d, encoded, m, resourceScopes, &m.ScopeMetrics, d.scope)
+}
+
+func (d *exportDecoder) scope(encoded []byte) (*metricspb.ScopeMetrics, error) {
+	m := &metricspb.ScopeMetrics{}
+	return m, decodeList(d, encoded, m, scopeMetrics, &m.Metrics, d.metric)
+}
+
+func (d *exportDecoder) metric(encoded []byte) (*metricspb.Metric, error) {
+	m := &metricspb.Metric{}
+	var data field
+	d.rest = d.rest[:0]
+	f := fields{rest: encoded}
+	for f.next() {
+		switch isData := f.is(metricGauge) || f.is(metricSum) || f.is(metricHistogram) || f.is(metricExponential); {
+		case f.is(metricSummary), isData && data.whole != nil:
+			return m, library.Unmarshal(encoded, m)
+		case isData:
+			data = f.field
+		default:
+			d.rest = append(d.rest, f.whole...)
+		}
+	}
+	if f.err != nil {
+		return nil, f.err
+	}
+	if err := library.Unmarshal(d.rest, m); err != nil {
+		return nil, err
+	}
+	switch data.number {
+	case metricGauge:
+		gauge := &metricspb.Gauge{}
+		m.Data = &metricspb.Metric_Gauge{Gauge: gauge}
+		return m, decodeList(d, data.value, gauge, dataPoints, &gauge.DataPoints, d.number)
+	case metricSum:
+		sum := &metricspb.Sum{}
+		m.Data = &metricspb.Metric_Sum{Sum: sum}
+		return m, decodeList(d, data.value, sum, dataPoints, &sum.DataPoints, d.number)
+	case metricHistogram:
+		histogram := &metricspb.Histogram{}
+		m.Data = &metricspb.Metric_Histogram{Histogram: histogram}
+		return m, decodeList(d, data.value, histogram, dataPoints, &histogram.DataPoints, d.histogram)
+	case metricExponential:
+		histogram := &metricspb.ExponentialHistogram{}
+		m.Data = &metricspb.Metric_ExponentialHistogram{ExponentialHistogram: histogram}
+		return m, decodeList(d, data.value, histogram, dataPoints, &histogram.DataPoints, d.exponential)
+	}
+	return m, nil
+}
+
+func (d *exportDecoder) histogram(encoded []byte) (*metricspb.HistogramDataPoint, error) {
+	p := &metricspb.HistogramDataPoint{}
+	return p, decodeList(d, encoded, p, histogramAttributes, &p.Attributes, d.attribute)
+}
+
+func (d *exportDecoder) exponential(encoded []byte) (*metricspb.ExponentialHistogramDataPoint, error) {
+	p := &metricspb.ExponentialHistogramDataPoint{}
+	return p, decodeList(d, encoded, p, exponentialAttributes, &p.Attributes, d.attribute)
+}
+
+func (d *exportDecoder) number(encoded []byte) (*metricspb.NumberDataPoint, error) {
+	// One allocation holds the point and its value.
+	both := &struct {
+		point   metricspb.NumberDataPoint
+		integer metricspb.NumberDataPoint_AsInt
+		double  metricspb.NumberDataPoint_AsDouble
+	}{}
+	p := &both.point
+	if cap(d.block) < attributesPerBlock/16 {
+		d.block = make([]*commonpb.KeyValue, 0, attributesPerBlock)
+	}
+	d.rest = d.rest[:0]
+	f := fields{rest: encoded}
+	for f.next() {
+		var fixed uint64
+		number := protowire.Number(0)
+		if f.kind == protowire.Fixed64Type {
+			number, fixed = f.number, binary.LittleEndian.Uint64(f.whole[len(f.whole)-8:])
+		}
+		switch {
+		case f.is(numberAttributes):
+			attribute, err := d.attribute(f.value)
+			if err != nil {
+				return nil, err
+			}
+			d.block = append(d.block, attribute)
+		case number == numberStart:
+			p.StartTimeUnixNano = fixed
+		case number == numberEnd:
+			p.TimeUnixNano = fixed
+		case number == numberInt:
+			both.integer.AsInt, p.Value = int64(fixed), &both.integer
+		case number == numberDouble:
+			both.double.AsDouble, p.Value = math.Float64frombits(fixed), &both.double
+		default:
+			d.rest = append(d.rest, f.whole...)
+		}
+	}
+	p.Attributes, d.block = slices.Clip(d.block), d.block[len(d.block):]
+	if f.err != nil || len(d.rest) == 0 {
+		return p, f.err
+	}
+	return p, library.Unmarshal(d.rest, p)
+}
+
+func (d *exportDecoder) attribute(encoded []byte) (*commonpb.KeyValue, error) {
+	slot := &d.cache[xxh3.Hash(encoded)%cachedAttributes]
+	if slot.attribute != nil && slot.encoded == string(encoded) {
+		return slot.attribute, nil
+	}
+	attribute := &commonpb.KeyValue{}
+	if err := library.Unmarshal(encoded, attribute); err != nil {
+		return nil, err
+	}
+	if len(encoded) <= cachedAttributeBytes {
+		slot.encoded, slot.attribute = string(encoded), attribute
+	}
+	return attribute, nil
+}
