@@ -26,7 +26,7 @@ func (p *parser) indexes(s string) (series []int, rest string) {
 	list := s[:len(s)-len(rest)]
 	rest, closed := strings.CutPrefix(rest, "]")
 	if !closed {
-		p.doubt = true
+		p.ambiguous = true
 		list = list[:max(strings.LastIndexByte(list, ','), 0)]
 		if after, ok := strings.CutPrefix(strings.TrimLeft(rest, placeholders), "]"); ok {
 			rest = after
@@ -35,7 +35,7 @@ func (p *parser) indexes(s string) (series []int, rest string) {
 	for item := range strings.SplitSeq(list, ",") {
 		first, last, ok := parseRange(item)
 		if !ok || last >= p.size || last-first >= p.budget {
-			p.doubt = true
+			p.ambiguous = true
 			return nil, rest
 		}
 		p.budget -= last - first + 1

@@ -18,17 +18,17 @@ func (p *parser) example(s string) (example, rest string) {
 		return example, end
 	}
 	// Whether the service escapes a quote is not established. If it does not, the
-	// first ending is the best guess, and a wrong one leaves debris in the reason.
+	// first ending is the best guess, and a wrong one leaves pieces of labels in the reason.
 	end := strings.Index(s, "}): ")
 	if end < 0 {
-		p.doubt = true
+		p.ambiguous = true
 		if at := elidedEnd.FindStringIndex(rest); at != nil {
 			return example, rest[at[1]-len(": "):]
 		}
 		return example, ""
 	}
 	if strings.Contains(s[:end], "): ") && strings.Contains(s[:end], separator+indexOpen) {
-		p.doubt = true
+		p.ambiguous = true
 	}
 	return s[:min(end, len(example))], s[end+len("})"):]
 }
@@ -140,7 +140,7 @@ func (p *parser) storagePrefix(s string, shown *shownSeries) (rest string, found
 	p.unquoted = true
 	_, rest, found = strings.Cut(s, failedWith)
 	if !found {
-		p.doubt = true
+		p.ambiguous = true
 		return "", true
 	}
 	// No reason holds the marker, so all but the part's last are in label values.
@@ -172,7 +172,7 @@ func (p *parser) labelledIndexes(s string, shown *shownSeries) (series []int, re
 	p.unquoted = true
 	at, found := betweenLabels(s)
 	if !found {
-		p.doubt = true
+		p.ambiguous = true
 		if i := strings.LastIndex(s, "} "+indexOpen); i >= 0 {
 			series, _ = p.indexes(s[i+len("} "):])
 		}
@@ -185,11 +185,11 @@ func (p *parser) labelledIndexes(s string, shown *shownSeries) (series []int, re
 	end := labelsEnd(s)
 	shown.metric = metric[:len(metric)-len(s)+max(end, 0)]
 	if end < 0 {
-		p.doubt = true
+		p.ambiguous = true
 		return series, ""
 	}
 	if _, again := betweenLabels(s[:end]); again {
-		p.doubt = true
+		p.ambiguous = true
 	}
 	return series, s[end:]
 }

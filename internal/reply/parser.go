@@ -30,9 +30,9 @@ type parser struct {
 	size   int // indexes are below this
 	budget int // how many more indexes may be named
 
-	doubt    bool // parts may have been lost or misread
-	unquoted bool // labels were shown with nothing to mark where a value ends
-	suffixed bool // a part ended with its index list
+	ambiguous bool // parts may have been lost or misread
+	unquoted  bool // labels were shown with nothing to mark where a value ends
+	suffixed  bool // a part ended with its index list
 
 	// last is the reason that ends the text, if one does. It may have been cut short.
 	last     *reason
@@ -61,13 +61,13 @@ func (p *parser) list(s string) []Part {
 		}
 		parts = append(parts, part)
 		if s, more = strings.CutPrefix(s, separator); !more && strings.TrimSpace(s) != "" {
-			p.doubt = true
+			p.ambiguous = true
 			_, s, more = strings.Cut(s, separator)
 		}
 	}
 	// The service names a series once, so a second mention came from a label.
 	if len(parts) > 1 && (p.unquoted || p.suffixed) && namesTwice(parts) {
-		p.doubt = true
+		p.ambiguous = true
 	}
 	return parts
 }
@@ -80,7 +80,7 @@ func (p *parser) indexFirst(s string) (Part, string) {
 	}
 	s, ok := strings.CutPrefix(s, ": ")
 	if !ok {
-		p.doubt = true
+		p.ambiguous = true
 	}
 	s, storage := p.storagePrefix(s, &shown)
 	r, s := p.reason(s, shown.quoted, endsIndexedReason)
@@ -106,7 +106,7 @@ func (p *parser) reasonFirst(s string) (Part, string) {
 		part.Series = p.fieldIndex(r.masked)
 		// Parts of one reply share a form, and a brace here is the tail of a label set.
 		if p.suffixed || p.unquoted && strings.Contains(r.text, "}") {
-			p.doubt = true
+			p.ambiguous = true
 		}
 	}
 	return part, s
@@ -116,8 +116,8 @@ func (p *parser) reasonFirst(s string) (Part, string) {
 func (p *parser) part(r reason) Part {
 	part := r.part()
 	p.last, p.lastRule = &r, part.Rule
-	if r.text == "" || r.holdsDebris() {
-		p.doubt = true
+	if r.text == "" || r.holdsLabelText() {
+		p.ambiguous = true
 	}
 	return part
 }
@@ -150,7 +150,7 @@ const descriptorOpen = "(metric: "
 // descriptors reads `{(metric: M, error: E), ...}.` into one part for each rule.
 func (p *parser) descriptors(s string) []Part {
 	s, closed := strings.CutSuffix(strings.TrimSuffix(s, "."), "}")
-	p.doubt = !closed
+	p.ambiguous = !closed
 	_, s, _ = strings.Cut(s, descriptorOpen)
 	var parts []Part
 	for entry := range strings.SplitSeq(strings.TrimSuffix(s, ")"), "), "+descriptorOpen) {

@@ -83,7 +83,7 @@ func (p *parser) echoLen(before, s, example string) int {
 		if n := strings.Index(s, afterResource); n >= 0 {
 			return n
 		}
-		p.doubt = true
+		p.ambiguous = true
 		return len(s)
 	case slices.ContainsFunc(beforeBareEcho, func(words string) bool { return strings.HasSuffix(before, words) }):
 		longest := 0
@@ -105,7 +105,7 @@ func (p *parser) valueLen(s string) int {
 	if n < 0 || !strings.HasPrefix(s[n-1:], closer) {
 		i := strings.Index(s[1:], closer)
 		if i < 0 {
-			p.doubt = true
+			p.ambiguous = true
 			return len(s)
 		}
 		n = i + len(`""`)
@@ -120,20 +120,20 @@ func (p *parser) valueLen(s string) int {
 func (p *parser) quotedEchoLen(s string) int {
 	n := quotedLen(s)
 	if n < 0 {
-		p.doubt = true
+		p.ambiguous = true
 		return len(s)
 	}
 	if !endsWord(s[n:]) {
-		p.doubt = true
+		p.ambiguous = true
 	}
 	return n
 }
 
 func endsWord(rest string) bool { return rest == "" || strings.IndexByte(" .,:;)]", rest[0]) >= 0 }
 
-// holdsDebris reports whether the reason has pieces of a label set in it, which
+// holdsLabelText reports whether the reason has pieces of a label set in it, which
 // means that a label's value was taken for the end of its set.
-func (r reason) holdsDebris() bool {
+func (r reason) holdsLabelText() bool {
 	return strings.Contains(r.masked, `"`) || closesUnopened(r.masked) ||
 		strings.Contains(r.masked, failedWith) || strings.Contains(r.masked, "} "+indexOpen)
 }

@@ -125,7 +125,7 @@ func Parse(code codes.Code, message string, summary *Summary, size int) Reply {
 		r.Parts = p.whole(code, strings.TrimSpace(text))
 	}
 	r.decideRetries()
-	r.Cut = p.doubt || summary != r.Summary || r.unanswered() ||
+	r.Cut = p.ambiguous || summary != r.Summary || r.unanswered() ||
 		p.last != nil && !r.accountedFor() && (p.lastRule == rule.Unclassified || !p.last.finished())
 	return r
 }

@@ -34,5 +34,6 @@ func Sentences() []string {
 		"authentication credential. Expected OAuth 2 access token", "authentication credentials. Expected OAuth 2 access token",
 		"Token must be a short-lived token (60 minutes) and in a reasonable timeframe. Check your iat and exp values in the JWT claim.",
 		"Monarch only accepted ", " points. Example error: New reset timestamp '", "context deadline exceeded",
+		"stream terminated by RST_STREAM with error code: ",
 	}
 }

@@ -103,7 +103,7 @@ func (p *parser) telemetry(s string) []Part {
 	// A value of another type, such as a numeric attribute, loses only that value.
 	err := json.NewDecoder(strings.NewReader(s)).Decode(&message)
 	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {
-		p.doubt = true
+		p.ambiguous = true
 		message.Errors = salvageTelemetry(s)
 	}
 	var parts []Part

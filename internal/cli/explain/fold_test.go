@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -100,11 +99,7 @@ func checkFolds(t *testing.T, st *status.Status, random *rand.Rand) {
 			if random.IntN(2) == 0 {
 				log, want = log+log, slices.Concat(want, want)
 			}
-			if got := result(scan(t, log)); os.Getenv("V") != "" && !slices.Equal(got, want) {
-				fmt.Printf("BAD %s/%s/%d\n%.1100s\nGOT %.200v\nWANT %.200v\n", wrapper, folder, width, log, got, want)
-			} else {
-				assert.Equal(t, want, got, "%s, %s at %d:\n%s", wrapper, folder, width, log)
-			}
+			assert.Equal(t, want, result(scan(t, log)), "%s, %s at %d:\n%s", wrapper, folder, width, log)
 		}
 	}
 }
@@ -123,9 +118,28 @@ func TestFoldingChangesNothing(t *testing.T) {
 	}
 }
 
-func TestFoldingChangesNothingInTheCorpus(t *testing.T) {
+func TestSlowFoldingChangesNothingInTheCorpus(t *testing.T) {
+	if testing.Short() {
+		t.Skip("folds each reply in 54 ways")
+	}
 	random := rand.New(rand.NewPCG(2, 2))
 	for _, sample := range replytest.Corpus(t) {
 		checkFolds(t, sample.Status(), random)
 	}
+}
+
+func TestDamagedTextIsStillReported(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	var log strings.Builder
+	for _, wrapper := range slices.Sorted(maps.Keys(wrappers)) {
+		for _, st := range ownStatuses() {
+			text := wrappers[wrapper].print(st)
+			for range 3 {
+				from, to := random.IntN(len(text)), random.IntN(len(text))
+				log.WriteString(foldAll(text[:from]+text[to:], 1+random.IntN(300), atColumn))
+			}
+		}
+	}
+	assert.Contains(t, textOf(t, log.String()), "sampling-period: ")
+	assert.NotEmpty(t, digests(t, log.String()))
 }

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"fmt"
@@ -66,7 +67,7 @@ func (l Log) each(ctx context.Context, flush func() error, use func(Found) error
 	}
 	in, stop := interruptible(ctx, l.Reader)
 	defer stop()
-	for found, err := range Scan(flushingReader{in, flush}) {
+	for found, err := range Scan(bufio.NewReaderSize(flushingReader{in, flush}, bufferSize)) {
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", cmp.Or(l.Path, "the text"), err)
 		}

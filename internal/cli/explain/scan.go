@@ -26,8 +26,8 @@ const (
 // wrapper repeats it. An error ends the sequence.
 func Scan(log io.Reader) iter.Seq2[Found, error] {
 	return func(yield func(Found, error) bool) {
-		lines := bufio.NewScanner(transform.NewReader(bufio.NewReaderSize(log, bufferSize), unicode.BOMOverride(transform.Nop)))
-		lines.Buffer(make([]byte, bufferSize), maxLine)
+		lines := bufio.NewScanner(transform.NewReader(log, unicode.BOMOverride(transform.Nop)))
+		lines.Buffer(nil, maxLine)
 		var s scanner
 		drain := func() bool {
 			for _, found := range s.done {

@@ -8,8 +8,11 @@ import (
 	"github.com/tsgate/tsgate/internal/reply"
 )
 
-// maxFolded bounds the bytes of one line that is put together from many.
-const maxFolded = 1 << 20
+// Bounds on one line that is put together from many.
+const (
+	maxFoldedBytes = 1 << 20
+	maxFoldedLines = 10_000
+)
 
 // logLine is a line as its program wrote it, which may have been pasted as several.
 type logLine struct {
@@ -77,7 +80,7 @@ func (u *unfolder) flush() (done logLine, ok bool) {
 func (u *unfolder) continues(next string, m marks) bool {
 	first, last := u.lines[0], strings.TrimRight(u.lines[len(u.lines)-1], " ")
 	text := strings.TrimLeft(next, " \t")
-	if text == "" || u.size+len(next) > maxFolded || u.startsAnother(text, last, m) {
+	if text == "" || u.size+len(next) > maxFoldedBytes || len(u.lines) == maxFoldedLines || u.startsAnother(text, last, m) {
 		return false
 	}
 	u.measure()
@@ -99,6 +102,7 @@ func (u *unfolder) continues(next string, m marks) bool {
 	case isFrame(next) || startsWithLevel(text):
 		return false
 	case u.nesting.open():
+		// Either the line was folded, or its logger cut it short.
 		return full || indented || endsWithAny(last, ",:;=") || u.messageLines > 0 && !startsReply(text, m)
 	case continuation(text) && (indentOf(next) > 0 || !strings.Contains(".,)]}", text[:1])) || text == "{" || text == "---":
 		return false
@@ -106,13 +110,23 @@ func (u *unfolder) continues(next string, m marks) bool {
 		// A message with no wrapper is only found at the start of a line or after a colon.
 		bare := !m.has(markWrapper) && (startsReply(text, m) || m&markMessage == markVague && len(u.lines) == 1)
 		return endsWithAny(last, ":=") && !indented || full && !bare
+	default:
+		return u.continuesMessage(text, m, full, indented)
+	}
+}
+
+// continuesMessage is for a last line that ends in a message, outside any quote or bracket.
+func (u *unfolder) continuesMessage(text string, m marks, full, indented bool) bool {
+	untrimmed := u.lines[len(u.lines)-1]
+	switch last := strings.TrimRight(untrimmed, " "); {
 	case awaitsMore(last) || strings.Contains(".,:;)]}", text[:1]):
 		return true
-	case full && strings.HasSuffix(u.lines[len(u.lines)-1], " ") && !m.has(markWrapper) && !sameStart(reply.Preamble, text):
+	case full && last != untrimmed && !m.has(markWrapper) && !sameStart(reply.Preamble, text):
 		return true // some programs leave the space at the end of the line
 	case startsReply(text, m) && (m.has(markWrapper) || !full || u.messageLines == 1 || reply.EndsWhole(last)):
 		return false
 	case endsWithAny(last, `"`) || reply.EndsWhole(last):
+		// After what may be the end, only another sentence, a detail or the rest of a name can follow.
 		return (full || indented) && (u.messageLines > 1 || strings.Contains("([", text[:1]) || endsWithAny(last, ".") && startsName(text))
 	default:
 		return full || indented || u.messageLines > 1
