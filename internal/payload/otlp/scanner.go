@@ -169,10 +169,24 @@ func (s *scanner) value() []byte {
 		size = plainLiteral(s.text[start:])
 	}
 	if size == 0 {
-		return s.slowValue()
+		if size = s.bareNonNumber(); size == 0 {
+			return s.slowValue()
+		}
 	}
 	s.next += size
 	return s.text[start:s.next]
+}
+
+// bareNonNumber rejects an unquoted NaN or infinity, as Python's json module writes them,
+// and returns its length. The JSON is malformed, but only this value need be lost.
+func (s *scanner) bareNonNumber() int {
+	for _, word := range [...]string{"NaN", "Infinity", "-Infinity"} {
+		if s.in.Has(s.next, word) && s.load(s.next+len(word)-1) {
+			s.reject(s.next, "malformed JSON: write "+input.Quote(word)+" in quotes")
+			return len(word)
+		}
+	}
+	return 0
 }
 
 // plainString returns the length of the string that starts text, or 0 if the
@@ -223,6 +237,9 @@ func pastDigits(text []byte, i int) int {
 
 // slowValue has jsontext find the end of any value, or what is wrong with it.
 func (s *scanner) slowValue() []byte {
+	if s.err != nil {
+		return nil
+	}
 	start := s.next
 	s.source.Next, s.source.Limit = start, s.limit
 	s.tokens.Reset(&s.source, jsonlex.Options)
