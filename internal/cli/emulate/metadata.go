@@ -22,6 +22,8 @@ func serveMetadata(project string) (env []string, stop func(), err error) {
 	go func() { _ = server.Serve(l) }() // only stop ends it
 	// Python's library probes GCE_METADATA_IP before it uses GCE_METADATA_HOST.
 	env = []string{"GCE_METADATA_HOST=" + l.Addr().String(), "GCE_METADATA_IP=" + l.Addr().String()}
+	// Node's library would probe first, and give up after 3 s on a busy machine.
+	env = append(env, "METADATA_SERVER_DETECTION=assume-present")
 	return env, func() { _ = server.Close() }, nil
 }
 
