@@ -41,7 +41,7 @@ func listen(t *testing.T, serve func(net.Listener) error) string {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	go serve(l) //nolint:errcheck // a server that fails fails its client
+	go serve(l) //nolint:errcheck // if the server fails, its client reports it
 	return l.Addr().String()
 }
 

@@ -23,7 +23,7 @@ import (
 	"github.com/tsgate/tsgate/writer"
 )
 
-// lateExporter breaks a circle: a provider needs its exporter, which needs the guard,
+// lateExporter breaks a dependency cycle: a provider needs its exporter, which needs the guard,
 // which needs the provider.
 type lateExporter struct{ sdkmetric.Exporter }
 

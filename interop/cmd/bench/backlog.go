@@ -54,7 +54,7 @@ func (b *bench) outage(ctx context.Context, mix work.Mix, config program.RelayCo
 			next = time.Now().Add(period)
 			send()
 		}
-		return r.tally().Series >= rec.points || r.err != nil, nil
+		return r.counts().Series >= rec.points || r.err != nil, nil
 	})
 	rec.drain = time.Since(began)
 	if err == nil {
@@ -84,13 +84,14 @@ func (b *bench) backlog(ctx context.Context, mix work.Mix) ([]row, error) {
 	}, nil
 }
 
-// limitedMemory gives the limit as GOMEMLIMIT, since making a cgroup needs privileges.
+// limitedMemory sets the heap limit that the relay chooses in a container of 128 MB, because
+// making a cgroup needs privileges. The relay keeps 24 MiB of the rest for its own file pages.
 func (b *bench) limitedMemory(ctx context.Context, mix work.Mix) ([]row, error) {
-	rec, err := b.outage(ctx, mix, program.RelayConfig{Env: []string{"GOMEMLIMIT=100MiB"}}, int64(300e6*b.scale))
+	rec, err := b.outage(ctx, mix, program.RelayConfig{Env: []string{"GOMEMLIMIT=73MiB"}}, int64(300e6*b.scale))
 	if err != nil {
 		return nil, err
 	}
-	return []row{megabytes("Relay with `GOMEMLIMIT=100MiB`, through an outage: peak without file pages", rec.peakMemory, under(128),
+	return []row{megabytes("Relay with the heap limit of a 128 MB container, through an outage: peak without file pages", rec.peakMemory, under(100),
 		fmt.Sprintf("a backlog of %d MB", rec.fullDisk/1e6))}, nil
 }
 

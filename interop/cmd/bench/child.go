@@ -36,8 +36,8 @@ const (
 	endOutage   = "end-outage"
 )
 
-// tally is what a server has taken in and used so far.
-type tally struct {
+// counts is what a server has received and used so far.
+type counts struct {
 	Addr             string
 	Requests, Series int
 	CPU              time.Duration
@@ -72,9 +72,9 @@ func runRole(role string, args []string) error {
 		if err != nil {
 			return err
 		}
-		return serve(srv.ServeGRPC, func(string) tally {
+		return serve(srv.ServeGRPC, func(string) counts {
 			stats := srv.Stats()
-			return tally{Requests: stats.Requests, Series: stats.Accepted}
+			return counts{Requests: stats.Requests, Series: stats.Accepted}
 		})
 	case roleSink, roleUnmarshal:
 		latency, err := time.ParseDuration(args[0])
@@ -86,8 +86,8 @@ func runRole(role string, args []string) error {
 	return fmt.Errorf("unknown role %q", role)
 }
 
-// serve answers each line of stdin with a tally, and ends with stdin.
-func serve(server func(net.Listener) error, command func(line string) tally) error {
+// serve answers each line of stdin with its counts, and ends with stdin.
+func serve(server func(net.Listener) error, command func(line string) counts) error {
 	// Without the ballast, a server that keeps nothing would collect garbage all the time,
 	// which would make one that stores points look better than it is.
 	ballast := make([]byte, 256<<20)

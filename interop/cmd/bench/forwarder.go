@@ -131,7 +131,7 @@ func (r *rig) await(points int) {
 	}
 	var arrived int
 	err := program.Poll(r.ctx, 5*time.Millisecond, func() (bool, error) {
-		arrived = r.tally().Series
+		arrived = r.counts().Series
 		return arrived >= points, r.err
 	})
 	if arrived != points {
@@ -141,7 +141,7 @@ func (r *rig) await(points int) {
 
 // forward sends that many flushes through f, and waits for each to arrive. The cost is f's.
 func (r *rig) forward(f forwarder, flush *encodedFlush, times int) (c flushCost) {
-	arrived, cpu := r.tally().Series, r.cpu(f)
+	arrived, cpu := r.counts().Series, r.cpu(f)
 	for range times {
 		flush.advance()
 		began := time.Now()

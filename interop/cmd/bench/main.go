@@ -47,6 +47,7 @@ func measures() []measure {
 		{"history-bytes", both, (*bench).historyBytes},
 		{"writer-cpu", both, (*bench).writerCPU},
 		{"writer-new-series", both, (*bench).writerNewSeries},
+		{"otelexporter", mixed, (*bench).exporterCPU},
 		{"throughput-0ms", both, throughput(0, 1.5)},
 		{"throughput-50ms", both, throughput(50*time.Millisecond, 2)},
 		{"spool", both, (*bench).spool},

@@ -21,7 +21,7 @@ import (
 	"github.com/tsgate/tsgate/writer"
 )
 
-// callers is how many goroutines feed a client, unless a row says otherwise.
+// callers is how many goroutines call a client, unless a row says otherwise.
 const callers = 16
 
 func child(ctx context.Context, role string, args ...string) (*exec.Cmd, error) {
@@ -49,7 +49,7 @@ type rig struct {
 func newRig(ctx context.Context, role, arg string) *rig {
 	r := &rig{ctx: ctx}
 	r.err = r.start(role, arg)
-	r.addr = r.tally().Addr
+	r.addr = r.counts().Addr
 	return r
 }
 
@@ -71,10 +71,10 @@ func (r *rig) start(role, arg string) error {
 	return nil
 }
 
-func (r *rig) tally() tally { return r.command("") }
+func (r *rig) counts() counts { return r.command("") }
 
-// command sends the server one line, and returns its tally.
-func (r *rig) command(line string) (t tally) {
+// command sends the server one line, and returns its counts.
+func (r *rig) command(line string) (t counts) {
 	if r.err == nil {
 		_, r.err = fmt.Fprintln(r.stdin, line)
 	}
@@ -91,7 +91,7 @@ func (r *rig) close() error {
 	return r.err
 }
 
-// sender is a client, and how it is fed.
+// sender is a client, and how the benchmark calls it.
 type sender struct {
 	callers int
 	// split divides a flush into what each call to the client is given.
@@ -120,7 +120,7 @@ func (r *rig) peer(p peer.Peer) sender {
 	if p.Name == peer.Plain.Name {
 		return sender{callers: callers, split: fullRequests, prepare: client.Prepare}
 	}
-	return sender{callers: callers, split: work.ByPod, prepare: client.Prepare}
+	return sender{callers: callers, split: work.ByPod, prepare: client.Prepare, finish: client.Flush}
 }
 
 // withWAL opens the Collector's exporter with its write-ahead log, for one flush:
@@ -166,7 +166,7 @@ func (o flushCost) rate() float64 { return thousandsPerSecond(o.wall, o.points) 
 
 // flush sends the next point of every series, that many times, and checks that each arrived.
 func (r *rig) flush(s sender, series []*monitoringpb.TimeSeries, times int) (o flushCost) {
-	before := r.tally()
+	before := r.counts()
 	for i := 0; i < times && r.err == nil; i++ {
 		work.Advance(series, period)
 		var sends []peer.Send
@@ -178,7 +178,7 @@ func (r *rig) flush(s sender, series []*monitoringpb.TimeSeries, times int) (o f
 		}
 		r.err = o.add(func() error { return s.send(r.ctx, sends) })
 	}
-	after := r.tally()
+	after := r.counts()
 	o.points, o.requests, o.serverCPU = after.Series-before.Series, after.Requests-before.Requests, after.CPU-before.CPU
 	if sent := times * len(series); r.err == nil && o.points != sent {
 		r.err = fmt.Errorf("%d points were sent, and %d arrived", sent, o.points)

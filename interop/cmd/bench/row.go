@@ -85,7 +85,7 @@ func ratio(what string, ours, theirs figures, unit string, t target) row {
 	return row{what, ratios.median(), "x", t, fmt.Sprintf("%.4g against %.4g %s", ours.median(), theirs.median(), unit)}
 }
 
-// cost is what some work took of this process.
+// cost is the time and allocations that some work used in this process.
 type cost struct {
 	wall, cpu time.Duration
 	allocs    uint64
@@ -126,7 +126,7 @@ func megabytes(what string, bytes int64, t target, detail string) row {
 // period is the time between the points of a series.
 const period = 10 * time.Second
 
-// epoch returns a start and a first end time that leave hours to advance into.
+// epoch returns a start and a first end time that is 12 hours old, so that later flushes are still in the past.
 func epoch() (start, end time.Time) {
 	end = time.Now().Add(-12 * time.Hour).Truncate(time.Millisecond)
 	return end.Add(-time.Hour), end

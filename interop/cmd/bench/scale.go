@@ -16,7 +16,7 @@ type shape struct {
 	id, what string
 	usual    int
 	build    func(mix work.Mix, n int) []*request
-	// The exit codes of lint, and of batch and write, which show that the input is what it claims.
+	// The exit codes expected of lint, and of batch and write. They confirm that the input is valid, or is not.
 	lintExit, sendExit int
 }
 

@@ -51,11 +51,11 @@ func discard(unmarshal bool, latency time.Duration) error {
 		ServiceName: "google.monitoring.v3.MetricService",
 		Methods:     []grpc.MethodDesc{{MethodName: "CreateTimeSeries", Handler: handle}},
 	}, nil)
-	return serve(srv.Serve, func(line string) tally {
+	return serve(srv.Serve, func(line string) counts {
 		if line == beginOutage || line == endOutage {
 			down.Store(line == beginOutage)
 		}
-		return tally{Requests: int(requests.Load()), Series: int(series.Load())}
+		return counts{Requests: int(requests.Load()), Series: int(series.Load())}
 	})
 }
 
@@ -76,7 +76,7 @@ func proxy(service string) error {
 	}
 	srv := grpc.NewServer()
 	monitoringpb.RegisterMetricServiceServer(srv, plainProxy{client: client})
-	return serve(srv.Serve, func(string) tally { return tally{} })
+	return serve(srv.Serve, func(string) counts { return counts{} })
 }
 
 // countingCodec reads a request as the number of its series, and writes empty replies.

@@ -95,7 +95,7 @@ func (*bench) historyBytes(_ context.Context, mix work.Mix) ([]row, error) {
 
 func liveHeap() float64 {
 	runtime.GC()
-	runtime.GC() // the first only demotes what pools hold
+	runtime.GC() // a sync.Pool is emptied only by a second collection
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc)

@@ -61,6 +61,24 @@ func (b *bench) writerNewSeries(ctx context.Context, mix work.Mix) ([]row, error
 	return []row{ratio("Writer: CPU against the plain client, when every series is new", ours, theirs, "µs a point", atMost(0.6))}, nil
 }
 
+func (b *bench) exporterCPU(ctx context.Context, mix work.Mix) ([]row, error) {
+	const flushes = 2
+	r, series := newRig(ctx, roleSink, "0s"), b.fleet(mix)
+	exporter, googles := r.peer(peer.OTelExporter), r.peer(peer.OTel)
+	exporter.collectFirst, googles.collectFirst = true, true
+	r.flush(googles, series[:work.RequestSize], 1) // to connect
+	r.flush(exporter, series, 1)
+	var ours, theirs figures
+	for range b.samples {
+		theirs.add(cpuEach(r.flush(googles, series, flushes)))
+		ours.add(cpuEach(r.flush(exporter, series, flushes)))
+	}
+	if err := r.close(); err != nil {
+		return nil, err
+	}
+	return []row{ratio("`otelexporter`: CPU against `exporter/metric`", ours, theirs, "µs a point", atMost(0.6))}, nil
+}
+
 func throughput(latency time.Duration, goal float64) func(*bench, context.Context, work.Mix) ([]row, error) {
 	return func(b *bench, ctx context.Context, mix work.Mix) ([]row, error) {
 		r, series := newRig(ctx, roleSink, latency.String()), b.fleet(mix)
@@ -128,7 +146,7 @@ func (b *bench) spool(ctx context.Context, mix work.Mix) ([]row, error) {
 }
 
 // contention counts against the callers every wait for a mutex in the process, gRPC's
-// included. Behind one lock, all callers but one would be waiting: over 90%.
+// included. With a single lock the share would be over 90%.
 func (b *bench) contention(ctx context.Context, mix work.Mix) ([]row, error) {
 	r, series := newRig(ctx, roleSink, "0s"), b.fleet(mix)
 	w := r.writer(writer.Config{})

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 )
 
-// Metadata stands in for the metadata server, and answers nothing.
+// Metadata stands in for the metadata server, and answers every request with 404.
 type Metadata struct {
 	server *httptest.Server
 	asked  atomic.Pointer[string]

@@ -120,7 +120,7 @@ type dataPoint interface {
 	SetTimestamp(pcommon.Timestamp)
 }
 
-// fillPoint copies labels and times, and returns the value that is left to copy.
+// fillPoint copies labels and times, and returns the value for the caller to copy.
 func fillPoint(p dataPoint, ts *monitoringpb.TimeSeries) *monitoringpb.TypedValue {
 	from := ts.Points[0]
 	putAll(p.Attributes(), ts.Metric.Labels)

@@ -7,11 +7,13 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	mexporter "github.com/GoogleCloudPlatform/opentelemetry-operations-go/exporter/metric"
 	"go.opentelemetry.io/otel/attribute"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
 	"google.golang.org/genproto/googleapis/api/metric"
 
 	"github.com/tsgate/tsgate/interop/internal/work"
+	"github.com/tsgate/tsgate/otelexporter"
 )
 
 // OTel is Google's exporter for the OpenTelemetry Go SDK. It takes one resource an export.
@@ -24,6 +26,19 @@ var OTel = Peer{"exporter/metric", func(_ context.Context, s Settings) (*Client,
 	if err != nil {
 		return nil, err
 	}
+	return sdkClient(exp), nil
+}}
+
+// OTelExporter is tsgate's replacement for [OTel].
+var OTelExporter = Peer{"otelexporter", func(ctx context.Context, s Settings) (*Client, error) {
+	exp, err := otelexporter.New(ctx, otelexporter.Config{Project: work.Project}, s.Options...)
+	if err != nil {
+		return nil, err
+	}
+	return sdkClient(exp), nil
+}}
+
+func sdkClient(exp sdkmetric.Exporter) *Client {
 	return &Client{
 		Prepare: func(series []*monitoringpb.TimeSeries) Send {
 			var pods []*metricdata.ResourceMetrics
@@ -36,9 +51,10 @@ var OTel = Peer{"exporter/metric", func(_ context.Context, s Settings) (*Client,
 				return exp.Export(ctx, pod)
 			})
 		},
+		Flush: exp.ForceFlush,
 		Close: exp.Shutdown,
-	}, nil
-}}
+	}
+}
 
 func sdkMetrics(pod []*monitoringpb.TimeSeries) *metricdata.ResourceMetrics {
 	var scope metricdata.ScopeMetrics

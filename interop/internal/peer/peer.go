@@ -44,10 +44,12 @@ type Settings struct {
 type Client struct {
 	// Prepare turns series from package work into the peer's own input.
 	Prepare func([]*monitoringpb.TimeSeries) Send
-	Close   func(context.Context) error
+	// Flush, if set, waits for what the peer sends in the background.
+	Flush func(context.Context) error
+	Close func(context.Context) error
 }
 
-// Send hands prepared input to the peer, once, and waits for its calls to end.
+// Send hands prepared input to the peer, once, and waits for the peer to return.
 type Send func(context.Context) error
 
 // Loopback returns the options that reach a plaintext server, with no credentials.
@@ -60,7 +62,7 @@ func Loopback(addr string) []option.ClientOption {
 	}
 }
 
-// Plain is Google's gRPC client. It sends full requests in turn, and goes on after a failure.
+// Plain is Google's gRPC client. It sends full requests in turn, and continues after a failure.
 var Plain = Peer{"plain client", func(ctx context.Context, s Settings) (*Client, error) {
 	client, err := monitoring.NewMetricClient(ctx, s.Options...)
 	if err != nil {
