@@ -18,7 +18,7 @@ import (
 	"github.com/tsgate/tsgate/writer"
 )
 
-// Case is something that goes wrong, in the server or in the input.
+// Case is a fault of the server or of the input.
 type Case struct {
 	Name string
 	// fault is in the text form of [emulator.ParseFault].
@@ -26,9 +26,11 @@ type Case struct {
 	// extra returns one more entry for the flush, given its first, and says whether
 	// that entry's point is valid.
 	extra func(first *monitoringpb.TimeSeries) (_ *monitoringpb.TimeSeries, valid bool)
+	// laterFlushes is how many flushes follow the first, for a fault that lasts.
+	laterFlushes int
 }
 
-// Cases are all the cases.
+// Cases are those that end within one flush.
 var Cases = []Case{
 	{Name: "Every fifth request UNAVAILABLE", fault: "unavailable,every=5"},
 	{Name: "Partial INTERNAL", fault: "internal,fraction=0.1,every=3"},
@@ -50,19 +52,19 @@ func nextPoint(first *monitoringpb.TimeSeries) (*monitoringpb.TimeSeries, bool) 
 	return ts, true
 }
 
-// Outcome is how one flush ended.
-type Outcome struct {
+// Result is how one flush ended.
+type Result struct {
 	// Lost counts the valid points that cannot be read back.
 	Lost int
-	// Err is what the client told its caller.
+	// Err is the error that the client returned to its caller.
 	Err error
 }
 
 // Measure has p flush that many series once, to an emulator of its own.
-func (c Case) Measure(ctx context.Context, p peer.Peer, series int, guarded bool) (_ Outcome, err error) {
+func (c Case) Measure(ctx context.Context, p peer.Peer, series int, guarded bool) (_ Result, err error) {
 	srv, err := c.server()
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	defer func() { err = errors.Join(err, srv.Close()) }()
 
@@ -70,23 +72,23 @@ func (c Case) Measure(ctx context.Context, p peer.Peer, series int, guarded bool
 	if guarded {
 		guard, err := writer.NewGuard(writer.GuardConfig{Logger: slog.New(slog.DiscardHandler)})
 		if err != nil {
-			return Outcome{}, err
+			return Result{}, err
 		}
 		options = append(options, guard.ClientOption())
 	}
 	client, err := p.Open(ctx, peer.Settings{Options: options})
 	if err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	sent, valid := c.input(series)
-	told := client.Prepare(sent)(ctx)
+	sendErr := client.Prepare(sent)(ctx)
 	if err := client.Close(ctx); err != nil {
-		return Outcome{}, err
+		return Result{}, err
 	}
 	if c.fault != "" && srv.Stats().FaultsApplied == 0 {
-		return Outcome{}, fmt.Errorf("the fault %q never applied; the client said: %v", c.fault, told) //nolint:errorlint // it may be nil
+		return Result{}, fmt.Errorf("the fault %q never applied; the client returned: %v", c.fault, sendErr) //nolint:errorlint // it may be nil
 	}
-	return Outcome{Lost: len(work.Missing(valid, srv.Series(work.Project))), Err: told}, nil
+	return Result{Lost: len(work.Missing(valid, srv.Series(work.Project))), Err: sendErr}, nil
 }
 
 func (c Case) server() (*emulator.Server, error) {

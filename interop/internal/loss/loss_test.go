@@ -17,7 +17,7 @@ func TestMain(m *testing.M) { offline.Main(m) }
 // fiveRequests is the fewest series with which every fault applies.
 const fiveRequests = 1000
 
-func measure(t *testing.T, c loss.Case, p peer.Peer, guarded bool) (o loss.Outcome) {
+func measure(t *testing.T, c loss.Case, p peer.Peer, guarded bool) (o loss.Result) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		var err error
@@ -32,7 +32,7 @@ func TestGuardLosesNoValidPoint(t *testing.T) {
 		for _, p := range peer.All {
 			t.Run(c.Name+"/"+p.Name, func(t *testing.T) {
 				o := measure(t, c, p, true)
-				assert.Zero(t, o.Lost, "the client said: %v", o.Err)
+				assert.Zero(t, o.Lost, "the client returned: %v", o.Err)
 			})
 		}
 	}

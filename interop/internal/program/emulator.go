@@ -12,6 +12,6 @@ func ServeEmulator(srv *emulator.Server) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	go srv.ServeGRPC(l) //nolint:errcheck // a server that fails fails its client
+	go srv.ServeGRPC(l) //nolint:errcheck // if the server fails, its client reports it
 	return l.Addr().String(), nil
 }

@@ -160,7 +160,7 @@ func ByID(series []*monitoringpb.TimeSeries) [][]*monitoringpb.TimeSeries {
 
 func id(ts *monitoringpb.TimeSeries) string { return ts.Metric.Labels["id"] }
 
-// group keeps the order of groups, and within each.
+// group keeps the input order, both of the groups and within each group.
 func group(series []*monitoringpb.TimeSeries, key func(*monitoringpb.TimeSeries) string) [][]*monitoringpb.TimeSeries {
 	var groups [][]*monitoringpb.TimeSeries
 	index := map[string]int{}
