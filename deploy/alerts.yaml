@@ -1,0 +1,47 @@
+# Prometheus rules for the relay's /metrics. TsgateDown expects the scrape job to be named tsgate.
+groups:
+  - name: tsgate
+    rules:
+      - alert: TsgateDown
+        expr: up{job="tsgate"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The relay at {{ $labels.instance }} does not answer.
+
+      # A rule's series appears with its first loss, which increase() alone would miss.
+      - alert: TsgateLosingPoints
+        expr: >
+          increase(tsgate_points_lost_total[10m]) > 0
+          or (tsgate_points_lost_total > 0 unless tsgate_points_lost_total offset 10m)
+        labels: {severity: warning}
+        annotations:
+          summary: Points for {{ $labels.project }} were lost. `tsgate rules {{ $labels.rule }}` has the fix.
+
+      - alert: TsgateNotDelivering
+        expr: tsgate_delivering == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Points for {{ $labels.project }} are waiting in the spool. The status page says why.
+
+      # The service refuses a point that is over 24 hours old.
+      - alert: TsgateBacklogOld
+        expr: tsgate_oldest_pending_seconds > 12 * 3600
+        labels: {severity: critical}
+        annotations:
+          summary: Points for {{ $labels.project }} have waited 12 hours, and expire at 24.
+
+      - alert: TsgateSpoolFilling
+        expr: tsgate_spool_full_seconds < 3600
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The spool at {{ $labels.instance }} will be full within an hour.
+
+      - alert: TsgateNotTakingPoints
+        expr: tsgate_ready == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The relay at {{ $labels.instance }} is refusing requests. Clients that do not retry are losing points.

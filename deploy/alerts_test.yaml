@@ -1,0 +1,46 @@
+# promtool test rules deploy/alerts_test.yaml
+rule_files: [alerts.yaml]
+tests:
+  - name: a short outage raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'tsgate_delivering{project="p"}', values: 1 0 0 0 1x20}
+      - {series: 'tsgate_oldest_pending_seconds{project="p"}', values: 0 60 120 180 0x20}
+      - {series: 'tsgate_spool_full_seconds{instance="a"}', values: _ 3000 2940 2880 stale}
+      - {series: 'tsgate_ready{instance="a"}', values: 1x24}
+      - {series: 'up{job="tsgate",instance="a"}', values: 1 0 1x22}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[20m])
+        eval_time: 20m
+        exp_samples: []
+
+  - name: the first loss and a later one each raise an alert, which clears in between
+    interval: 1m
+    input_series:
+      - {series: 'tsgate_points_lost_total{project="p",rule="point-order"}', values: _x20 5x19 6x5}
+    alert_rule_test:
+      - alertname: TsgateLosingPoints
+        eval_time: 21m
+        exp_alerts: &lost
+          - exp_labels: {severity: warning, project: p, rule: point-order}
+            exp_annotations: {summary: Points for p were lost. `tsgate rules point-order` has the fix.}
+      - {alertname: TsgateLosingPoints, eval_time: 35m}
+      - {alertname: TsgateLosingPoints, eval_time: 42m, exp_alerts: *lost}
+
+  - name: a long outage
+    interval: 1m
+    input_series:
+      - {series: 'tsgate_delivering{project="p"}', values: 0x10}
+      - {series: 'tsgate_oldest_pending_seconds{project="p"}', values: 43000+60x10}
+      - {series: 'tsgate_spool_full_seconds{instance="a"}', values: 3000-60x10}
+      - {series: 'tsgate_ready{instance="b"}', values: 0x10}
+      - {series: 'up{job="tsgate",instance="c"}', values: 0x10}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="TsgateDown"}', value: 1}
+          - {labels: '{alertname="TsgateNotDelivering"}', value: 1}
+          - {labels: '{alertname="TsgateBacklogOld"}', value: 1}
+          - {labels: '{alertname="TsgateSpoolFilling"}', value: 1}
+          - {labels: '{alertname="TsgateNotTakingPoints"}', value: 1}
