@@ -2,10 +2,15 @@
 // add the guard to each exporter. It is a module of its own, so that programs which
 // import tsgate do not inherit those clients' dependencies.
 //
-// In this folder:
+// `make interop` and `make bench`, in the repository's root, build and run these parts:
 //
-//	(cd testdata/node && npm install)  # optional: the test of npm's client skips without it
-//	go test ./...
-//	go run ./cmd/interop               # points lost with and without the guard
-//	go run ./cmd/bench                 # speed and memory against peers
+//	.             Go clients and exporters, in the test's own process
+//	differential  the OTLP mappings against Google's exporters
+//	stock         the tsgate command with stock programs, and the files in deploy/
+//	otelcol       a real OpenTelemetry Collector
+//	cmd/counters  a program on the OpenTelemetry SDK, for the tests in stock
+//	cmd/interop   the points that clients lose, with and without the guard or the relay
+//	cmd/bench     speed and memory, against peers
+//
+// `make conformance` runs cmd/conformance, which is the only part that calls Google.
 package interop
