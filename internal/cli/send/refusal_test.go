@@ -31,6 +31,11 @@ func TestRefusedCallerStopsSoonAndKeepsThePoints(t *testing.T) {
 			assert.Contains(t, out.text.String(), "fix: "+id.Rule().Fix)
 			assert.Less(t, time.Since(began), 5*time.Second)
 
+			cfg.Sources = nil
+			summary, err = send.Write(t.Context(), cfg)
+			require.NoError(t, err)
+			assert.True(t, summary.CallerRefused, "with no input, and before the fix")
+
 			_, later, _ := setUp(t, send.Input{}, "")
 			later.Writer.SpoolDir = cfg.Writer.SpoolDir
 			summary, err = send.Write(t.Context(), later)

@@ -112,6 +112,22 @@ func TestPipeIsSentWhileItIsOpenAndInterruptDrainsBriefly(t *testing.T) {
 	})
 }
 
+func TestPointsGivenAfterTheTimeoutAreCountedAndSaved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		line := lines(t, fixture.Gauges(3, time.Now())...)
+		input := slices.Concat(line, bytes.ReplaceAll(line, []byte(fixture.Project), []byte("other-project")))
+		_, cfg, _ := setUp(t, from("in.jsonl", bytes.NewReader(input)), "unavailable")
+		cfg.Writer.MaxPoints, cfg.Timeout, cfg.Rejects = 1, time.Second, filepath.Join(t.TempDir(), "rejects.jsonl")
+		summary, err := send.Write(t.Context(), cfg)
+		require.NoError(t, err)
+		assert.EqualValues(t, 6, summary.Dropped+summary.Unknown)
+		assert.True(t, summary.LostData)
+		saved, err := os.ReadFile(cfg.Rejects)
+		require.NoError(t, err)
+		assert.Equal(t, 6, bytes.Count(saved, []byte("\n")))
+	})
+}
+
 func TestRejectsHoldEachPointAsItWas(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		now := time.Now()

@@ -46,6 +46,8 @@ func newSummary(stats writer.Stats, t *tally) *Summary {
 		Points: stats.Points + t.unsentPoints, Written: stats.Written, Rejected: stats.Rejected + t.unsentPoints, Dropped: stats.Dropped,
 		Unknown: stats.Unknown, Spooled: stats.Spooled, Requests: stats.Requests, Retries: stats.Retries, LostData: t.lostData,
 	}
+	// Close does not wait for an OnLoss that is blocked, as on a full pipe.
+	s.LostData = s.LostData || stats.Rejected+stats.Dropped+stats.Unknown > t.losses
 	if t.dataPoints.Points > 0 {
 		s.OTLP = new(DataPoints(t.dataPoints))
 	}

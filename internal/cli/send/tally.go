@@ -44,7 +44,8 @@ type tally struct {
 	counts map[heading]*count
 	// unsentPoints never reached the batcher or the writer.
 	unsentPoints int64
-	repairs      int64
+	// losses and repairs count the calls of lose and repair.
+	losses, repairs int64
 	// lostData is set by any loss of data that no other point holds.
 	lostData bool
 }
@@ -75,6 +76,7 @@ func (t *tally) reject(id rule.ID, fix string, at origin, message string, points
 func (t *tally) lose(outcome string, id rule.ID, at origin, message string, harmless bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.losses++
 	// Every export brings its own info series, and their value is always 1.
 	repeatedInfo := at.kind == fromMapping && (id == rule.SamplingPeriod || id == rule.PointOrder || id == rule.SeriesDuplicate)
 	t.lostData = t.lostData || !harmless && !repeatedInfo
