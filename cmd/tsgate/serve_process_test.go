@@ -285,12 +285,13 @@ func TestSlowRelayPushesBackWithinItsMemory(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 				_, err := client.CreateTimeSeries(ctx, slice(c, step, began))
 				cancel()
-				if err == nil {
+				switch {
+				case err == nil:
 					acknowledged.Add(100)
 					step++
-				} else if !assert.Equal(t, codes.Unavailable, status.Code(err), err) {
+				case !assert.Equal(t, codes.Unavailable, status.Code(err), err):
 					return
-				} else if strings.Contains(err.Error(), "it is full") {
+				case strings.Contains(err.Error(), "it is full"):
 					refusals++
 				}
 			}

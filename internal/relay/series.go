@@ -45,7 +45,7 @@ func (r *Relay) writeSeries(ctx context.Context, name string, service bool, unre
 	if name == "" {
 		name = req.Name
 	}
-	if _, err := r.projectOf(name); err != nil {
+	if err := r.checkName(name); err != nil {
 		return nil, err
 	}
 	if req.Len == 0 {
@@ -70,13 +70,13 @@ func (r *Relay) writeSeries(ctx context.Context, name string, service bool, unre
 	return failure.status(req.Len), err
 }
 
-// projectOf returns the project of a name of the form projects/ID, if callers may use it.
-func (r *Relay) projectOf(name string) (string, error) {
+// checkName returns an error unless a name is projects/ID, and callers may use that project.
+func (r *Relay) checkName(name string) error {
 	project, ok := series.Project(name)
 	if !ok {
-		return "", errors.New("name must begin with '{resource_container_type}/{resource_container_id}', got: " + series.Truncate(name, exampleText))
+		return errors.New("name must begin with '{resource_container_type}/{resource_container_id}', got: " + series.Truncate(name, exampleText))
 	}
-	return project, r.access.checkProject(project)
+	return r.access.checkProject(project)
 }
 
 func pointsIn(all []*monitoringpb.TimeSeries) (points int) {

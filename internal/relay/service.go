@@ -22,7 +22,7 @@ type metricService struct {
 }
 
 func (s metricService) CreateMetricDescriptor(ctx context.Context, req *monitoringpb.CreateMetricDescriptorRequest) (*metric.MetricDescriptor, error) {
-	if _, err := s.relay.projectOf(req.GetName()); err != nil {
+	if err := s.relay.checkName(req.GetName()); err != nil {
 		return nil, s.relay.refuse(ctx, err)
 	}
 	return s.relay.descriptors.create(ctx, req)
@@ -30,7 +30,7 @@ func (s metricService) CreateMetricDescriptor(ctx context.Context, req *monitori
 
 func (s metricService) GetMetricDescriptor(ctx context.Context, req *monitoringpb.GetMetricDescriptorRequest) (*metric.MetricDescriptor, error) {
 	project, _, found := strings.Cut(req.GetName(), descriptorsPath)
-	_, err := s.relay.projectOf(project)
+	err := s.relay.checkName(project)
 	if !found {
 		err = errors.New("name must be of the form projects/ID/metricDescriptors/TYPE, but is " + series.Quote(req.GetName()))
 	}
@@ -41,7 +41,7 @@ func (s metricService) GetMetricDescriptor(ctx context.Context, req *monitoringp
 }
 
 func (s metricService) ListMetricDescriptors(ctx context.Context, req *monitoringpb.ListMetricDescriptorsRequest) (*monitoringpb.ListMetricDescriptorsResponse, error) {
-	if _, err := s.relay.projectOf(req.GetName()); err != nil {
+	if err := s.relay.checkName(req.GetName()); err != nil {
 		return nil, s.relay.refuse(ctx, err)
 	}
 	return s.relay.descriptors.list(ctx, req)

@@ -5,10 +5,11 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/series"
-	"golang.org/x/time/rate"
 )
 
 // sharing looks at a sample of the series, so that its cost does not grow with the traffic.

@@ -128,6 +128,9 @@ func (o *Options) serve(ctx context.Context, r *relay.Relay, listeners *server.L
 
 	final := r.Snapshot()
 	report(final, log, results)
+	if final.Spooled > 0 && !o.DryRun {
+		log.Warn("tsgate: points are left in the spool; the next relay on it will send them", slog.Int64("count", final.Spooled))
+	}
 	if len(o.Command) > 0 && exitStatus == 0 && lostPoints(final) {
 		return 1, nil
 	}
@@ -149,9 +152,6 @@ func report(s *status.Snapshot, log *slog.Logger, results io.Writer) {
 		attributes = append(attributes, slog.Any("refusedRequests", s.RefusedRequests))
 	}
 	log.Info("tsgate: relay stopped", attributes...)
-	if s.Spooled > 0 {
-		log.Warn("tsgate: points are left in the spool; the next relay on it will send them", slog.Int64("count", s.Spooled))
-	}
 	if results != nil {
 		fmt.Fprintln(results, summary)
 	}
