@@ -27,6 +27,9 @@ var allowPings = keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWit
 // otherCallWait is how long a call that is not a write waits for its turn.
 const otherCallWait = 5 * time.Second
 
+// maxProjectBytes bounds a name that is kept for as long as its counts are.
+const maxProjectBytes = 256
+
 // access decides who may call. The relay lends its credentials to everyone that it lets in.
 type access struct {
 	// token is a digest, so that a comparison does not show the token's length either.
@@ -59,6 +62,9 @@ func (a *access) hasToken(ctx context.Context) bool {
 
 // checkProject returns an error unless callers may use the project.
 func (a *access) checkProject(project string) error {
+	if len(project) > maxProjectBytes {
+		return fmt.Errorf("the project's id has %d bytes, which no real one has", len(project))
+	}
 	if len(a.projects) == 0 || slices.Contains(a.projects, project) {
 		return nil
 	}

@@ -9,7 +9,7 @@ type bounds struct {
 	otherCalls      int
 	descriptorBytes int
 
-	writerBytes int
+	writerBytes, pendingWrites int
 	// calls is the most calls to the service in flight.
 	calls int
 	// historySeries and mappedSeries are the most series that the writer and the OTLP
@@ -22,7 +22,9 @@ const (
 	// requestBytes is a goroutine, its buffers, and a gRPC stream's window.
 	requestBytes = 96 << 10
 	// callBytes is a full request on its way to the service.
-	callBytes      = 192 << 10
+	callBytes = 192 << 10
+	// pendingBytes is what stays in memory of a write whose points are on disk.
+	pendingBytes   = 700
 	historyBytes   = 256
 	mappedBytes    = 256
 	otherCallBytes = 1 << 20
@@ -31,8 +33,8 @@ const (
 	maxCalls     = 100
 )
 
-// boundsFor gives out shares of memory that add up to about all of it. They are rarely
-// full together, and the garbage collector lives on the difference.
+// boundsFor gives out shares of memory. They add up to somewhat more than all of it, but
+// no traffic fills them together: many small requests fill some, and a few large ones others.
 func boundsFor(memory int) bounds {
 	share := func(percent int) int { return memory / 100 * percent }
 	return bounds{
@@ -45,6 +47,7 @@ func boundsFor(memory int) bounds {
 		otherCalls:      max(4, share(5)/otherCallBytes),
 		descriptorBytes: share(1),
 		writerBytes:     share(12),
+		pendingWrites:   share(20) / pendingBytes,
 		calls:           min(share(7)/callBytes, maxCalls),
 		historySeries:   share(12) / historyBytes,
 		mappedSeries:    share(12) / mappedBytes,

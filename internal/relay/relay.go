@@ -41,7 +41,7 @@ type Config struct {
 	Client []option.ClientOption
 	// OTLP configures the mapping, which must be one that delivers.
 	OTLP otlp.Config
-	// Memory is the Go heap, in bytes, that the relay's bounds add up to at most.
+	// Memory is the Go heap, in bytes, that the relay fits itself into.
 	Memory int
 
 	// Token, if set, is the bearer token that callers must give.
@@ -76,6 +76,7 @@ type Relay struct {
 	horizon     *horizonFile
 	sharing     *sharing
 	writer      *writer.Writer
+	pending     pendingWrites
 	descriptors *descriptors
 	tracker     *status.Tracker
 	server      *server.Server
@@ -94,6 +95,7 @@ type Relay struct {
 func New(ctx context.Context, cfg Config) (_ *Relay, err error) {
 	bounds := boundsFor(cfg.Memory)
 	r := &Relay{cfg: cfg, log: cfg.Writer.Logger, access: newAccess(cfg, bounds), gate: intake.NewGate(bounds.intake), sharing: newSharing()}
+	r.pending = pendingWrites{limit: bounds.pendingWrites, byProject: map[string][]<-chan struct{}{}}
 	shown := status.Config{Version: cfg.Version, Destination: cfg.Destination}
 	if r.spooling() {
 		shown.SpoolLimit = int64(cfg.Writer.MaxSpoolBytes)

@@ -85,6 +85,7 @@ func TestRequestThatIsWrongAsAWhole(t *testing.T) {
 		assert.Equal(r, rule.RequestEmpty, ruleOf(r.write()))
 		_, err := r.metrics.CreateTimeSeries(r.Context(), &monitoringpb.CreateTimeSeriesRequest{Name: "shop", TimeSeries: fixture.Gauges(1, time.Now())})
 		assert.Equal(r, rule.RequestName, ruleOf(err))
+		assert.Equal(r, http.StatusBadRequest, r.postJSON("/v3/projects/"+strings.Repeat("p", 300)+"/timeSeries", fixture.Request(fixture.Gauge(0, time.Now(), 1))).code)
 		assert.Equal(r, http.StatusNotFound, r.do(http.MethodPost, "/v3/projects//timeSeries", nil).code)
 	})
 }
@@ -182,6 +183,24 @@ func TestFullSpoolPushesBackAndRecovers(t *testing.T) {
 		require.NoError(r, r.write(refused.TimeSeries...))
 		assert.Equal(r, acknowledged+55, r.stored())
 		assert.Zero(r, r.relay.Snapshot().Lost)
+	})
+}
+
+func TestManySmallRequestsPushBackBeforeTheyFillMemory(t *testing.T) {
+	inRig(t, Config{}, func(r *rig) {
+		r.relay.pending.limit = fewWrites
+		r.fail("unavailable,project=" + fixture.Project)
+		for id := range fewWrites {
+			require.NoError(r, r.write(fixture.Gauge(id, time.Now(), 1)))
+		}
+		refused := fixture.Gauge(-1, time.Now(), 1)
+		assert.Equal(r, codes.Unavailable, status.Code(r.write(refused)))
+		assert.Equal(r, http.StatusOK, r.postJSON("/v3/projects/other/timeSeries", fixture.Request(refused)).code)
+
+		r.fail()
+		r.stored()
+		require.NoError(r, r.write(refused))
+		assert.Equal(r, fewWrites+2, r.stored())
 	})
 }
 

@@ -31,6 +31,9 @@ const (
 //
 // With a spool, an acknowledged point is on disk or has been delivered.
 func (r *Relay) store(ctx context.Context, req *monitoringpb.CreateTimeSeriesRequest, options ...writer.WriteOption) ([]writer.Loss, error) {
+	if !r.pending.hasRoom(req.GetName()) {
+		return nil, r.full("requests")
+	}
 	wait := roomWait
 	if r.fullAt.Load() != 0 {
 		wait = fullWait
@@ -40,17 +43,23 @@ func (r *Relay) store(ctx context.Context, req *monitoringpb.CreateTimeSeriesReq
 	result, err := r.writer.Write(waiting, req, append(options, writer.WithAllOrNothing())...)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		r.fullAt.Store(r.heldBytes())
-		return nil, fmt.Errorf("%w: it is full of points that wait for the service", errNoRoom)
+		return nil, r.full("points")
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", errNoRoom, err)
 	}
 	r.fullAt.Store(0)
+	r.pending.add(req.GetName(), result.Done())
 	broken := result.Losses()
 	if r.spooling() && !result.Durable() && !r.delivered(ctx, result) {
 		return nil, fmt.Errorf("%w: its spool cannot be written, and the service has not taken them yet", errNoRoom)
 	}
 	return slices.DeleteFunc(broken, func(loss writer.Loss) bool { return losesNoData(loss) || loss.State == writer.Unknown }), nil
+}
+
+// full notes that the relay is not ready, and returns the error for a write.
+func (r *Relay) full(of string) error {
+	r.fullAt.Store(r.heldBytes())
+	return fmt.Errorf("%w: it is full of %s that wait for the service", errNoRoom, of)
 }
 
 // delivered waits for points that are in memory only, and reports whether they have
