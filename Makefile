@@ -7,7 +7,8 @@ APIDIFF  := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 # The race detector needs cgo, which Go turns off where there is no C compiler.
 RACE     := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 FUZZTIME ?= 5m
-DEMO     := --now 2026-05-11T12:00:00Z examples/messy.jsonl
+# The examples' points are judged as of this time.
+NOW      := --now 2026-05-11T12:00:00Z
 
 # A tool's folder is named for its version, so a new pin fetches it again.
 tool = $(TOOLS)/$(lastword $(subst @, ,$(1)))/$(notdir $(firstword $(subst @, ,$(1))))
@@ -17,11 +18,13 @@ tool = $(TOOLS)/$(lastword $(subst @, ,$(1)))/$(notdir $(firstword $(subst @, ,$
 build:
 	go build -o bin/tsgate ./cmd/tsgate
 
-# The sample has faults on purpose, so both commands must exit 1.
+# The first sample has faults on purpose, so lint and write must exit 1.
 demo: build
-	bin/tsgate lint $(DEMO); test $$? -eq 1
+	bin/tsgate lint $(NOW) examples/messy.jsonl; test $$? -eq 1
 	@echo
-	bin/tsgate write --dry-run $(DEMO); test $$? -eq 1
+	bin/tsgate write --dry-run $(NOW) examples/messy.jsonl; test $$? -eq 1
+	@echo
+	@sh scripts/outage.sh
 
 test:
 	go test $(RACE) -short -timeout 30m ./...
