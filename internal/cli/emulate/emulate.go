@@ -172,17 +172,19 @@ func (o *Options) warnIfOpen(flag string, l net.Listener) {
 
 // waitForSignal prints the variables, and waits for ctx to end or for a hang-up.
 func (o *Options) waitForSignal(ctx context.Context, env []string) error {
+	// The handler stays until the process ends, because a hang-up may come while the report
+	// is being written. A switch to signal.Ignore has a gap in which the signal kills.
+	hangUp := make(chan os.Signal, 1)
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		var stop context.CancelFunc
-		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
-		defer stop()
-		// A closing terminal may hang up twice, and the report is yet to be written.
-		defer signal.Ignore(syscall.SIGHUP)
+		signal.Notify(hangUp, syscall.SIGHUP)
 	}
 	if _, err := fmt.Fprintln(o.Stdout, strings.Join(env, "\n")); err != nil {
 		return err
 	}
-	<-ctx.Done()
+	select {
+	case <-ctx.Done():
+	case <-hangUp:
+	}
 	return nil
 }
 
