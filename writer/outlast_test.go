@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/metric/noop"
 	sdk "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"google.golang.org/api/option"
@@ -259,4 +261,33 @@ func TestCloseLeavesABlockedCallbackBehind(t *testing.T) {
 			assert.EqualValues(t, 300, told.Load(), "it still hears of every loss")
 		})
 	}
+}
+
+// failingMeters refuses a callback, once the writer has had time to start its calls.
+type failingMeters struct{ noop.MeterProvider }
+
+type failingMeter struct{ noop.Meter }
+
+func (failingMeters) Meter(string, ...metric.MeterOption) metric.Meter { return failingMeter{} }
+
+func (failingMeter) RegisterCallback(metric.Callback, ...metric.Observable) (metric.Registration, error) {
+	time.Sleep(time.Second)
+	return nil, errors.New("no callbacks")
+}
+
+func TestNewThatFailsLeavesTheSpoolWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		cfg := writer.Config{SpoolDir: r.leave(fixture.Request(r.gauges(3)...)), Logger: silent}
+		require.NoError(t, r.server.AddFault(hang))
+		failing := cfg
+		failing.MeterProvider = failingMeters{}
+		for range 20 {
+			_, err := writer.New(t.Context(), failing, r.options()...)
+			require.ErrorContains(t, err, "no callbacks")
+		}
+		r.server.ClearFaults()
+		require.NoError(t, r.writer(cfg).Close(t.Context()))
+		assert.Equal(t, 3, r.server.Stats().Stored)
+	})
 }

@@ -75,8 +75,10 @@ func New(ctx context.Context, cfg Config, opts ...option.ClientOption) (*Writer,
 	}
 	if err != nil {
 		// A context that has ended leaves the spool's points where they are.
-		cancel()
-		_ = w.Close(ctx)
+		// It must not be the route's, whose end would make the calls in flight give up on theirs.
+		ended, end := context.WithCancel(ctx)
+		end()
+		_ = w.Close(ended)
 		return nil, err
 	}
 	return w, nil

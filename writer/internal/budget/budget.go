@@ -7,6 +7,8 @@
 //
 //   - A project whose points are being written may hold half of what is free, and at
 //     least one request's worth.
+//   - One whose earlier points were written, and that has only now brought more, may hold
+//     a quarter of what is free. Most projects write in bursts, and some cannot wait.
 //   - Any other may hold a part that shrinks with the number of projects, and at least
 //     one point. One point is enough to find out whether the project can be written to.
 //
@@ -79,8 +81,8 @@ type Budget struct {
 	// first is the first project seen, and shared is set once there has been another.
 	first  string
 	shared bool
-	// writtenAt holds when each project last had a point written.
-	writtenAt lru.Map[string, time.Time]
+	// writing holds the projects that have had a point written, and lost none long after it.
+	writing lru.Map[string, progress]
 	// refused holds the projects that found no room since they last gave some back.
 	refused map[string]struct{}
 	// freed is closed when room is given back. It is nil while nobody waits.
@@ -89,6 +91,9 @@ type Budget struct {
 
 // account is what is held, and the part of that which is from the reserve.
 type account struct{ held, reserved Load }
+
+// progress is when a project last had a point written, and when it last began to hold points.
+type progress struct{ writtenAt, resumedAt time.Time }
 
 // New returns an empty Budget.
 func New(limit Load) *Budget {
@@ -143,6 +148,9 @@ func (b *Budget) tryTake(claim Claim) (taken int, freed <-chan struct{}) {
 		took.held = held
 	}
 	if taken == claim.Points || taken > 0 && !claim.All {
+		if last, found := b.writing.Get(claim.Project); found && own.held.Points == 0 {
+			b.writing.Put(claim.Project, progress{last.writtenAt, time.Now()})
+		}
 		b.charge(claim.Project, took)
 		return taken, nil
 	}
@@ -170,14 +178,19 @@ func (b *Budget) shareOfReserve(project string, own account) (share Load, least 
 		return Load{}, 0
 	}
 	free := b.limit.over(4).minus(b.total.reserved).Plus(own.reserved)
-	if at, found := b.writtenAt.Get(project); found && time.Since(at) < writingFor {
+	last, found := b.writing.Get(project)
+	if found && time.Since(last.writtenAt) < writingFor {
 		return free.over(2), max(1, min(requestPoints, b.limit.Points/4))
 	}
 	others := len(b.accounts)
 	if own.held.Points > 0 {
 		others--
 	}
-	return free.over(2 * max(1, others)), 1
+	parts := 2 * max(1, others)
+	if found && (own.held.Points == 0 || time.Since(last.resumedAt) < writingFor) {
+		parts = min(parts, 4)
+	}
+	return free.over(parts), 1
 }
 
 // Charge takes room whether or not there is any.
@@ -194,9 +207,11 @@ func (b *Budget) Release(project string, load Load, written bool) {
 	defer b.mu.Unlock()
 	reserved := b.accounts[project].reserved
 	b.charge(project, account{Load{}.minus(load), Load{-min(reserved.Points, load.Points), -min(reserved.Bytes, load.Bytes)}})
-	if written && b.shared {
-		b.writtenAt.Put(project, time.Now())
-		b.writtenAt.Trim(maxWriting)
+	if written {
+		b.writing.Put(project, progress{writtenAt: time.Now()})
+		b.writing.Trim(maxWriting)
+	} else if last, found := b.writing.Get(project); found && min(time.Since(last.writtenAt), time.Since(last.resumedAt)) >= writingFor {
+		b.writing.Delete(project)
 	}
 	delete(b.refused, project)
 	if b.freed != nil {

@@ -58,7 +58,7 @@ func TestProjectThatIsBeingWrittenGetsMore(t *testing.T) {
 		assert.Equal(t, 200, take(b, claim("healthy", 2000)))
 		b.Release("healthy", points(200), true)
 		time.Sleep(time.Minute)
-		assert.Equal(t, 1, take(b, claim("healthy", 2000)), "it may have become stuck since")
+		assert.Less(t, take(b, claim("healthy", 2000)), 5, "it may have become stuck since, and the reserve is used up")
 	})
 }
 

@@ -38,7 +38,8 @@ type Policy struct {
 	// LanePerWrite gives each Write its own lane. Writes then share no request, and one
 	// that is failing pauses no other.
 	LanePerWrite bool
-	// RetryEarly shortens a backoff that would otherwise use up a Write's deadline.
+	// RetryEarly shortens a backoff that would otherwise use up a Write's deadline. It also
+	// skips a point whose call would be cut off, if a later Write waits for its series.
 	RetryEarly bool
 	// Durable keeps a point through every failure that is not its own fault.
 	Durable bool

@@ -37,6 +37,7 @@ func (s *Scheduler) retryLater(c *call, points []*Point) {
 	byAttempts := map[int][]*Point{}
 	for _, p := range points {
 		f := p.failure
+		f.shared = len(c.points) > 1 && !c.reply.Partial
 		if f.attempts++; suspect && c.contentMayBeToBlame() && (len(c.points) == 1 || c.reply.Partial) {
 			f.isolated++
 		} else {
@@ -44,7 +45,7 @@ func (s *Scheduler) retryLater(c *call, points []*Point) {
 		}
 		switch {
 		case p.stage == ended:
-		case s.spent(p, c.began) || s.crowdsOutOthers(p) || c.reply.RetryAfter > s.cfg.Retry.MaxElapsed:
+		case s.outOfAttempts(p) || s.overdue(p, c.began) && !c.closingIn(f.attempts) || s.crowdsOutOthers(p) || c.reply.RetryAfter > s.cfg.Retry.MaxElapsed:
 			s.giveUp(p)
 		case !s.resort(p):
 			byAttempts[f.attempts] = append(byAttempts[f.attempts], p)
@@ -58,10 +59,10 @@ func (s *Scheduler) retryLater(c *call, points []*Point) {
 // backOff sets the timer for points that have failed equally often.
 func (s *Scheduler) backOff(c *call, points []*Point, attempts int) {
 	splits := 0
-	if len(points) > 1 {
+	if len(points) > 1 || points[0].failure.shared {
 		splits = c.splitsAfter(attempts)
 	}
-	if splits > 0 && c.search.progressed() {
+	if len(points) > 1 && c.closingIn(attempts) {
 		attempts = 1 // the service is up, so there is nothing to back off from
 	}
 	since, _ := points[0].failingSince()
@@ -82,7 +83,8 @@ func (s *Scheduler) backOff(c *call, points []*Point, attempts int) {
 		g := group{slices.DeleteFunc(points, func(p *Point) bool { return p.stage != backingOff }), c.search}
 		switch {
 		case splits > 0 && s.halve(c.lane, g, splits):
-		case g.search != nil:
+		case splits > 0 || g.search != nil:
+			// A single point goes alone too, or it could share each request with the culprit.
 			s.isolate(c.lane, g)
 		default:
 			for _, p := range g.points {

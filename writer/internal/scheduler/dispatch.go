@@ -1,8 +1,11 @@
 package scheduler
 
 import (
+	"math/rand/v2"
 	"slices"
 	"time"
+
+	"google.golang.org/grpc/codes"
 )
 
 const (
@@ -11,6 +14,8 @@ const (
 	// maxCallWait is how long a lane with no call in flight waits for other lanes' calls
 	// to return. It then makes one call above the limit, since those calls may be hanging.
 	maxCallWait = 500 * time.Millisecond
+	// pausesToSample is how many pauses in a row make a lane probe with a single point.
+	pausesToSample = 6
 )
 
 // dispatch starts calls, taking lanes in turn, until no lane can start another.
@@ -109,12 +114,18 @@ func (s *Scheduler) lingerUntil(l *lane) time.Duration {
 // nextGroup takes the points for the lane's next request. A paused lane probes with its
 // ready and its isolated points by turns, since either may be what makes calls fail.
 func (s *Scheduler) nextGroup(l *lane) group {
-	if len(l.isolated) > 0 && (l.pauses%2 == 0 || len(l.ready) == 0) {
+	l.sentIsolated = len(l.isolated) > 0 && (l.pauses == 0 || !l.sentIsolated || len(l.ready) == 0)
+	if l.sentIsolated {
 		g := l.isolated.pop()
 		g.points = slices.DeleteFunc(g.points, func(p *Point) bool { return p.stage != isolated || !s.confirm(p, sendAlone) })
 		return g
 	}
 	limit := s.cfg.Checker.Limits().SeriesPerRequest
+	if l.pauses >= pausesToSample && l.lastFailure != nil && l.lastFailure.Code != codes.ResourceExhausted {
+		// Every full request may hold a culprit, and a long pause leaves too few calls to search for it.
+		i := rand.IntN(len(l.ready))
+		l.ready[0], l.ready[i], limit = l.ready[i], l.ready[0], 1
+	}
 	points, size := make([]*Point, 0, min(limit, len(l.ready))), 0
 	for len(l.ready) > 0 && len(points) < limit {
 		if p := l.ready[0]; p.stage == ready && len(points) > 0 && size+p.Encoded.Size() > maxRequestBytes {

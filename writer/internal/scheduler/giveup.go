@@ -112,11 +112,20 @@ func (p *Point) attempts() int {
 
 // spent reports whether the point's retry budget was used up when a failed call began.
 func (s *Scheduler) spent(p *Point, callBegan time.Duration) bool {
+	return s.outOfAttempts(p) || s.overdue(p, callBegan)
+}
+
+func (s *Scheduler) outOfAttempts(p *Point) bool {
 	for _, limit := range [...]int{s.cfg.Retry.MaxAttempts, p.Write.MaxAttempts} {
 		if limit > 0 && p.attempts() >= limit {
 			return true
 		}
 	}
+	return false
+}
+
+// overdue reports whether the point had been failing for too long when a failed call began.
+func (s *Scheduler) overdue(p *Point, callBegan time.Duration) bool {
 	since, failing := p.failingSince()
 	return failing && callBegan-since >= s.cfg.Retry.MaxElapsed
 }
@@ -130,9 +139,15 @@ func (s *Scheduler) crowdsOutOthers(p *Point) bool {
 
 // giveUp passes the time that the series has been failing on to its next point. With a
 // full budget each, the points of a failing series would arrive faster than they end.
+//
+// If another series may be to blame, the first point that has time left gets a full
+// budget. What is left of one can be too short to find the culprit, point after point.
 func (s *Scheduler) giveUp(p *Point) {
 	if next := p.next; next != nil && next.failure == nil && p.failure != nil {
-		next.failure = &failure{since: max(next.queuedAt, p.failure.since), isolated: p.failure.isolated}
+		f := &failure{since: max(next.queuedAt, p.failure.since), isolated: p.failure.isolated, shared: p.failure.shared}
+		if !f.shared || s.clock.now-f.since >= s.cfg.Retry.MaxElapsed {
+			next.failure = f
+		}
 	}
 	s.end(p.lost(Dropped, OwnCause(rule.RetriesSpent, fmt.Sprintf("the retry budget ran out after %d attempts", p.attempts()), p.lastCause())))
 }

@@ -29,6 +29,18 @@ type search struct{ splits, successes int }
 // progressed reports whether a group of the search got through. The search may be nil.
 func (h *search) progressed() bool { return h != nil && h.successes > 0 }
 
+// maySplit reports whether the search has a split left.
+func (h *search) maySplit(firstSplits int) bool {
+	return h.splits < firstSplits+splitsPerSuccess*h.successes
+}
+
+// closingIn reports whether the call's points will be halved again by a search that has
+// got other groups through. Most of them are then likely to be written soon.
+func (c *call) closingIn(attempts int) bool {
+	splits := c.splitsAfter(attempts)
+	return len(c.points) > 1 && splits > 0 && c.search.progressed() && c.search.maySplit(splits)
+}
+
 // splitsAfter returns how often a request may be split before any group gets through,
 // now that it has failed so many times with a retryable error. Such an error can hide a
 // refusal of one series, which no retry cures.
@@ -101,7 +113,7 @@ func (s *Scheduler) halve(l *lane, g group, firstSplits int) bool {
 	if g.search == nil {
 		g.search = &search{}
 	}
-	if len(g.points) < 2 || g.search.splits >= firstSplits+splitsPerSuccess*g.search.successes {
+	if len(g.points) < 2 || !g.search.maySplit(firstSplits) {
 		return false
 	}
 	g.search.splits++

@@ -15,7 +15,9 @@ type lane struct {
 	ready fifo[*Point]
 	// isolated holds the groups that each need a request of their own.
 	isolated fifo[group]
-	calls    int
+	// sentIsolated is set if the last request came from isolated.
+	sentIsolated bool
+	calls        int
 	// starved is set if more points are waiting for the room that the lane's points take.
 	starved bool
 	health

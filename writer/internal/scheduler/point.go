@@ -93,5 +93,7 @@ type failure struct {
 	attempts int
 	// isolated counts the series' failures in a row while the rest of its project was succeeding.
 	isolated int
-	cause    *Cause
+	// shared is set if the last failure was of a whole request that held other series too.
+	shared bool
+	cause  *Cause
 }

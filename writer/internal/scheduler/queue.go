@@ -1,5 +1,7 @@
 package scheduler
 
+import "cmp"
+
 // enqueue puts each point in its series' list.
 func (s *Scheduler) enqueue(w *Write, points []*Point, more bool) {
 	l := s.laneOf(w)
@@ -26,8 +28,8 @@ func (s *Scheduler) enqueue(w *Write, points []*Point, more bool) {
 // stored. If that one was stored, the older point is lost in either order. If it was
 // not, this order saves both. A retimed point keeps its place, which it has by its true time.
 func (s *Scheduler) insert(p, tail *Point) {
-	var after *Point
-	before := tail
+	before := s.searchFrom(p, tail)
+	after := before.next
 	for before != nil && before.Checked.End > p.Checked.End && !before.busy() && !before.retimed {
 		before, after = before.prev, before
 	}
@@ -35,6 +37,7 @@ func (s *Scheduler) insert(p, tail *Point) {
 	if after != nil {
 		after.prev = p
 		s.tails.swap(tail)
+		s.lastLate[p.Checked.Key] = p
 	}
 	if before == nil {
 		s.demote(after)
@@ -49,6 +52,19 @@ func (s *Scheduler) insert(p, tail *Point) {
 		// The new point's caller cannot afford to wait out another's backoff.
 		s.requeue(before)
 	}
+}
+
+// searchFrom returns the point from which to search backwards for p's place. Late
+// points come in runs, and to search for each from the tail would take quadratic time.
+func (s *Scheduler) searchFrom(p, tail *Point) *Point {
+	if tail.Checked.End <= p.Checked.End {
+		return tail
+	}
+	from := cmp.Or(s.lastLate[p.Checked.Key], tail)
+	for from.next != nil && from.next.Checked.End <= p.Checked.End {
+		from = from.next
+	}
+	return from
 }
 
 // demote takes back the turn of a head that an older point has overtaken.
@@ -109,6 +125,9 @@ func (s *Scheduler) end(o Outcome) {
 }
 
 func (s *Scheduler) unlink(p *Point) {
+	if len(s.lastLate) > 0 && s.lastLate[p.Checked.Key] == p {
+		delete(s.lastLate, p.Checked.Key)
+	}
 	switch {
 	case p.next != nil:
 		if p.next.prev = p.prev; p.prev == nil {

@@ -17,6 +17,7 @@ func (s *Scheduler) handleReply(c *call) {
 		l.stale--
 	}
 	s.wake(l)
+	s.roundTrips.add(c)
 	s.tails.prefetch(c.points)
 	for _, p := range c.points {
 		p.stage = backingOff
@@ -51,8 +52,13 @@ func (s *Scheduler) handlePartialFailure(c *call) {
 	var again []*Point
 	var last *Cause
 	causes := map[*reply.Part]*Cause{}
-	overQuota := false
-	for i, o := range c.reply.PerSeries(len(c.points), s.cfg.Retry.allows) {
+	outcomes := c.reply.PerSeries(len(c.points), s.cfg.Retry.allows)
+	// If some series of the request were not refused, the caller is not at fault.
+	callerRefused := s.cfg.Policy.Durable && !slices.ContainsFunc(outcomes, func(o reply.Outcome) bool {
+		return o.Part == nil || o.Part.Rule.Rule().Culprit != rule.TheCaller
+	})
+	conclusive := callerRefused
+	for i, o := range outcomes {
 		p := c.points[i]
 		if o.Part == nil {
 			s.end(Outcome{p, Written, nil})
@@ -63,12 +69,14 @@ func (s *Scheduler) handlePartialFailure(c *call) {
 			why = causeOfReply(o, nil)
 			causes[o.Part] = why
 		}
+		o.Retry = o.Retry || callerRefused
 		if p.MaybeStored = p.MaybeStored || o.MaybeStored; o.Retry {
 			s.noteCause(p, why)
 			again, last = append(again, p), why
-			overQuota = overQuota || why.Rule == rule.RequestQuota
+			conclusive = conclusive || why.Rule == rule.RequestQuota
 		} else if d, ok := s.tooSoonForTheService(p, why); ok {
 			s.repair(p, d)
+			s.abandonOverdue([]*Point{p})
 		} else {
 			s.end(p.lost(Rejected, why))
 		}
@@ -76,7 +84,7 @@ func (s *Scheduler) handlePartialFailure(c *call) {
 	if len(again) < len(c.points) {
 		s.gotThrough(c)
 	} else {
-		s.gotNothingThrough(c, last, overQuota)
+		s.gotNothingThrough(c, last, conclusive)
 	}
 	s.retryLater(c, again)
 }

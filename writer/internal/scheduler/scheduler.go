@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/writer/internal/mailbox"
 )
 
@@ -31,6 +32,8 @@ type Scheduler struct {
 	unknown   unknownPoints
 
 	tails tails
+	// lastLate holds the point of each series that was last sorted in, until it ends.
+	lastLate map[series.Key]*Point
 	// heads are the points whose turn has just come.
 	heads fifo[*Point]
 	holds map[*Point]hold
@@ -42,7 +45,8 @@ type Scheduler struct {
 	// hadFreeCallAt is when a lane last ran within the limit on calls.
 	hadFreeCallAt time.Duration
 	// callWait is set while lanes wait for a call to return.
-	callWait *time.Timer
+	callWait   *time.Timer
+	roundTrips roundTrips
 
 	// backoffs holds the retries that wait for a timer.
 	backoffs map[*backoff]struct{}
@@ -59,7 +63,7 @@ type Scheduler struct {
 func New(cfg Config) *Scheduler {
 	s := &Scheduler{
 		cfg: cfg, history: cfg.Checker.NewHistory(check.Confirmed),
-		tails: newTails(), holds: map[*Point]hold{}, lanes: map[laneKey]*lane{},
+		tails: newTails(), lastLate: map[series.Key]*Point{}, holds: map[*Point]hold{}, lanes: map[laneKey]*lane{},
 		backoffs: map[*backoff]struct{}{}, flushes: map[*flush]struct{}{},
 	}
 	s.events = mailbox.New(s.step)

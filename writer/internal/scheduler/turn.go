@@ -33,6 +33,8 @@ const (
 	decline
 	// block ends the point for a refusal that the service has just given for its metric or series.
 	block
+	// skip ends the point because its Write has no time left for a call.
+	skip
 )
 
 // turn is the decision on a series' head.
@@ -67,6 +69,9 @@ func (s *Scheduler) decide(p *Point) turn {
 		return turn{action: repair, rules: d}
 	default:
 		return turn{action: decline, rules: d}
+	}
+	if s.tooLateToSend(p) {
+		return turn{action: skip}
 	}
 	if p.sent {
 		return turn{action: send, rules: d}
@@ -123,6 +128,8 @@ func (s *Scheduler) act(p *Point, t turn) {
 		s.end(p.Declined(t.rules))
 	case block:
 		s.end(p.lost(Rejected, t.refusal))
+	case skip:
+		s.abandon([]*Point{p})
 	}
 }
 
