@@ -18,6 +18,13 @@ groups:
         annotations:
           summary: Points for {{ $labels.project }} were lost. `tsgate rules {{ $labels.rule }}` has the fix.
 
+      # The points of a refused request are not counted as lost. A client may retry no-room and busy, but not the others.
+      - alert: TsgateRefusingRequests
+        expr: increase(tsgate_requests_refused_total{reason!~"no-room|busy"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The relay at {{ $labels.instance }} refused requests as {{ $labels.reason }}.
+
       - alert: TsgateNotDelivering
         expr: tsgate_delivering == 0
         for: 5m
@@ -44,4 +51,4 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: The relay at {{ $labels.instance }} is refusing requests. Clients that do not retry are losing points.
+          summary: The relay at {{ $labels.instance }} has no room. Clients that do not retry are losing points.

@@ -8,6 +8,7 @@ tests:
       - {series: 'tsgate_oldest_pending_seconds{project="p"}', values: 0 60 120 180 0x20}
       - {series: 'tsgate_spool_full_seconds{instance="a"}', values: _ 3000 2940 2880 stale}
       - {series: 'tsgate_ready{instance="a"}', values: 1x24}
+      - {series: 'tsgate_requests_refused_total{reason="busy"}', values: 0+1x24}
       - {series: 'up{job="tsgate",instance="a"}', values: 1 0 1x22}
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertstate="firing"}[20m])
@@ -27,7 +28,7 @@ tests:
       - {alertname: TsgateLosingPoints, eval_time: 35m}
       - {alertname: TsgateLosingPoints, eval_time: 42m, exp_alerts: *lost}
 
-  - name: a long outage
+  - name: lasting faults raise every other alert
     interval: 1m
     input_series:
       - {series: 'tsgate_delivering{project="p"}', values: 0x10}
@@ -35,11 +36,13 @@ tests:
       - {series: 'tsgate_spool_full_seconds{instance="a"}', values: 3000-60x10}
       - {series: 'tsgate_ready{instance="b"}', values: 0x10}
       - {series: 'up{job="tsgate",instance="c"}', values: 0x10}
+      - {series: 'tsgate_requests_refused_total{reason="too-large"}', values: 0+1x10}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 6m
         exp_samples:
           - {labels: '{alertname="TsgateDown"}', value: 1}
+          - {labels: '{alertname="TsgateRefusingRequests"}', value: 1}
           - {labels: '{alertname="TsgateNotDelivering"}', value: 1}
           - {labels: '{alertname="TsgateBacklogOld"}', value: 1}
           - {labels: '{alertname="TsgateSpoolFilling"}', value: 1}

@@ -39,7 +39,7 @@ func startCounters(t *testing.T, line []string, env ...string) *counters {
 	cmd := exec.CommandContext(t.Context(), line[0], line[1:]...)
 	// The developer's own settings must not send an export anywhere else.
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "OTEL_") })
-	cmd.Env = append(inherited, env...)
+	cmd.Env = slices.Concat(inherited, env)
 	stdin, err := cmd.StdinPipe()
 	require.NoError(t, err)
 	process, err := workspace.Start(cmd)
