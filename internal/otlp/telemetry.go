@@ -20,7 +20,7 @@ const (
 )
 
 const (
-	// nearPercent is the share of the limit from which a cumulative export gets a warning.
+	// A cumulative export gets a warning once it has nearPercent of the most points allowed.
 	nearPercent = 80
 
 	splitFix = "set OTEL_METRIC_EXPORT_MAX_BATCH_SIZE=%[1]d (in Go, or use WithMaxExportBatchSize(%[1]d)), or send_batch_max_size: %[1]d in a Collector's batch processor"

@@ -38,7 +38,7 @@ func TestTelemetryRefusalsReadBack(t *testing.T) {
 		{Message: reply.TelemetryNoInstance, Points: 2},
 	})
 	assert.Equal(t, codes.InvalidArgument, st.Code())
-	assert.Equal(t, `{"errors":[{"code":"INVALID_ARGUMENT","error_message":"prometheus_target resource type must have an instance specified",`+
+	assert.JSONEq(t, `{"errors":[{"code":"INVALID_ARGUMENT","error_message":"prometheus_target resource type must have an instance specified",`+
 		`"num_data_points":3,"example_resource_attributes":{"note":"`+tooOften+`"}},`+
 		`{"code":"INVALID_ARGUMENT","error_message":"write for resource failed: Unrecognized region or location.",`+
 		`"num_data_points":5,"example_resource_attributes":{},"example_metric_name":"till.sales","example_metric_attributes":{}}]}`, st.Message())

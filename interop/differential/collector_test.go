@@ -70,7 +70,7 @@ func (r *recorder) take() (requests []*monitoringpb.CreateTimeSeriesRequest) {
 // mapFunc returns the requests that an export becomes.
 type mapFunc func([]*metricspb.ResourceMetrics) []*monitoringpb.CreateTimeSeriesRequest
 
-// google starts the Collector's exporter with its default settings, but for the queue
+// google starts the Collector's exporter with its default settings, except for the queue
 // and the gate that lets a resource name its type.
 func google(t *testing.T, mapping otlp.Mapping) mapFunc {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

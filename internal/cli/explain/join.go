@@ -220,7 +220,7 @@ func (f fold) droppedSpace(fixed bool, width, room int, alone bool) bool {
 		return false // the type before a set of labels
 	case fixed:
 		return !f.tabbed // copying from a terminal drops the spaces that end a line
-	case strings.Contains(".,:;)]}_", f.head[:1]) && !strings.HasPrefix(f.head, "..."), len(f.tail) > 1 && endsWithAny(f.tail, "-/"):
+	case strings.ContainsAny(f.head[:1], ".,:;)]}_") && !strings.HasPrefix(f.head, "..."), len(f.tail) > 1 && endsWithAny(f.tail, "-/"):
 		return false
 	case hasAnySuffix(strings.ReplaceAll(f.tail, `\`, ""), `":`, `",`, "):", "]:", ".:", ";", "},"), hasAnySuffix(f.tail, `."`, `}"`, `]"`, `)"`):
 		return true

@@ -104,10 +104,10 @@ func (u *unfolder) continues(next string, m marks) bool {
 	case u.nesting.open():
 		// Either the line was folded, or its logger cut it short.
 		return full || indented || endsWithAny(last, ",:;=") || u.messageLines > 0 && !startsReply(text, m)
-	case continuation(text) && (indentOf(next) > 0 || !strings.Contains(".,)]}", text[:1])) || text == "{" || text == "---":
+	case continuation(text) && (indentOf(next) > 0 || !strings.ContainsAny(text[:1], ".,)]}")) || text == "{" || text == "---":
 		return false
 	case u.messageLines == 0:
-		// A message with no wrapper is only found at the start of a line or after a colon.
+		// Without a client's own prefix, a message can start only at a line's start or after a colon.
 		bare := !m.has(markWrapper) && (startsReply(text, m) || m&markMessage == markVague && len(u.lines) == 1)
 		return endsWithAny(last, ":=") && !indented || full && !bare
 	default:
@@ -119,7 +119,7 @@ func (u *unfolder) continues(next string, m marks) bool {
 func (u *unfolder) continuesMessage(text string, m marks, full, indented bool) bool {
 	untrimmed := u.lines[len(u.lines)-1]
 	switch last := strings.TrimRight(untrimmed, " "); {
-	case awaitsMore(last) || strings.Contains(".,:;)]}", text[:1]):
+	case awaitsMore(last) || strings.ContainsAny(text[:1], ".,:;)]}"):
 		return true
 	case full && last != untrimmed && !m.has(markWrapper) && !sameStart(reply.Preamble, text):
 		return true // some programs leave the space at the end of the line
@@ -127,7 +127,7 @@ func (u *unfolder) continuesMessage(text string, m marks, full, indented bool) b
 		return false
 	case endsWithAny(last, `"`) || reply.EndsWhole(last):
 		// After what may be the end, only another sentence, a detail or the rest of a name can follow.
-		return (full || indented) && (u.messageLines > 1 || strings.Contains("([", text[:1]) || endsWithAny(last, ".") && startsName(text))
+		return (full || indented) && (u.messageLines > 1 || strings.ContainsAny(text[:1], "([") || endsWithAny(last, ".") && startsName(text))
 	default:
 		return full || indented || u.messageLines > 1
 	}
@@ -185,8 +185,8 @@ func (u *unfolder) measure() {
 	u.measured = len(u.lines)
 }
 
-// geometry compares the last line with the others. It is full if next's first word
-// would not have fitted on it. It is even if it is exactly as wide as the lines on
+// geometry reports two signs that the last line was folded. It is full if next's first
+// word would not have fitted on it. It is even if it is exactly as wide as the lines on
 // both sides, as in a terminal.
 func (u *unfolder) geometry(next string) (full, even bool) {
 	last, nextWidth := widthOf(u.lines[len(u.lines)-1]), widthOf(next)
@@ -194,7 +194,7 @@ func (u *unfolder) geometry(next string) (full, even bool) {
 	// A page in a proportional font folds at widths that differ by about this much.
 	slack := last / 8
 	full = last+1+len(word)+slack > max(u.width, nextWidth)
-	return full, last == u.width && last == nextWidth && last >= minWidth
+	return full, u.width == last && nextWidth == u.width && last >= minWidth
 }
 
 // minWidth is the narrowest terminal. Lines that are even but narrower are a list.
@@ -238,7 +238,7 @@ func (b *brackets) read(text string) {
 	}
 }
 
-// sameStart reports whether two lines start alike but for their digits, as the
+// sameStart reports whether two lines start alike apart from their digits, as the
 // lines of one logger do.
 func sameStart(a, b string) bool {
 	const enough = 8

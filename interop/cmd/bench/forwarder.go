@@ -27,7 +27,7 @@ func (r *rig) connect(pid int, addr string) forwarder {
 	return forwarder{pid, conn}
 }
 
-// relay starts `tsgate serve` with its spool on, and its defaults but for config.
+// relay starts `tsgate serve` with its spool on, and its defaults except for config.
 func (r *rig) relay(w *program.Workspace, config program.RelayConfig) (forwarder, *program.Relay) {
 	if r.err != nil {
 		return forwarder{}, nil

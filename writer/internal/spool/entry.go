@@ -14,7 +14,7 @@ type Entry struct {
 	// Head and Body together are a TimeSeries in wire format.
 	Head, Body []byte
 
-	// These spare decoding the series; see check.Sample.
+	// These avoid decoding the series; see check.Sample.
 	KeyHi, KeyLo     uint64
 	Metric           string
 	Labels           []string

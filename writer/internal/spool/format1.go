@@ -53,6 +53,7 @@ type format1Entry struct {
 	Resource, Digest                      uint64
 	Start, End                            int64
 	Kind, ValueType                       int32
+	// Gob matches fields by name, so Entry.ConflictsWithFirst keeps its old name here.
 	Anonymous, Followed, Dissents, Unsure bool
 }
 
