@@ -53,14 +53,14 @@ type GuardConfig struct {
 // checks, batches and retries its points. Other methods pass untouched.
 //
 // A call succeeds if no data was lost. Otherwise it fails as the service would: with
-// the service's own error if that befell every series, or else with a partial
+// the service's own error if every series failed with it, or else with a partial
 // failure and a CreateTimeSeriesSummary, in the indexes of the caller's request.
 //
 // A Guard is safe for concurrent use. It runs nothing between calls, so it has no Close;
 // a MeterProvider keeps it in memory until that is shut down.
 type Guard struct {
 	engine *engine
-	// observed is the history of a guard that only reports, and otherwise nil.
+	// observed is the history that ReportOnly uses. Otherwise it is nil.
 	observed  *check.History
 	onFinding func(validate.Finding)
 }

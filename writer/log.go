@@ -44,6 +44,15 @@ type foldKey struct {
 	rule rule.ID
 }
 
+// fix returns what the user should do. The catalogue's advice for a transient error is to
+// retry, which the writer is doing already.
+func (k foldKey) fix() string {
+	if k.rule == rule.ServiceTransient && k.topic != pointsLost {
+		return "None is needed, since the points are retried. If it lasts, check the network and the service's status."
+	}
+	return k.rule.Rule().Fix
+}
+
 type fold struct {
 	count   int
 	example string
@@ -103,6 +112,6 @@ func (l *foldingLog) write(key foldKey, count int, example string) {
 	}
 	l.callbacks.run(1, func(int) {
 		l.logger.LogAttrs(context.Background(), key.level, key.message, slog.String("rule", string(key.rule)),
-			slog.Int("count", count), slog.String("example", example), slog.String("fix", key.rule.Rule().Fix))
+			slog.Int("count", count), slog.String("example", example), slog.String("fix", key.fix()))
 	})
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
 
-// Loss is a point that was rejected or dropped, or whose fate is unknown.
+// Loss is a point that was rejected or dropped, or that may or may not have been stored.
 type Loss struct {
 	// Series and Point are indexes into the request. Point is -1 for a series that has
 	// no points. Both are -1 for a point that an earlier writer left in the spool, or

@@ -10,7 +10,7 @@ var timeRules = []Rule{
 		Cause:   "A GAUGE point measures one instant.",
 		Fix:     "Leave the start time out. If the metric is a counter, set `metric_kind` to CUMULATIVE.",
 		Repair:  "Sets the start to the end.",
-		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      IntervalEmpty,
@@ -18,14 +18,14 @@ var timeRules = []Rule{
 		Cause:   "A CUMULATIVE or DELTA point covers a span of time, kept to the microsecond. A missing start equals the end.",
 		Fix:     "Set the start to when counting began, at least 1 ms before the end.",
 		Repair:  "Moves the end of an empty cumulative interval to 1 ms after its start.",
-		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      PointFuture,
 		Summary: "The point is in the future",
 		Cause:   "The end time may be 5 minutes ahead of the service's clock.",
 		Fix:     "Synchronize the clock, and check the timestamp's unit and time zone.",
-		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      PointPast,
@@ -33,7 +33,7 @@ var timeRules = []Rule{
 		Cause:   "The end time may be 24 hours behind the service's clock.",
 		Fix:     "Write points within 24 hours, and check the timestamp's unit.",
 		Lenient: "An age of up to 25 h 10 s.",
-		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      PointOrder,
@@ -41,14 +41,14 @@ var timeRules = []Rule{
 		Cause:   "Points were sent out of order or twice, or two processes write the same series.",
 		Fix:     "Send each series oldest first, from one writer. Give each replica its own resource labels.",
 		Lenient: "The last point sent again unchanged.",
-		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      StartOrder,
 		Summary: "A cumulative's start moved back",
 		Cause:   "Two processes that started at different times write the same series, or a start time was not kept.",
 		Fix:     "Give each replica its own resource labels, and keep the start fixed until the counter resets.",
-		Source:  seen, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  seen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      SamplingPeriod,
@@ -57,14 +57,14 @@ var timeRules = []Rule{
 		Fix:     "Sample at most once in 5 seconds, from one writer. Mind the last flush at shutdown.",
 		Lenient: "A gap of 2.5 s or more.",
 		Repair:  "Keeps a series' final point, with its end moved to 5 s after the last.",
-		Source:  guideAndSeen, Code: codes.FailedPrecondition, Culprit: ThePoint,
+		Source:  guideAndSeen, Code: codes.FailedPrecondition, Blame: ThePoint,
 	},
 	{
 		ID:      IntervalOverlap,
 		Summary: "A new start lies inside the last interval",
 		Cause:   "The service takes the point and silently erases the one before it.",
 		Fix:     "After a reset, start at least 1 ms after the last point's end.",
-		Source:  seen, Code: codes.InvalidArgument, Culprit: ThePoint, Advisory: true,
+		Source:  seen, Code: codes.InvalidArgument, Blame: ThePoint, Advisory: true,
 	},
 }
 
@@ -76,7 +76,7 @@ var distributionRules = []Rule{
 		Cause:   "A distribution needs linear, exponential or explicit buckets, with at least one bound, and bounds that rise.",
 		Fix:     "Set bucket options with a positive width or scale, a growth factor above 1, or rising bounds.",
 		Repair:  "Gives a histogram with no bound one bound, with all samples in the bucket that holds the mean.",
-		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      BucketLimit,
@@ -85,7 +85,7 @@ var distributionRules = []Rule{
 		Fix:     "Use fewer, wider buckets.",
 		Lenient: "More than 200, unless the finite buckets and the counts sent both exceed 200.",
 		Repair:  "Merges neighbouring buckets until they fit.",
-		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      BucketSum,
@@ -93,21 +93,21 @@ var distributionRules = []Rule{
 		Cause:   "The count and the buckets were read at different moments, or the buckets are running totals.",
 		Fix:     "Set `count` to the sum of `bucket_counts`, each of which counts one bucket alone.",
 		Repair:  "Sets the count to the sum of the buckets.",
-		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      BucketCounts,
 		Summary: "The bucket counts do not fit the buckets",
 		Cause:   "A count is negative, or there are more counts than buckets.",
 		Fix:     "Send at most one count for each bucket, and none below zero.",
-		Source:  seen, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  seen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      DistributionStats,
 		Summary: "The count, mean or deviation is impossible",
 		Cause:   "The count is negative, the mean is not finite, or an empty distribution has a mean or a deviation.",
 		Fix:     "Send a finite mean, and zero for the mean and the deviation when the count is zero.",
-		Source:  seen, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  seen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      ExemplarOrder,
@@ -115,14 +115,14 @@ var distributionRules = []Rule{
 		Cause:   "They are often left in the order of their times.",
 		Fix:     "Sort the exemplars by value.",
 		Repair:  "Sorts the exemplars by value.",
-		Source:  seen, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  seen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      ExemplarAttachments,
 		Summary: "An exemplar has two attachments of one type",
 		Cause:   "An exemplar may have one attachment of each message type, such as one span context.",
 		Fix:     "Keep one attachment of each type.",
-		Source:  reference, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  reference, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      DistributionRange,
@@ -130,6 +130,6 @@ var distributionRules = []Rule{
 		Cause:   "The service ignores `range`, and once refused it.",
 		Fix:     "Leave `range` out.",
 		Repair:  "Drops the range.",
-		Source:  referenceAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint, Advisory: true,
+		Source:  referenceAndSeen, Code: codes.InvalidArgument, Blame: ThePoint, Advisory: true,
 	},
 }

@@ -23,7 +23,7 @@ var requestRules = []Rule{
 		Summary: "The request names no project",
 		Cause:   "`name` is not of the form `projects/ID`.",
 		Fix:     "Set `name` to `projects/` followed by the project's id or number.",
-		Source:  seen, Code: codes.InvalidArgument, Scope: WholeRequest, Culprit: TheCaller,
+		Source:  seen, Code: codes.InvalidArgument, Scope: WholeRequest, Blame: TheCaller,
 	},
 	{
 		ID:      RequestEmpty,
@@ -37,7 +37,7 @@ var requestRules = []Rule{
 		Summary: "The request has too many series",
 		Cause:   "A request may hold 200 series.",
 		Fix:     "Split the request; `tsgate batch` and the writer do.",
-		Source:  guideAndSeen, Code: codes.InvalidArgument, Scope: WholeRequest, Culprit: ThePoint,
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Scope: WholeRequest, Blame: ThePoint,
 	},
 	{
 		ID:      ProjectMissing,
@@ -51,14 +51,14 @@ var requestRules = []Rule{
 		Summary: "An OTLP summary has too many quantiles",
 		Cause:   "Google's OTLP endpoint takes 10 quantiles in a summary point.",
 		Fix:     "Report at most 10 quantiles, or use a histogram.",
-		Source:  reference, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  reference, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      DescriptorInvalid,
 		Summary: "A metric descriptor cannot be created",
 		Cause:   "The declaration has no kind or value type, lists a key twice, gives a workload metric a label that is not STRING, or is outside the user-defined domains.",
 		Fix:     "Set `metric_kind` and `value_type`, list each key once as STRING, and use a type under `custom.googleapis.com/` or `workload.googleapis.com/`.",
-		Source:  referenceAndSeen, Code: codes.InvalidArgument, Scope: WholeRequest, Culprit: TheMetric,
+		Source:  referenceAndSeen, Code: codes.InvalidArgument, Scope: WholeRequest, Blame: TheMetric,
 	},
 	{
 		ID:      InvalidUTF8,
@@ -73,21 +73,21 @@ var requestRules = []Rule{
 		Summary: "A series lacks a part that it needs",
 		Cause:   "The metric, point, value, interval or end time is missing or malformed, or an entry is nil.",
 		Fix:     "Give each series a metric and a point, and each point a value and an end time.",
-		Source:  seen, Code: codes.InvalidArgument, Culprit: ThePoint, Required: true,
+		Source:  seen, Code: codes.InvalidArgument, Blame: ThePoint, Required: true,
 	},
 	{
 		ID:      SeriesPoints,
 		Summary: "A series has more than one point",
 		Cause:   "A request may hold one point of each series.",
 		Fix:     "Send the points in separate requests, oldest first; `tsgate batch` and the writer do.",
-		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      SeriesDuplicate,
 		Summary: "A series appears twice in a request",
 		Cause:   "Two entries have the same metric, resource and labels, often because a label that told them apart was dropped.",
 		Fix:     "Send each series once in a request, or add the label that tells the two apart.",
-		Source:  guideAndSeen, Code: codes.InvalidArgument, Culprit: ThePoint,
+		Source:  guideAndSeen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 }
 
@@ -105,7 +105,7 @@ var quotaRules = []Rule{
 		Summary: "The project has too many metric descriptors",
 		Cause:   "A project may have 10,000 custom descriptors, and 25,000 workload, external and Prometheus ones.",
 		Fix:     "Delete unused descriptors, and keep what varies out of metric types.",
-		Source:  guideAndSeen, Code: codes.ResourceExhausted, Scope: WholeRequest, Culprit: TheMetric,
+		Source:  guideAndSeen, Code: codes.ResourceExhausted, Scope: WholeRequest, Blame: TheMetric,
 	},
 	{
 		ID:      DescriptorRate,

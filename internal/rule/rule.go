@@ -52,13 +52,13 @@ const (
 	Writer
 )
 
-// Culprit is what has to change before a refused write can succeed. The writer
+// Blame is what has to change before a refused write can succeed. The writer
 // uses it to decide how much a refusal affects: a point, a series, a metric or a project.
-type Culprit int
+type Blame int
 
-// Culprits.
+// What can be blamed.
 const (
-	TheSeries Culprit = iota
+	TheSeries Blame = iota
 	ThePoint
 	TheMetric
 	// TheCaller covers credentials, permission, billing and the project.
@@ -78,10 +78,10 @@ type Rule struct {
 	Source string
 
 	// Code is the status code of the service's refusal.
-	Code    codes.Code
-	Scope   Scope
-	Judge   Judge
-	Culprit Culprit
+	Code  codes.Code
+	Scope Scope
+	Judge Judge
+	Blame Blame
 	// Retryable is set if the same write may succeed later.
 	Retryable bool
 	// Advisory is set if the rule only ever warns.

@@ -182,7 +182,7 @@ func shareBatch(all []Found, dropped int) {
 		// Google's exporters split a batch, and report only the requests that failed.
 		// A fault of the caller fails them all.
 		found.whole = found.whole || len(all) >= requests || isOTLPExporter(found.Exporter) ||
-			found.Parts[0].Rule.Rule().Culprit == rule.TheCaller
+			found.Parts[0].Rule.Rule().Blame == rule.TheCaller
 	}
 }
 

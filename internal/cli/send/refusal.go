@@ -91,7 +91,7 @@ func (r *refusalWatch) update() (allRefused bool) {
 	for project, stats := range r.writer.Projects() {
 		switch id := rule.ID(stats.Pause.Rule); {
 		case stats.Pending() == 0:
-		case id != "" && id.Rule().Culprit == rule.TheCaller:
+		case id != "" && id.Rule().Blame == rule.TheCaller:
 			r.refused[project], allRefused = stats.Pause, true
 		default:
 			delete(r.refused, project)

@@ -50,7 +50,7 @@ func (r refusal) blocks(now time.Duration) bool {
 }
 
 // remember notes a final refusal.
-func (c *culprits) remember(p *Point, blame rule.Culprit, why *Cause, now time.Duration) {
+func (c *culprits) remember(p *Point, blame rule.Blame, why *Cause, now time.Duration) {
 	switch blame {
 	case rule.TheMetric:
 		c.known.Put(metricOf(p), refusal{why, now, 1})

@@ -137,7 +137,7 @@ func (s *Scheduler) crowdsOutOthers(p *Point) bool {
 	return s.cfg.Policy.Durable && p.failure.isolated >= maxIsolatedFailures && p.lane.lastFailure == nil && p.Write.Sink.ShortOfMemory()
 }
 
-// giveUp passes the time that the series has been failing on to its next point. With a
+// giveUp drops a point. The next of its series inherits the time spent failing. With a
 // full budget each, the points of a failing series would arrive faster than they end.
 //
 // If another series may be to blame, the first point that has time left gets a full

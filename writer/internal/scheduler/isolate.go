@@ -58,7 +58,7 @@ func (c *call) splitsAfter(attempts int) int {
 
 // findCulprit saves what it can of a request that the service refused whole, for good.
 func (s *Scheduler) findCulprit(c *call, part *reply.Part, why *Cause) {
-	blame := part.Rule.Rule().Culprit
+	blame := part.Rule.Rule().Blame
 	var named, others []*Point
 	for i, p := range c.points {
 		if len(c.points) == 1 || slices.Contains(part.Series, i) || part.Series == nil && slices.Contains(part.Metrics, p.Checked.Metric) {

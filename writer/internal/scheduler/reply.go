@@ -36,7 +36,7 @@ func (s *Scheduler) handleReply(c *call) {
 	}
 }
 
-// gotThrough notes a call of which the service took or refused single series.
+// gotThrough notes a call that the service accepted, or of which it refused only some series.
 func (s *Scheduler) gotThrough(c *call) {
 	c.lane.succeeded(c, s.cfg.Policy.LaneConcurrency)
 	c.lane.succeededAt = s.clock.now
@@ -55,7 +55,7 @@ func (s *Scheduler) handlePartialFailure(c *call) {
 	outcomes := c.reply.PerSeries(len(c.points), s.cfg.Retry.allows)
 	// If some series of the request were not refused, the caller is not at fault.
 	callerRefused := s.cfg.Policy.Durable && !slices.ContainsFunc(outcomes, func(o reply.Outcome) bool {
-		return o.Part == nil || o.Part.Rule.Rule().Culprit != rule.TheCaller
+		return o.Part == nil || o.Part.Rule.Rule().Blame != rule.TheCaller
 	})
 	conclusive := callerRefused
 	for i, o := range outcomes {
@@ -112,7 +112,7 @@ func (s *Scheduler) handleFailure(c *call) {
 	case s.cfg.Policy.Durable && notThePointsFault(c, o):
 		s.gotNothingThrough(c, why, true)
 		s.retryLater(c, c.points)
-	case o.MaybeStored || why.Rule.Rule().Culprit == rule.TheCaller:
+	case o.MaybeStored || why.Rule.Rule().Blame == rule.TheCaller:
 		s.reject(c.points, why)
 	default:
 		c.lane.succeeded(c, s.cfg.Policy.LaneConcurrency)
@@ -124,7 +124,7 @@ func (s *Scheduler) handleFailure(c *call) {
 // the caller or of the path to the service, as far as is known.
 func notThePointsFault(c *call, o reply.Outcome) bool {
 	switch {
-	case o.MaybeStored || o.Part.Rule.Rule().Culprit == rule.TheCaller:
+	case o.MaybeStored || o.Part.Rule.Rule().Blame == rule.TheCaller:
 		return true
 	case o.Part.Rule != rule.Unclassified || o.Part.Series != nil || len(o.Part.Metrics) > 0 || o.Code == codes.InvalidArgument:
 		return false
@@ -153,7 +153,7 @@ func (c *call) contentMayBeToBlame() bool {
 	case codes.ResourceExhausted, codes.Unavailable, codes.DeadlineExceeded, codes.Aborted, codes.Canceled, codes.Unimplemented:
 		return false
 	default:
-		return c.reply.Parts[0].Rule.Rule().Culprit != rule.TheCaller
+		return c.reply.Parts[0].Rule.Rule().Blame != rule.TheCaller
 	}
 }
 

@@ -45,14 +45,14 @@ type format1Key struct {
 
 // format1Entry has the field names that gob stored.
 type format1Entry struct {
-	Ordinal, Series, Point                int
-	Head, Body                            []byte
-	KeyHi, KeyLo                          uint64
-	Metric                                string
-	Labels                                []string
-	Resource, Digest                      uint64
-	Start, End                            int64
-	Kind, ValueType                       int32
+	Ordinal, Series, Point int
+	Head, Body             []byte
+	KeyHi, KeyLo           uint64
+	Metric                 string
+	Labels                 []string
+	Resource, Digest       uint64
+	Start, End             int64
+	Kind, ValueType        int32
 	// Gob matches fields by name, so Entry.ConflictsWithFirst keeps its old name here.
 	Anonymous, Followed, Dissents, Unsure bool
 }
