@@ -108,3 +108,16 @@ func TestRepairKeepsACountThatAnEarlierProcessCrowdedOut(t *testing.T) {
 		})
 	}
 }
+
+// The lenient profile sends a point 3 s after the last, and a strict service refuses it.
+func TestRepairKeepsACountThatIsRefusedAsTooSoonOnItsRetry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		cfg := writer.Config{Validate: validate.Config{Lenient: true}, Repair: []validate.Rule{"sampling-period"}}
+		w, start := r.writer(cfg), r.began.Add(-time.Hour)
+		r.write(w, fixture.Counter(0, start, r.began.Add(-3*time.Second), 1))
+		assert.NoError(t, r.server.AddFault(emulator.Fault{Code: codes.Unavailable, Count: 1}))
+		assert.NoError(t, r.write(w, fixture.Counter(0, start, r.began, 2)).Err())
+		assert.Equal(t, []int64{1, 2}, r.values())
+	})
+}

@@ -53,16 +53,21 @@ func (s *Scheduler) repair(p *Point, d prepare.Decision) {
 
 // tooSoonForTheService returns the decision to repair a point that the service refused
 // for its time, though the history showed no fault. The series' last point then came from
-// an earlier process, which may have moved it one period ahead.
+// an earlier process, which may have moved it one period ahead. Or the profile is lenient,
+// and the service is not.
+//
+// A point that may be stored already is moved only if it is a running total that was
+// refused as too soon. A second copy of a total changes no count.
 func (s *Scheduler) tooSoonForTheService(p *Point, why *Cause) (prepare.Decision, bool) {
-	if p.MaybeStored || p.retimed {
+	isTotal := p.Checked.Kind == metric.MetricDescriptor_CUMULATIVE
+	if p.retimed || p.MaybeStored && (!isTotal || why.Rule != rule.SamplingPeriod) {
 		return prepare.Decision{}, false
 	}
 	period := s.cfg.Checker.Limits().SamplingPeriod.Microseconds()
 	d := prepare.Decision{Action: prepare.DropTooSoon, Finding: &check.Finding{
 		Rule: rule.SamplingPeriod, Severity: rule.Error, Message: why.Message, Reply: check.Reply{Code: why.Code, Text: why.Text},
 	}}
-	isLatestTotal := p.Checked.Kind == metric.MetricDescriptor_CUMULATIVE && s.rulesNow-p.Checked.End < period
+	isLatestTotal := isTotal && s.rulesNow-p.Checked.End < period
 	switch {
 	case why.Rule == rule.SamplingPeriod:
 		d.NextEnd = p.Checked.End + period
