@@ -179,7 +179,8 @@ func TestALargeExportSpansChunksAndKeepsItsSites(t *testing.T) {
 func TestAnExportStreams(t *testing.T) {
 	metric := gauge(slices.Repeat([]string{point}, chunk.ExportSize/4)...)
 	text := strings.NewReader(export(slices.Repeat([]string{metric}, 40)...))
-	for range Read(FromReader("", text), JSON) {
+	for _, err := range Read(FromReader("", text), JSON) {
+		require.NoError(t, err)
 		break
 	}
 	assert.Greater(t, text.Len(), int(text.Size()/2), "the first chunk comes before half is read")

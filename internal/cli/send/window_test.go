@@ -73,11 +73,12 @@ func TestSlicesKeepEachSeriesInOrder(t *testing.T) {
 	for n, s := range all {
 		for _, from := range s.origins[max(0, 1-n):] {
 			rounds[from.Column] = append(rounds[from.Column], from.Line)
-			if from.Line == 1 {
+			switch from.Line {
+			case 1:
 				sliceOfOldest[from.Column] = n
-			} else if from.Line == 2 {
+			case 2:
 				require.Equal(t, sliceOfOldest[from.Column], n, "twins share a slice")
-			} else {
+			default:
 				require.Equal(t, 1, n, "the newest points come last")
 			}
 		}
@@ -110,5 +111,16 @@ func TestUntrackedWritesStillCountEveryLoss(t *testing.T) {
 		o.wait()
 		assert.Equal(t, writes, strings.Count(details.String(), "tracked: "))
 		assert.Equal(t, extra, strings.Count(details.String(), "untracked: "))
+	})
+}
+
+func TestInterruptWaitsWhileTheSpoolTakesWhatWasRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		interrupted, cancel := context.WithCancel(t.Context())
+		cancel()
+		start := time.Now()
+		_, sending := newPhases(interrupted, 0, func() int64 { return int64(min(time.Since(start), 3*drainFor)) })
+		<-sending.Done()
+		assert.Equal(t, 4*drainFor, time.Since(start))
 	})
 }

@@ -55,7 +55,12 @@ func Write(ctx context.Context, cfg WriteConfig) (*Summary, error) {
 	}
 	progress.start(w.Stats)
 
-	reading, sending := newPhases(ctx, cfg.Timeout)
+	reading, sending := newPhases(ctx, cfg.Timeout, func() int64 {
+		if cfg.Writer.SpoolDir == "" {
+			return 0
+		}
+		return input.progress.Load() + w.Stats().Points
+	})
 	defer sending.stop()
 	// This also frees a Write that is waiting for room.
 	context.AfterFunc(sending, func() { _ = w.Close(sending) })
@@ -105,11 +110,23 @@ type phase struct {
 
 // newPhases returns a phase for reading, and one for sending that outlives it by
 // drainFor. An interrupt ends the reading. The timeout ends both.
-func newPhases(interrupt context.Context, timeout time.Duration) (reading, sending phase) {
+//
+// Points that were read must reach the spool however slow the disk is. So sending is
+// extended for as long as the count that spooled returns goes on growing.
+func newPhases(interrupt context.Context, timeout time.Duration, spooled func() int64) (reading, sending phase) {
 	sending.Context, sending.stop = context.WithCancel(context.WithoutCancel(interrupt))
 	reading.Context, reading.stop = context.WithCancel(interrupt)
 	context.AfterFunc(sending, reading.stop)
-	context.AfterFunc(reading, func() { time.AfterFunc(drainFor, sending.stop) })
+	context.AfterFunc(reading, func() {
+		defer sending.stop()
+		for before, now := int64(-1), spooled(); now != before; before, now = now, spooled() {
+			select {
+			case <-time.After(drainFor):
+			case <-sending.Done():
+				return
+			}
+		}
+	})
 	if timeout > 0 {
 		time.AfterFunc(timeout, sending.stop)
 	}

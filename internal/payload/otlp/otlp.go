@@ -27,7 +27,7 @@ var decoders = sync.Pool{New: func() any { return new(decoder) }}
 // The result does not refer to data. Its attributes and bucket bounds may be shared,
 // within it and with the results of other calls, so do not change them.
 func DecodeJSON(data []byte) ([]*metricspb.ResourceMetrics, error) {
-	d := decoders.Get().(*decoder) //nolint:errcheck // the pool holds nothing else
+	d := decoders.Get().(*decoder)
 	defer decoders.Put(d)
 	defer d.start(input.WindowOn(nil), 0) // the pool must not keep data alive
 

@@ -162,7 +162,8 @@ func (s *scanner) value() []byte {
 	if s.err != nil {
 		return nil
 	}
-	start, size := s.next, 0
+	start := s.next
+	var size int
 	if c == '"' {
 		size = plainString(s.text[start:])
 	} else {
