@@ -4,8 +4,9 @@ VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev
 TOOLS    := $(CURDIR)/.tools
 LINT     := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 APIDIFF  := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
-# The race detector needs cgo, which Go turns off where there is no C compiler.
-RACE     := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+# These packages are used from several goroutines at once.
+CONCURRENT := ./writer/... ./emulator/... ./otelexporter ./ratelimit ./validate ./internal/check ./internal/otlp \
+	./internal/relay/... ./internal/server/... ./internal/cli/serve ./internal/cli/send
 FUZZTIME ?= 5m
 # The examples' points are judged as of this time.
 NOW      := --now 2026-05-11T12:00:00Z
@@ -13,7 +14,7 @@ NOW      := --now 2026-05-11T12:00:00Z
 # A tool's folder is named for its version, so a new pin fetches it again.
 tool = $(TOOLS)/$(lastword $(subst @, ,$(1)))/$(notdir $(firstword $(subst @, ,$(1))))
 
-.PHONY: build demo test slow vet lint api api-baseline soak mutants fuzz collector interop conformance bench dist clean
+.PHONY: build demo test race slow vet lint api api-baseline soak mutants fuzz collector interop conformance bench dist clean
 
 build:
 	go build -o bin/tsgate ./cmd/tsgate
@@ -27,11 +28,14 @@ demo: build
 	@sh scripts/outage.sh
 
 test:
-	go test $(RACE) -short -timeout 30m ./...
+	go test -short -timeout 30m ./...
 
-# These take long, or count what the race detector would distort.
+# The race detector needs a C compiler.
+race:
+	go test -race -short -timeout 30m $(CONCURRENT)
+
 slow:
-	go test -timeout 30m -run 'Slow|Allocates|SizeLimits' ./...
+	go test -timeout 30m -run '^TestSlow' ./...
 
 vet:
 	go vet ./...
