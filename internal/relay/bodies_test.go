@@ -3,6 +3,7 @@ package relay
 import (
 	"bytes"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -70,7 +71,7 @@ func TestBadBodyGetsAClearError(t *testing.T) {
 	})
 }
 
-func TestSlowBodiesCostNoOtherClient(t *testing.T) {
+func TestStalledBodiesCostNoOtherClient(t *testing.T) {
 	inRig(t, Config{Memory: smallHeap}, func(r *rig) {
 		began := time.Now()
 		var slow sync.WaitGroup
@@ -93,6 +94,30 @@ func TestSlowBodiesCostNoOtherClient(t *testing.T) {
 		assert.Equal(r, time.Second, time.Since(began))
 		slow.Wait()
 		assert.LessOrEqual(r, time.Since(began), readTimeout)
+	})
+}
+
+// A stallingConn sends only its first bytes.
+type stallingConn struct {
+	net.Conn
+	left int
+}
+
+func (c *stallingConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p[:min(len(p), c.left)])
+	c.left -= n
+	return len(p), err
+}
+
+func TestGRPCMessageThatStallsHalfwayIsEnded(t *testing.T) {
+	inRig(t, Config{}, func(r *rig) {
+		conn := r.dial(func(c net.Conn) net.Conn { return &stallingConn{c, 100 << 10} })
+		defer conn.Close() //nolint:errcheck // the test is over
+		began := time.Now()
+		_, err := monitoringpb.NewMetricServiceClient(conn).CreateTimeSeries(r.Context(), fixture.Request(fixture.Gauges(2000, began)...))
+		assert.Equal(r, codes.DeadlineExceeded, status.Code(err))
+		assert.ErrorContains(r, err, "arrives too slowly")
+		assert.Equal(r, 5*time.Second, time.Since(began))
 	})
 }
 

@@ -47,12 +47,13 @@ type rig struct {
 	service *emulator.Server
 	log     *lockedBuffer
 
-	relay   *Relay
-	conn    *grpc.ClientConn
-	metrics monitoringpb.MetricServiceClient
-	otlp    colmetricspb.MetricsServiceClient
-	http    *http.Client
-	stop    func()
+	relay        *Relay
+	grpcListener *bufconn.Listener
+	conn         *grpc.ClientConn
+	metrics      monitoringpb.MetricServiceClient
+	otlp         colmetricspb.MetricsServiceClient
+	http         *http.Client
+	stop         func()
 }
 
 func inRig(t *testing.T, cfg Config, test func(r *rig)) {
@@ -78,9 +79,8 @@ func (r *rig) start() {
 	grpcListener, httpListener := bufconn.Listen(64<<10), newPipeListener()
 	go func() { _ = relay.ServeGRPC(grpcListener) }()
 	go func() { _ = relay.ServeREST(httpListener) }()
-	conn, err := grpc.NewClient("passthrough:///relay", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return grpcListener.DialContext(ctx) }))
-	require.NoError(r, err)
+	r.grpcListener = grpcListener
+	conn := r.dial(func(c net.Conn) net.Conn { return c })
 	client := &http.Client{Transport: &http.Transport{DialContext: httpListener.dial}}
 	r.relay, r.conn, r.http = relay, conn, client
 	r.metrics, r.otlp = monitoringpb.NewMetricServiceClient(conn), colmetricspb.NewMetricsServiceClient(conn)
@@ -90,6 +90,18 @@ func (r *rig) start() {
 		client.CloseIdleConnections()
 		time.Sleep(time.Second) // net/http lingers before it closes a connection
 	})
+}
+
+// dial returns a gRPC client of the relay, whose connection wrap may change.
+func (r *rig) dial(wrap func(net.Conn) net.Conn) *grpc.ClientConn {
+	listener := r.grpcListener
+	conn, err := grpc.NewClient("passthrough:///relay", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			c, err := listener.DialContext(ctx)
+			return wrap(c), err
+		}))
+	require.NoError(r, err)
+	return conn
 }
 
 // fail replaces the emulator's faults.
