@@ -15,8 +15,8 @@ import (
 // sharing looks at a sample of the series, so that its cost does not grow with the traffic.
 const (
 	watchedSeries   = 4096
-	seriesPerExport = 500
-	seriesPerSecond = 2000
+	seriesPerExport = 200
+	seriesPerSecond = 400
 	// A series that has not been written for watchTime gives up its slot.
 	watchTime = 5 * time.Minute
 )
@@ -48,7 +48,7 @@ type author struct {
 }
 
 func newSharing() *sharing {
-	return &sharing{limiter: rate.NewLimiter(seriesPerSecond, 4*seriesPerSecond), seed: maphash.MakeSeed()}
+	return &sharing{limiter: rate.NewLimiter(seriesPerSecond, 10*seriesPerSecond), seed: maphash.MakeSeed()}
 }
 
 // observe calls report for the first series of the batch that another client writes too.

@@ -17,7 +17,7 @@ import (
 const (
 	// firstBuffer is not charged. Limits.Requests bounds it.
 	firstBuffer = 16 << 10
-	growth      = 4
+	growth      = 8
 
 	// A body must deliver strideBytes, or its end, in every strideTime.
 	strideBytes = 128 << 10

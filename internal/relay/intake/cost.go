@@ -73,7 +73,7 @@ func newShape(root protoreflect.MessageDescriptor, toPoints ...protoreflect.Name
 }
 
 // of returns the zero shape for an unknown field.
-func (s *shape) of(f *field) fieldShape {
+func (s *shape) of(f *fields) fieldShape {
 	if int(f.number) >= len(s.fields) {
 		return fieldShape{}
 	}
@@ -94,15 +94,15 @@ func (s *shape) estimate(message []byte, depth int) (estimate, error) {
 		return estimate{}, fmt.Errorf("the body's messages are nested more than %d deep", maxDepth)
 	}
 	total, shared := estimate{cost: messageCost}, 0
-	f := fields{rest: message}
+	f := fields{message: message}
 	for f.next() {
-		shape := s.of(&f.field)
+		shape := s.of(&f)
 		if !shape.toPoints {
-			shared += len(f.whole)
+			shared += len(f.whole())
 		}
 		switch {
 		case shape.message != nil:
-			inner, err := shape.message.estimate(f.value, depth+1)
+			inner, err := shape.message.estimate(f.value(), depth+1)
 			if err != nil {
 				return estimate{}, err
 			}
@@ -111,13 +111,16 @@ func (s *shape) estimate(message []byte, depth int) (estimate, error) {
 			}
 			total.cost, total.points = total.cost+inner.cost, total.points+inner.points
 		case shape.numbers:
-			total.cost += packedCost * len(f.whole)
+			total.cost += packedCost * len(f.whole())
 		case shape.list:
-			total.cost += stringCost + byteCost*len(f.whole)
+			total.cost += stringCost + byteCost*len(f.whole())
 		default:
-			total.cost += byteCost * len(f.whole)
+			total.cost += byteCost * len(f.whole())
 		}
 	}
+	if f.err != nil {
+		return estimate{}, errProtobuf(f.err)
+	}
 	total.cost += total.points * shared
-	return total, f.err
+	return total, nil
 }

@@ -73,7 +73,7 @@ func FuzzExportDecoder(f *testing.F) {
 		merged = append(merged, encode(f, m)...)
 		for _, encoded := range [][]byte{encode(f, m), merged} {
 			for _, number := range []protowire.Number{scopeMetrics, resourceScopes, exportResources} {
-				encoded = (&field{number: number, kind: protowire.BytesType}).appendWith(nil, encoded)
+				encoded = appendField(nil, number, encoded)
 			}
 			f.Add(encoded)
 		}

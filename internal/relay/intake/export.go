@@ -55,14 +55,14 @@ var replacement = []byte("\uFFFD")
 // withValidText returns a copy of a message whose strings are valid UTF-8. A Collector
 // passes on any bytes, and protobuf would refuse the whole export for one of them.
 func (s *shape) withValidText(message []byte) (valid []byte) {
-	for f := (fields{rest: message}); f.next(); {
-		switch shape := s.of(&f.field); {
+	for f := (fields{message: message}); f.next(); {
+		switch shape := s.of(&f); {
 		case shape.message != nil:
-			valid = f.appendWith(valid, shape.message.withValidText(f.value))
+			valid = appendField(valid, f.number, shape.message.withValidText(f.value()))
 		case shape.text:
-			valid = f.appendWith(valid, bytes.ToValidUTF8(f.value, replacement))
+			valid = appendField(valid, f.number, bytes.ToValidUTF8(f.value(), replacement))
 		default:
-			valid = append(valid, f.whole...)
+			valid = append(valid, f.whole()...)
 		}
 	}
 	return valid
@@ -73,9 +73,9 @@ func (s *shape) withValidText(message []byte) (valid []byte) {
 // bytes that the messages around this one add to each point.
 func (s *shape) split(message []byte, limit, inherited int, emit func([]byte) error) error {
 	var shared []byte
-	for f := (fields{rest: message}); f.next(); {
-		if !s.of(&f.field).toPoints {
-			shared = append(shared, f.whole...)
+	for f := (fields{message: message}); f.next(); {
+		if !s.of(&f).toPoints {
+			shared = append(shared, f.whole()...)
 		}
 	}
 	inherited += len(shared)
@@ -88,12 +88,12 @@ func (s *shape) split(message []byte, limit, inherited int, emit func([]byte) er
 		return err
 	}
 
-	for f := (fields{rest: message}); f.next(); {
-		child := s.of(&f.field)
+	for f := (fields{message: message}); f.next(); {
+		child := s.of(&f)
 		if !child.toPoints {
 			continue
 		}
-		size, _ := child.message.estimate(f.value, 0)
+		size, _ := child.message.estimate(f.value(), 0)
 		more := size.cost + max(1, size.points)*inherited
 		if size.points == 0 {
 			more += pointCost
@@ -104,11 +104,11 @@ func (s *shape) split(message []byte, limit, inherited int, emit func([]byte) er
 			}
 		}
 		if more <= limit || !child.divisible || size.points <= 1 {
-			piece, cost = append(piece, f.whole...), cost+more
+			piece, cost = append(piece, f.whole()...), cost+more
 			continue
 		}
-		err := child.message.split(f.value, limit, inherited, func(part []byte) error {
-			piece = f.appendWith(piece, part)
+		err := child.message.split(f.value(), limit, inherited, func(part []byte) error {
+			piece = appendField(piece, f.number, part)
 			return flush()
 		})
 		if err != nil {

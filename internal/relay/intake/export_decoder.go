@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/zeebo/xxh3"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
@@ -21,6 +22,8 @@ const (
 
 	numberStart, numberEnd, numberDouble, numberInt, numberAttributes = 2, 3, 4, 6, 7
 	histogramAttributes, exponentialAttributes                        = 9, 1
+
+	anyString = 1
 )
 
 const (
@@ -69,12 +72,12 @@ func decodeExport(encoded []byte) ([]*metricspb.ResourceMetrics, error) {
 func decodeList[T any](d *exportDecoder, encoded []byte, m proto.Message, number protowire.Number, list *[]*T, decode func([]byte) (*T, error)) error {
 	d.rest = d.rest[:0]
 	count := 0
-	f := fields{rest: encoded}
+	f := fields{message: encoded}
 	for f.next() {
 		if f.is(number) {
 			count++
 		} else {
-			d.rest = append(d.rest, f.whole...)
+			d.rest = append(d.rest, f.whole()...)
 		}
 	}
 	if f.err != nil {
@@ -84,9 +87,9 @@ func decodeList[T any](d *exportDecoder, encoded []byte, m proto.Message, number
 		return err
 	}
 	*list = slices.Grow(*list, count)
-	for f = (fields{rest: encoded}); f.next(); {
+	for f = (fields{message: encoded}); f.next(); {
 		if f.is(number) {
-			element, err := decode(f.value)
+			element, err := decode(f.value())
 			if err != nil {
 				return err
 			}
@@ -108,17 +111,17 @@ func (d *exportDecoder) scope(encoded []byte) (*metricspb.ScopeMetrics, error) {
 
 func (d *exportDecoder) metric(encoded []byte) (*metricspb.Metric, error) {
 	m := &metricspb.Metric{}
-	var data field
+	var data fields
 	d.rest = d.rest[:0]
-	f := fields{rest: encoded}
+	f := fields{message: encoded}
 	for f.next() {
 		switch isData := f.is(metricGauge) || f.is(metricSum) || f.is(metricHistogram) || f.is(metricExponential); {
-		case f.is(metricSummary), isData && data.whole != nil:
+		case f.is(metricSummary), isData && data.number != 0:
 			return m, library.Unmarshal(encoded, m)
 		case isData:
-			data = f.field
+			data = f
 		default:
-			d.rest = append(d.rest, f.whole...)
+			d.rest = append(d.rest, f.whole()...)
 		}
 	}
 	if f.err != nil {
@@ -131,19 +134,19 @@ func (d *exportDecoder) metric(encoded []byte) (*metricspb.Metric, error) {
 	case metricGauge:
 		gauge := &metricspb.Gauge{}
 		m.Data = &metricspb.Metric_Gauge{Gauge: gauge}
-		return m, decodeList(d, data.value, gauge, dataPoints, &gauge.DataPoints, d.number)
+		return m, decodeList(d, data.value(), gauge, dataPoints, &gauge.DataPoints, d.number)
 	case metricSum:
 		sum := &metricspb.Sum{}
 		m.Data = &metricspb.Metric_Sum{Sum: sum}
-		return m, decodeList(d, data.value, sum, dataPoints, &sum.DataPoints, d.number)
+		return m, decodeList(d, data.value(), sum, dataPoints, &sum.DataPoints, d.number)
 	case metricHistogram:
 		histogram := &metricspb.Histogram{}
 		m.Data = &metricspb.Metric_Histogram{Histogram: histogram}
-		return m, decodeList(d, data.value, histogram, dataPoints, &histogram.DataPoints, d.histogram)
+		return m, decodeList(d, data.value(), histogram, dataPoints, &histogram.DataPoints, d.histogram)
 	case metricExponential:
 		histogram := &metricspb.ExponentialHistogram{}
 		m.Data = &metricspb.Metric_ExponentialHistogram{ExponentialHistogram: histogram}
-		return m, decodeList(d, data.value, histogram, dataPoints, &histogram.DataPoints, d.exponential)
+		return m, decodeList(d, data.value(), histogram, dataPoints, &histogram.DataPoints, d.exponential)
 	}
 	return m, nil
 }
@@ -170,16 +173,16 @@ func (d *exportDecoder) number(encoded []byte) (*metricspb.NumberDataPoint, erro
 		d.block = make([]*commonpb.KeyValue, 0, attributesPerBlock)
 	}
 	d.rest = d.rest[:0]
-	f := fields{rest: encoded}
+	f := fields{message: encoded}
 	for f.next() {
 		var fixed uint64
 		number := protowire.Number(0)
 		if f.kind == protowire.Fixed64Type {
-			number, fixed = f.number, binary.LittleEndian.Uint64(f.whole[len(f.whole)-8:])
+			number, fixed = f.number, binary.LittleEndian.Uint64(f.value())
 		}
 		switch {
 		case f.is(numberAttributes):
-			attribute, err := d.attribute(f.value)
+			attribute, err := d.attribute(f.value())
 			if err != nil {
 				return nil, err
 			}
@@ -193,7 +196,7 @@ func (d *exportDecoder) number(encoded []byte) (*metricspb.NumberDataPoint, erro
 		case number == numberDouble:
 			both.double.AsDouble, p.Value = math.Float64frombits(fixed), &both.double
 		default:
-			d.rest = append(d.rest, f.whole...)
+			d.rest = append(d.rest, f.whole()...)
 		}
 	}
 	p.Attributes, d.block = slices.Clip(d.block), d.block[len(d.block):]
@@ -208,12 +211,45 @@ func (d *exportDecoder) attribute(encoded []byte) (*commonpb.KeyValue, error) {
 	if slot.attribute != nil && slot.encoded == string(encoded) {
 		return slot.attribute, nil
 	}
-	attribute := &commonpb.KeyValue{}
-	if err := library.Unmarshal(encoded, attribute); err != nil {
-		return nil, err
+	text := string(encoded)
+	attribute := stringAttribute(encoded, text)
+	if attribute == nil {
+		attribute = &commonpb.KeyValue{}
+		if err := library.Unmarshal(encoded, attribute); err != nil {
+			return nil, err
+		}
 	}
-	if len(encoded) <= cachedAttributeBytes {
-		slot.encoded, slot.attribute = string(encoded), attribute
+	if len(text) <= cachedAttributeBytes {
+		slot.encoded, slot.attribute = text, attribute
 	}
 	return attribute, nil
+}
+
+// stringAttribute decodes a key and a string value in their usual encoding, and otherwise
+// returns nil. Its strings are cut from text, which is a copy of encoded.
+func stringAttribute(encoded []byte, text string) *commonpb.KeyValue {
+	f := fields{message: encoded}
+	if !f.next() || !f.is(entryKey) {
+		return nil
+	}
+	key := text[f.content:f.end]
+	if !f.next() || !f.is(entryValue) || f.end != len(encoded) {
+		return nil
+	}
+	choice := fields{message: f.value()}
+	if !choice.next() || !choice.is(anyString) || choice.end != len(choice.message) {
+		return nil
+	}
+	value := text[f.content+choice.content:]
+	if !utf8.ValidString(key) || !utf8.ValidString(value) {
+		return nil
+	}
+	all := &struct {
+		attribute commonpb.KeyValue
+		value     commonpb.AnyValue
+		text      commonpb.AnyValue_StringValue
+	}{}
+	all.attribute.Key, all.attribute.Value = key, &all.value
+	all.value.Value, all.text.StringValue = &all.text, value
+	return &all.attribute
 }

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -43,11 +44,24 @@ type Gate struct {
 	requests *semaphore.Weighted
 	bodies   *bodyBudget
 	decoded  *semaphore.Weighted
+	// working admits only as many requests as keep the processors and the disk busy. More
+	// would wait for a processor in their decoded form, which is many times larger.
+	working      *semaphore.Weighted
+	workingShare int
 }
+
+const (
+	// workingPerProcessor is the cost of the requests that keep one processor busy.
+	workingPerProcessor = 3 << 20
+	// minWorking requests may always work together, so that their writes share a sync.
+	minWorking = 4
+)
 
 // NewGate returns a gate with no request in progress.
 func NewGate(limits Limits) *Gate {
+	working := workingPerProcessor * runtime.GOMAXPROCS(0)
 	return &Gate{
+		working: semaphore.NewWeighted(int64(working)), workingShare: working / minWorking,
 		limits:   limits,
 		requests: semaphore.NewWeighted(int64(limits.Requests)),
 		bodies:   &bodyBudget{free: limits.Bodies},
@@ -73,14 +87,17 @@ func (g *Gate) decoding(ctx context.Context, cost int, decode func() error) erro
 	if cost > g.limits.Decoded {
 		return fmt.Errorf("%w: one of its series or points would take over %d MiB to decode", ErrTooLarge, g.limits.Decoded>>20)
 	}
-	if !g.decoded.TryAcquire(int64(cost)) {
-		ctx, cancel := WithPatience(ctx, memoryWait)
-		defer cancel()
-		if g.decoded.Acquire(ctx, int64(cost)) != nil {
-			return ErrBusy
-		}
+	ctx, cancel := WithPatience(ctx, memoryWait)
+	defer cancel()
+	if g.decoded.Acquire(ctx, int64(cost)) != nil {
+		return ErrBusy
 	}
 	defer g.decoded.Release(int64(cost))
+	work := int64(min(cost, g.workingShare))
+	if g.working.Acquire(ctx, work) != nil {
+		return ErrBusy
+	}
+	defer g.working.Release(work)
 	return decode()
 }
 

@@ -45,11 +45,11 @@ func (g *Gate) Series(body []byte) (*SeriesRequest, error) {
 		return nil, err
 	}
 	r := &SeriesRequest{gate: g, body: body, cost: total.cost}
-	for f := (fields{rest: body}); f.next(); {
+	for f := (fields{message: body}); f.next(); {
 		if f.is(requestSeries) {
 			r.Len++
 		} else if f.is(requestName) {
-			r.Name = string(f.value)
+			r.Name = string(f.value())
 		}
 	}
 	return r, nil
@@ -71,11 +71,11 @@ type entry struct {
 func (r *SeriesRequest) Decode(ctx context.Context, store func(Piece) error) error {
 	whole := r.cost <= r.gate.pieceCost()
 	entries := make([]entry, 0, r.Len)
-	for f := (fields{rest: r.body}); f.next(); {
+	for f := (fields{message: r.body}); f.next(); {
 		if f.is(requestSeries) {
-			e := entry{offset: int32(len(r.body) - len(f.rest) - len(f.whole)), position: int32(len(entries))}
+			e := entry{offset: int32(f.start), position: int32(len(entries))}
 			if !whole {
-				e.end = firstEnd(f.value)
+				e.end = firstEnd(f.value())
 			}
 			entries = append(entries, e)
 		}
@@ -101,9 +101,9 @@ func (r *SeriesRequest) Decode(ctx context.Context, store func(Piece) error) err
 }
 
 func (r *SeriesRequest) encoded(e entry) []byte {
-	f := fields{rest: r.body[e.offset:]}
+	f := fields{message: r.body[e.offset:]}
 	f.next()
-	return f.value
+	return f.value()
 }
 
 func (r *SeriesRequest) decodePiece(ctx context.Context, entries []entry, cost int, store func(Piece) error) error {
@@ -125,13 +125,13 @@ func (r *SeriesRequest) decodePiece(ctx context.Context, entries []entry, cost i
 // firstEnd returns the end time of an encoded series' first point, in microseconds.
 func firstEnd(message []byte) int64 {
 	for _, number := range []protowire.Number{seriesPoints, pointInterval, intervalEnd} {
-		f := fields{rest: message}
+		f := fields{message: message}
 		for !f.is(number) {
 			if !f.next() {
 				return math.MinInt64
 			}
 		}
-		message = f.value
+		message = f.value()
 	}
 	var end timestamppb.Timestamp
 	_ = proto.Unmarshal(message, &end) // the error is reported when the series is decoded

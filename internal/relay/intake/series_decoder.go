@@ -86,11 +86,11 @@ func (d *decoder) decode(encoded []byte) (*monitoringpb.TimeSeries, error) {
 // It returns false for an unusual encoding, such as an unknown or a repeated field.
 func (d *decoder) decodeLabels(s *slot, encoded []byte) bool {
 	d.rest = d.rest[:0]
-	f := fields{rest: encoded}
+	f := fields{message: encoded}
 	for f.next() {
 		switch {
 		case f.is(seriesMetric):
-			if s.series.Metric != nil || !decodeTyped(f.value, metricType, metricLabels, &s.metric.Type, &s.metric.Labels) {
+			if s.series.Metric != nil || !decodeTyped(f.value(), metricType, metricLabels, &s.metric.Type, &s.metric.Labels) {
 				return false
 			}
 			s.series.Metric = &s.metric
@@ -98,15 +98,15 @@ func (d *decoder) decodeLabels(s *slot, encoded []byte) bool {
 			if s.series.Resource != nil {
 				return false
 			}
-			if d.resource == nil || !bytes.Equal(f.value, d.resourceBytes) {
-				if !decodeTyped(f.value, resourceType, resourceLabels, &s.resource.Type, &s.resource.Labels) {
+			if d.resource == nil || !bytes.Equal(f.value(), d.resourceBytes) {
+				if !decodeTyped(f.value(), resourceType, resourceLabels, &s.resource.Type, &s.resource.Labels) {
 					return false
 				}
-				d.resource, d.resourceBytes = &s.resource, f.value
+				d.resource, d.resourceBytes = &s.resource, f.value()
 			}
 			s.series.Resource = d.resource
 		default:
-			d.rest = append(d.rest, f.whole...)
+			d.rest = append(d.rest, f.whole()...)
 		}
 	}
 	return f.err == nil
@@ -116,28 +116,26 @@ func (d *decoder) decodeLabels(s *slot, encoded []byte) bool {
 // cut from one copy of the message.
 func decodeTyped(encoded []byte, typeField, labelsField protowire.Number, typ *string, labels *map[string]string) bool {
 	text := string(encoded)
-	// cut returns the value of the field just read, which ends where after bytes remain.
-	cut := func(value []byte, after int) string { return text[len(text)-after-len(value) : len(text)-after] }
 	if *labels == nil {
 		*labels = map[string]string{}
 	}
-	f := fields{rest: encoded}
+	f := fields{message: encoded}
 	for f.next() {
 		if f.is(typeField) {
-			*typ = cut(f.value, len(f.rest))
+			*typ = text[f.content:f.end]
 			continue
 		}
 		if !f.is(labelsField) {
 			return false
 		}
 		var key, value string
-		entry := fields{rest: f.value}
+		entry := fields{message: f.value()}
 		for entry.next() {
 			switch {
 			case entry.is(entryKey):
-				key = cut(entry.value, len(entry.rest)+len(f.rest))
+				key = text[f.content+entry.content : f.content+entry.end]
 			case entry.is(entryValue):
-				value = cut(entry.value, len(entry.rest)+len(f.rest))
+				value = text[f.content+entry.content : f.content+entry.end]
 			default:
 				return false
 			}
