@@ -61,6 +61,9 @@ const (
 	// A descriptor with 200 described labels fits in maxDescriptorBytes.
 	maxDescriptorBytes = 64 << 10
 
+	// streamWorkers keep their stacks, which a new goroutine for each call would grow again.
+	streamWorkers = 32
+
 	// replyTime is kept back from a shutdown for the requests in progress.
 	replyTime = 500 * time.Millisecond
 )
@@ -118,7 +121,7 @@ func New(ctx context.Context, cfg Config) (_ *Relay, err error) {
 	r.server = server.New(server.Config{
 		Name: "relay", Writes: r, Metrics: metricService{relay: r}, Routes: r.routes(),
 		MaxRequestBytes: maxDescriptorBytes, ReadTimeout: readTimeout, MaxHeaderBytes: maxHeaderBytes,
-		GRPCOptions: []grpc.ServerOption{grpc.KeepaliveEnforcementPolicy(allowPings)},
+		GRPCOptions: []grpc.ServerOption{grpc.KeepaliveEnforcementPolicy(allowPings), grpc.NumStreamWorkers(streamWorkers)},
 		Admit:       r.admit, OtherSignal: r.refusedSignal, Refused: r.refusedByTransport,
 	})
 	return r, nil

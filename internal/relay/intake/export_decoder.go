@@ -83,8 +83,10 @@ func decodeList[T any](d *exportDecoder, encoded []byte, m proto.Message, number
 	if f.err != nil {
 		return f.err
 	}
-	if err := library.Unmarshal(d.rest, m); err != nil {
-		return err
+	if len(d.rest) > 0 {
+		if err := library.Unmarshal(d.rest, m); err != nil {
+			return err
+		}
 	}
 	*list = slices.Grow(*list, count)
 	for f = (fields{message: encoded}); f.next(); {
@@ -153,7 +155,19 @@ func (d *exportDecoder) metric(encoded []byte) (*metricspb.Metric, error) {
 
 func (d *exportDecoder) histogram(encoded []byte) (*metricspb.HistogramDataPoint, error) {
 	p := &metricspb.HistogramDataPoint{}
-	return p, decodeList(d, encoded, p, histogramAttributes, &p.Attributes, d.attribute)
+	d.rest = d.rest[:0]
+	f := fields{message: encoded}
+	for f.next() {
+		if !f.is(histogramAttributes) {
+			d.rest = append(d.rest, f.whole()...)
+		} else if err := d.addAttribute(f.value()); err != nil {
+			return nil, err
+		}
+	}
+	if p.Attributes = d.takeAttributes(); f.err != nil {
+		return nil, f.err
+	}
+	return p, library.Unmarshal(d.rest, p)
 }
 
 func (d *exportDecoder) exponential(encoded []byte) (*metricspb.ExponentialHistogramDataPoint, error) {
@@ -169,9 +183,6 @@ func (d *exportDecoder) number(encoded []byte) (*metricspb.NumberDataPoint, erro
 		double  metricspb.NumberDataPoint_AsDouble
 	}{}
 	p := &both.point
-	if cap(d.block) < attributesPerBlock/16 {
-		d.block = make([]*commonpb.KeyValue, 0, attributesPerBlock)
-	}
 	d.rest = d.rest[:0]
 	f := fields{message: encoded}
 	for f.next() {
@@ -182,11 +193,9 @@ func (d *exportDecoder) number(encoded []byte) (*metricspb.NumberDataPoint, erro
 		}
 		switch {
 		case f.is(numberAttributes):
-			attribute, err := d.attribute(f.value())
-			if err != nil {
+			if err := d.addAttribute(f.value()); err != nil {
 				return nil, err
 			}
-			d.block = append(d.block, attribute)
 		case number == numberStart:
 			p.StartTimeUnixNano = fixed
 		case number == numberEnd:
@@ -199,11 +208,26 @@ func (d *exportDecoder) number(encoded []byte) (*metricspb.NumberDataPoint, erro
 			d.rest = append(d.rest, f.whole()...)
 		}
 	}
-	p.Attributes, d.block = slices.Clip(d.block), d.block[len(d.block):]
+	p.Attributes = d.takeAttributes()
 	if f.err != nil || len(d.rest) == 0 {
 		return p, f.err
 	}
 	return p, library.Unmarshal(d.rest, p)
+}
+
+// addAttribute adds to the attributes of the point that is being decoded.
+func (d *exportDecoder) addAttribute(encoded []byte) error {
+	if len(d.block) == cap(d.block) {
+		d.block = slices.Grow(d.block, attributesPerBlock)
+	}
+	attribute, err := d.attribute(encoded)
+	d.block = append(d.block, attribute)
+	return err
+}
+
+func (d *exportDecoder) takeAttributes() (attributes []*commonpb.KeyValue) {
+	attributes, d.block = slices.Clip(d.block), d.block[len(d.block):]
+	return attributes
 }
 
 func (d *exportDecoder) attribute(encoded []byte) (*commonpb.KeyValue, error) {
@@ -225,23 +249,25 @@ func (d *exportDecoder) attribute(encoded []byte) (*commonpb.KeyValue, error) {
 	return attribute, nil
 }
 
-// stringAttribute decodes a key and a string value in their usual encoding, and otherwise
+// stringAttribute decodes an attribute that is one key and one string, and otherwise
 // returns nil. Its strings are cut from text, which is a copy of encoded.
 func stringAttribute(encoded []byte, text string) *commonpb.KeyValue {
+	// A Collector writes the value first, and an SDK the key.
+	var key, value string
+	hasValue := false
 	f := fields{message: encoded}
-	if !f.next() || !f.is(entryKey) {
-		return nil
+	for f.next() {
+		if f.is(entryKey) && key == "" {
+			key = text[f.content:f.end]
+			continue
+		}
+		choice := fields{message: f.value()}
+		if !f.is(entryValue) || hasValue || !choice.next() || !choice.is(anyString) || choice.end != len(choice.message) {
+			return nil
+		}
+		value, hasValue = text[f.content+choice.content:f.end], true
 	}
-	key := text[f.content:f.end]
-	if !f.next() || !f.is(entryValue) || f.end != len(encoded) {
-		return nil
-	}
-	choice := fields{message: f.value()}
-	if !choice.next() || !choice.is(anyString) || choice.end != len(choice.message) {
-		return nil
-	}
-	value := text[f.content+choice.content:]
-	if !utf8.ValidString(key) || !utf8.ValidString(value) {
+	if f.err != nil || !hasValue || !utf8.ValidString(key) || !utf8.ValidString(value) {
 		return nil
 	}
 	all := &struct {
