@@ -17,7 +17,7 @@ import (
 
 // jsontext moves its buffer onto itself at each read. That is free, except that the race
 // detector walks it, and would take many minutes over one huge string.
-func TestSizeLimits(t *testing.T) {
+func TestSlowSizeLimits(t *testing.T) {
 	if testing.Short() {
 		t.Skip("reads over 100 MB")
 	}
