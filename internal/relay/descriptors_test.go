@@ -90,6 +90,8 @@ func TestOutageDoesNotStallAnExporterAtItsDescriptors(t *testing.T) {
 			created, err := r.direct().GetMetricDescriptor(r.Context(), named(descriptor))
 			require.NoError(r, err)
 			assert.Equal(r, "By", created.GetUnit())
+			r.relay.descriptors.mu.Lock()
+			defer r.relay.descriptors.mu.Unlock()
 			assert.Empty(r, r.relay.descriptors.held)
 		})
 	}

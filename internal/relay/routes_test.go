@@ -56,3 +56,11 @@ func TestRoutesShowAnOutage(t *testing.T) {
 		assert.NotContains(r, r.get("/").body, "<rect", "the charts cover the last hour")
 	})
 }
+
+func TestReleasedRoutesRemain(t *testing.T) {
+	inRig(t, Config{}, func(r *rig) {
+		for _, path := range fixture.Released(r, "relay-routes.txt") {
+			assert.Equal(r, http.StatusOK, r.get(path).code, path)
+		}
+	})
+}

@@ -31,12 +31,12 @@ type Summary struct {
 // first. A mapped data point gives one or more of the Summary's points, and a refused
 // one counts there as rejected.
 type DataPoints struct {
-	Points   int `json:"data_points"`
+	Points   int `json:"received"`
 	Mapped   int `json:"mapped"`
 	Baseline int `json:"baseline"`
 	Stale    int `json:"stale"`
 	Resent   int `json:"resent"`
-	Refused  int `json:"refused"`
+	Refused  int `json:"rejected"`
 }
 
 func newSummary(stats writer.Stats, t *tally) *Summary {
