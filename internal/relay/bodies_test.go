@@ -121,7 +121,10 @@ func TestGRPCMessageThatStallsHalfwayIsEnded(t *testing.T) {
 	})
 }
 
-func TestClientsThatTogetherExceedMemoryTakeTurns(t *testing.T) {
+func TestSlowClientsThatTogetherExceedMemoryTakeTurns(t *testing.T) {
+	if testing.Short() {
+		t.Skip("sends 3 MB of labels")
+	}
 	inRig(t, Config{Memory: smallHeap}, func(r *rig) {
 		var clients sync.WaitGroup
 		for client := range 30 {

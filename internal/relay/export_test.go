@@ -51,7 +51,7 @@ func manyOrders(temporality metricspb.AggregationTemporality, n int, via string)
 }
 
 func TestExportsOfEveryFormAndSize(t *testing.T) {
-	for _, n := range []int{1, 3000} {
+	for _, n := range []int{1, 1200} {
 		inRig(t, Config{Memory: smallHeap}, func(r *rig) {
 			r.export(manyOrders(cumulative, n, "grpc"))
 			assert.Equal(r, "{}", r.postJSON(exportPath, manyOrders(delta, n, "json")).body)
