@@ -117,3 +117,18 @@ func TestAnotherProjectNumberIsNoDuplicate(t *testing.T) {
 		assert.Len(t, r.sent()[0].TimeSeries, 2)
 	})
 }
+
+func TestPausedProjectIsProbedWhileOthersHang(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, emulator.Fault{Rule: "api-disabled", Project: fixture.Project, Count: 1})
+		w := r.writer(writer.Config{Concurrency: 1, SpoolDir: t.TempDir()})
+		for i := range 3 {
+			require.NoError(t, r.server.AddFault(emulator.Fault{Hang: true, Project: fmt.Sprint("stuck", i)}))
+			r.start(w, to(fmt.Sprint("stuck", i), r.gauge(0, 0)))
+			time.Sleep(5 * time.Second)
+		}
+		r.start(w, fixture.Request(r.gauge(0, 0)))
+		time.Sleep(3 * time.Second)
+		assert.EqualValues(t, 1, w.Stats().Written)
+	})
+}

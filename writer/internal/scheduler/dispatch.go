@@ -38,13 +38,13 @@ func (s *Scheduler) dispatch() {
 	}
 }
 
-// runAboveLimit runs each lane that has been waiting since the given time, has no call
-// in flight and is not failing.
+// runAboveLimit runs each lane that has been waiting since the given time, and has no
+// call in flight. A paused lane is no exception, or hanging calls could keep it from probing.
 func (s *Scheduler) runAboveLimit(since time.Duration) {
 	waiting := s.runnable
 	s.runnable = nil
 	for _, l := range waiting {
-		if l.calls == 0 && l.pauses == 0 && l.wokenAt <= since {
+		if l.calls == 0 && l.wokenAt <= since {
 			s.run(l)
 		} else {
 			s.runnable.push(l)
