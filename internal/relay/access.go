@@ -74,6 +74,9 @@ func (a *access) checkProject(project string) error {
 // admit runs before the body of any call to the API is read.
 func (r *Relay) admit(ctx context.Context, isWrite bool) (release func(), err error) {
 	if !r.access.hasToken(ctx) {
+		if isWrite {
+			return nil, r.refuseWrite(ctx, errNoToken)
+		}
 		return nil, r.refuse(ctx, errNoToken)
 	}
 	leave, err := r.gate.Enter()

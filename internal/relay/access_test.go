@@ -109,3 +109,15 @@ func TestReadsAndDeletionsAreRefused(t *testing.T) {
 		assert.Equal(r, 1, r.stored())
 	})
 }
+
+func TestOnlyARefusedWriteLosesPoints(t *testing.T) {
+	inRig(t, Config{Projects: []string{fixture.Project}}, func(r *rig) {
+		assert.Equal(r, http.StatusForbidden, r.get("/v3/projects/other/metricDescriptors").code)
+		assert.Equal(r, http.StatusForbidden, r.get("/v1/metrics", "Sec-Fetch-Site", "cross-site").code)
+		assert.Equal(r, http.StatusNotFound, r.get("/favicon.ico").code)
+		assert.False(r, r.relay.LostWrite())
+
+		r.postJSON("/v3/projects/other/timeSeries", fixture.Request(fixture.Gauge(0, time.Now(), 1)))
+		assert.True(r, r.relay.LostWrite())
+	})
+}

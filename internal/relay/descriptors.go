@@ -80,6 +80,10 @@ func (d *descriptors) create(ctx context.Context, req *monitoringpb.CreateMetric
 	created, err := d.ask(ctx, func(ctx context.Context, c *monitoring.MetricClient) (*metric.MetricDescriptor, error) {
 		return c.CreateMetricDescriptor(ctx, req, noRetries)
 	})
+	if err == nil {
+		// An older creation that is still held would undo this one.
+		d.forget(req.GetName() + descriptorsPath + req.GetMetricDescriptor().GetType())
+	}
 	if !isTransient(err) || req.GetMetricDescriptor().GetType() == "" {
 		return created, err
 	}

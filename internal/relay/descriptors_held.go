@@ -34,6 +34,13 @@ func (d *descriptors) hold(req *monitoringpb.CreateMetricDescriptorRequest) {
 	}
 }
 
+func (d *descriptors) forget(name string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.room += heldSize(d.held[name])
+	delete(d.held, name)
+}
+
 // fillKinds gives a series with no kind that of its held descriptor. The series may reach
 // the service first, and would then create a GAUGE.
 func (d *descriptors) fillKinds(name string, all []*monitoringpb.TimeSeries) {

@@ -96,3 +96,18 @@ func TestOutageDoesNotStallAnExporterAtItsDescriptors(t *testing.T) {
 		})
 	}
 }
+
+func TestHeldDescriptorDoesNotUndoANewerOne(t *testing.T) {
+	inRig(t, Config{}, func(r *rig) {
+		descriptor := totalDescriptor()
+		r.fail("unavailable,method=CreateMetricDescriptor")
+		require.NoError(r, r.declare(descriptor))
+		r.fail()
+		descriptor.Description = "The newer one."
+		require.NoError(r, r.declare(descriptor))
+		time.Sleep(2 * retryInterval)
+		created, err := r.direct().GetMetricDescriptor(r.Context(), named(descriptor))
+		require.NoError(r, err)
+		assert.Equal(r, "The newer one.", created.GetDescription())
+	})
+}

@@ -30,7 +30,7 @@ import (
 func (r *Relay) WriteExport(ctx context.Context, unread server.Body) (*colmetricspb.ExportMetricsServiceResponse, error) {
 	body, err := r.gate.Receive(ctx, unread, intake.Export)
 	if err != nil {
-		return nil, r.refuse(ctx, err)
+		return nil, r.refuseWrite(ctx, err)
 	}
 	defer body.Release()
 	e := &export{relay: r, caller: callerOf(ctx)}
@@ -39,9 +39,10 @@ func (r *Relay) WriteExport(ctx context.Context, unread server.Body) (*colmetric
 		err = e.forbidden
 	}
 	if err != nil {
-		return nil, r.refuse(ctx, err)
+		return nil, r.refuseWrite(ctx, err)
 	}
 	if e.forbidden != nil {
+		r.lostWrite.Store(true)
 		r.refused(ctx, status.OtherProject, e.forbidden.Error())
 	}
 	return e.response(), nil

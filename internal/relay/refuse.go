@@ -16,6 +16,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/relay/intake"
 	"github.com/tsgate/tsgate/internal/relay/status"
+	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
@@ -69,6 +70,19 @@ func (r *Relay) refuse(ctx context.Context, err error) error {
 	return st.Err()
 }
 
+// refuseWrite is refuse for a request that holds points.
+func (r *Relay) refuseWrite(ctx context.Context, err error) error {
+	err = r.refuse(ctx, err)
+	if !reply.Transient(grpcstatus.Code(err)) {
+		r.lostWrite.Store(true)
+	}
+	return err
+}
+
+// LostWrite reports whether a write has been refused whole for a reason that no retry can
+// change. Its points are in no count.
+func (r *Relay) LostWrite() bool { return r.lostWrite.Load() }
+
 // sentence writes an error's text as the service writes its messages.
 func sentence(text string) string {
 	first, size := utf8.DecodeRuneInString(text)
@@ -85,6 +99,7 @@ func (r *Relay) refused(ctx context.Context, reason status.Refusal, message stri
 
 // refusedByTransport is told of a call that the server could not decode or route.
 func (r *Relay) refusedByTransport(ctx context.Context, _ string, id rule.ID, message string) {
+	r.lostWrite.Store(true) // a call that cannot be read may have been a write
 	if id == rule.RequestSize {
 		r.refused(ctx, status.TooLarge, message)
 	} else {

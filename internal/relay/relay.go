@@ -86,7 +86,8 @@ type Relay struct {
 
 	// fullAt is how many bytes the writer held when it last had no room. It is 0 once
 	// a write has been taken since.
-	fullAt atomic.Int64
+	fullAt    atomic.Int64
+	lostWrite atomic.Bool
 	// warned holds the time of the last log line on each subject.
 	warned sync.Map
 

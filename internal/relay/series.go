@@ -26,7 +26,7 @@ var noSeries = grpcstatus.New(codes.InvalidArgument, "Request was missing field 
 func (r *Relay) WriteSeries(ctx context.Context, name string, service bool, unread server.Body) error {
 	failure, err := r.writeSeries(ctx, name, service, unread)
 	if err != nil {
-		return r.refuse(ctx, err)
+		return r.refuseWrite(ctx, err)
 	}
 	return failure.Err()
 }

@@ -59,7 +59,7 @@ func (s *Server) routes() http.Handler {
 	unread, matchesUnread := s.unreadRoutes()
 	// A ServeMux here would redirect a path such as /v3/projects//timeSeries.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, pattern := s.cfg.Routes.Handler(r); pattern != "" || strings.HasPrefix(r.URL.Path, "/tsgate/") {
+		if s.isOwnRoute(r) {
 			s.cfg.Routes.ServeHTTP(w, r)
 			return
 		}
@@ -81,6 +81,12 @@ func (s *Server) routes() http.Handler {
 	})
 }
 
+// isOwnRoute reports whether a request is for Config.Routes, and not for the API.
+func (s *Server) isOwnRoute(r *http.Request) bool {
+	_, pattern := s.cfg.Routes.Handler(r)
+	return pattern != "" || strings.HasPrefix(r.URL.Path, "/tsgate/")
+}
+
 // checkOrigin refuses what a browser sends for another site. It gives the next
 // handler the context that it would have over gRPC.
 func (s *Server) checkOrigin(next http.Handler) http.Handler {
@@ -91,7 +97,7 @@ func (s *Server) checkOrigin(next http.Handler) http.Handler {
 		w.Header().Set("Cache-Control", "no-store")
 		// A GET of the API has effects too: it advances a fault, or uses the relay's credentials.
 		checked := *r
-		if strings.HasPrefix(r.URL.Path, "/v3/") {
+		if !s.isOwnRoute(r) {
 			checked.Method = http.MethodPost
 		}
 		loopback, _ := r.Context().Value(onLoopback{}).(bool)

@@ -131,7 +131,7 @@ func (o *Options) serve(ctx context.Context, r *relay.Relay, listeners *server.L
 	if final.Spooled > 0 && !o.DryRun {
 		log.Warn("tsgate: points are left in the spool; the next relay on it will send them", slog.Int64("count", final.Spooled))
 	}
-	if len(o.Command) > 0 && exitStatus == 0 && lostPoints(final) {
+	if len(o.Command) > 0 && exitStatus == 0 && (final.Lost > 0 || r.LostWrite()) {
 		return 1, nil
 	}
 	return exitStatus, nil
@@ -155,10 +155,4 @@ func report(s *status.Snapshot, log *slog.Logger, results io.Writer) {
 	if results != nil {
 		fmt.Fprintln(results, summary)
 	}
-}
-
-// lostPoints also counts the refusals that no retry can change, whose points were never counted.
-func lostPoints(s *status.Snapshot) bool {
-	refused := s.RefusedRequests
-	return s.Lost+refused[status.TooLarge]+refused[status.Malformed]+refused[status.OtherProject]+refused[status.Unauthenticated] > 0
 }
