@@ -64,10 +64,11 @@ func (r *refusalWatch) watch(reading, sending phase) {
 		case <-poll.C:
 		}
 		inputEnded := r.inputEnded.Load() // before the projects are read, so that they hold all of it
-		allRefused := r.update()
-		switch {
-		case sending.Err() != nil:
-			return
+		projects := r.writer.Projects()
+		if sending.Err() != nil {
+			return // closing the writer ends its pauses, which must not be taken for a fix
+		}
+		switch allRefused := r.update(projects); {
 		case allRefused && inputEnded:
 			sending.stop()
 			return
@@ -86,9 +87,9 @@ func (r *refusalWatch) isStalled(earlierProgress int64) bool {
 }
 
 // update reports whether points are waiting, and only for projects that refuse the caller.
-func (r *refusalWatch) update() (allRefused bool) {
+func (r *refusalWatch) update(projects map[string]writer.ProjectStats) (allRefused bool) {
 	othersWait := false
-	for project, stats := range r.writer.Projects() {
+	for project, stats := range projects {
 		switch id := rule.ID(stats.Pause.Rule); {
 		case stats.Pending() == 0:
 		case id != "" && id.Rule().Blame == rule.TheCaller:

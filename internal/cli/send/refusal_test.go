@@ -97,7 +97,8 @@ func TestRefusedCallerStopsThoughTheSpoolIsFull(t *testing.T) {
 		cfg.Writer.SpoolDir, cfg.Writer.MaxSpoolBytes, cfg.Writer.MaxPoints = t.TempDir(), 50_000, 200
 		summary, err := send.Write(t.Context(), cfg)
 		require.NoError(t, err)
-		assert.True(t, summary.CallerRefused && summary.LostData)
+		assert.True(t, summary.CallerRefused)
+		assert.True(t, summary.LostData)
 		assert.EqualValues(t, 2000, summary.Spooled+summary.Dropped)
 		assert.Less(t, time.Since(began), 20*time.Second)
 	})
