@@ -96,6 +96,7 @@ func (r *rig) start() {
 func (r *rig) dial(wrap func(net.Conn) net.Conn) *grpc.ClientConn {
 	listener := r.grpcListener
 	conn, err := grpc.NewClient("passthrough:///relay", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
+		grpc.WithMaxHeaderListSize(8<<10), // as in Java and the C core
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			c, err := listener.DialContext(ctx)
 			return wrap(c), err

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	"google.golang.org/genproto/googleapis/api/monitoredres"
 	"google.golang.org/grpc/codes"
 	grpcstatus "google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/internal/relay/intake"
 	"github.com/tsgate/tsgate/internal/reply"
@@ -86,12 +88,12 @@ func pointsIn(all []*monitoringpb.TimeSeries) (points int) {
 	return points
 }
 
-// A reply travels in gRPC's headers, which clients bound. The service's own replies are
-// kept small by its limit of 200 series.
 const (
+	// A reply travels in gRPC's headers. Java and the C core take 8 KiB of them by default,
+	// and turn more into another error. maxReplyBytes leaves room for the other headers.
+	maxReplyBytes = 7 << 10
 	// After distinctReasons parts, a series joins the last part of its rule.
 	distinctReasons = 16
-	maxReplyBytes   = 32 << 10
 	exampleLabels   = 40
 	exampleText     = 200
 )
@@ -122,15 +124,51 @@ func (f *partialFailure) partFor(loss writer.Loss, ts *monitoringpb.TimeSeries) 
 	return &f.parts[len(f.parts)-1]
 }
 
-// status returns nil if no series failed.
+// status returns nil if no series failed. A reply that is too long gives up its detail
+// first, and the indexes of its series last. It always keeps its summary.
 func (f *partialFailure) status(total int) *grpcstatus.Status {
-	st := reply.PartialFailure(total, f.parts)
-	if len(st.Message()) <= maxReplyBytes {
+	if st := reply.PartialFailure(total, f.parts); headerBytes(st) <= maxReplyBytes {
 		return st
 	}
-	cut := st.Proto()
-	cut.Message = series.Truncate(cut.Message, maxReplyBytes) + "..."
-	return grpcstatus.FromProto(cut)
+	parts := f.oneForEachRule()
+	if st := reply.PartialFailure(total, parts); headerBytes(st) <= maxReplyBytes {
+		return st
+	}
+	for i := range parts {
+		parts[i].Example = nil
+	}
+	st := reply.PartialFailure(total, parts)
+	for keep := maxReplyBytes / 2; headerBytes(st) > maxReplyBytes; keep -= keep / 8 {
+		cut := st.Proto()
+		cut.Message = series.Truncate(cut.Message, keep) + "..."
+		st = grpcstatus.FromProto(cut)
+	}
+	return st
+}
+
+// oneForEachRule returns the first part of each rule, with all of that rule's series.
+func (f *partialFailure) oneForEachRule() (parts []reply.Refusal) {
+	places := map[validate.Rule]int{}
+	for i, part := range f.parts {
+		if at, seen := places[f.rules[i]]; seen {
+			parts[at].Series = slices.Concat(parts[at].Series, part.Series)
+		} else {
+			places[f.rules[i]], parts = len(parts), append(parts, part)
+		}
+	}
+	return parts
+}
+
+// headerBytes returns the size of a status in gRPC's headers. They have it whole in
+// base64, and its message again with percent escapes.
+func headerBytes(st *grpcstatus.Status) int {
+	size := base64.RawStdEncoding.EncodedLen(proto.Size(st.Proto())) + len(st.Message())
+	for _, b := range []byte(st.Message()) {
+		if b < ' ' || b > '~' || b == '%' {
+			size += 2
+		}
+	}
+	return size
 }
 
 // example copies as much of a series as a reply shows. The series itself is reused.

@@ -90,17 +90,38 @@ func TestRequestThatIsWrongAsAWhole(t *testing.T) {
 	})
 }
 
-func TestReplyStaysSmallWhenEverySeriesFailsInItsOwnWords(t *testing.T) {
-	inRig(t, Config{}, func(r *rig) {
-		all := fixture.Gauges(1000, time.Now())
-		for i, ts := range all {
-			ts.Metric.Labels["bad-"+strconv.Itoa(i)] = strings.Repeat("x", 1000)
-		}
-		st := status.Convert(r.write(all...))
-		assert.Less(r, len(st.Message()), maxReplyBytes)
-		assert.Contains(r, st.Message(), "-999]")
-		assert.Equal(r, 1000, reply.FromError(st.Err(), len(all)).Summary.Failed())
-	})
+func TestReplyFitsInAStockClientsHeaders(t *testing.T) {
+	for name, c := range map[string]struct {
+		series, every, labels int
+		value                 string
+		example, indexes      bool
+	}{
+		"many reasons":   {series: 1000, every: 1, labels: 1, value: "x", example: true, indexes: true},
+		"a long example": {series: 200, every: 2, labels: 10, value: "é", indexes: true},
+		"many indexes":   {series: 2000, every: 2, labels: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inRig(t, Config{}, func(r *rig) {
+				all := fixture.Gauges(c.series, time.Now())
+				var bad []int
+				for i := 0; i < len(all); i += c.every {
+					for label := range c.labels {
+						all[i].Metric.Labels["bad-"+strconv.Itoa(i+label)] = strings.Repeat(c.value, 200)
+					}
+					bad = append(bad, i)
+				}
+				st := status.Convert(r.write(all...))
+				require.Equal(r, codes.InvalidArgument, st.Code(), st.Message())
+				got := reply.FromError(st.Err(), len(all))
+				assert.Equal(r, len(bad), got.Summary.Failed())
+				assert.Equal(r, c.example, strings.Contains(st.Message(), "metric.labels="))
+				if c.indexes {
+					assert.Equal(r, rule.LabelKeyFormat, got.Parts[0].Rule)
+					assert.Equal(r, bad, got.Parts[0].Series)
+				}
+			})
+		})
+	}
 }
 
 func TestRequestLargerThanMemoryIsWrittenInTimeOrder(t *testing.T) {
