@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/iotest"
+	"testing/synctest"
 	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
@@ -80,7 +82,7 @@ func TestStalledBodiesCostNoOtherClient(t *testing.T) {
 				body, feed := io.Pipe()
 				defer time.AfterFunc(time.Minute, func() { _ = feed.Close() }).Reset(0)
 				go func() { _, _ = io.WriteString(feed, `{"timeSeries": [`) }()
-				assert.Equal(r, http.StatusRequestTimeout, r.do(http.MethodPost, seriesPath, body).code)
+				assert.Equal(r, http.StatusGatewayTimeout, r.do(http.MethodPost, seriesPath, body).code)
 			})
 			slow.Go(func() {
 				stream, err := r.conn.NewStream(r.Context(), &grpc.StreamDesc{ClientStreams: true}, monitoringpb.MetricService_CreateTimeSeries_FullMethodName)
@@ -94,6 +96,22 @@ func TestStalledBodiesCostNoOtherClient(t *testing.T) {
 		assert.Equal(r, time.Second, time.Since(began))
 		slow.Wait()
 		assert.LessOrEqual(r, time.Since(began), readTimeout)
+	})
+}
+
+func TestExportThatStopsArrivingMayBeRetried(t *testing.T) {
+	inRig(t, Config{}, func(r *rig) {
+		stalled, feed := io.Pipe()
+		defer time.AfterFunc(time.Minute, func() { _ = feed.Close() }).Reset(0)
+		go func() { _, _ = io.WriteString(feed, "{") }()
+		assert.Equal(r, http.StatusGatewayTimeout, r.do(http.MethodPost, exportPath, stalled, "Content-Type", "application/json").code)
+
+		cutOff := io.MultiReader(strings.NewReader("{"), iotest.ErrReader(io.ErrClosedPipe))
+		_, err := r.http.Post("http://localhost"+exportPath, "application/json", cutOff) //nolint:bodyclose // there is no response
+		require.Error(r, err)
+		synctest.Wait()
+		assert.Contains(r, r.get("/metrics").body, `tsgate_requests_refused_total{reason="too-slow"} 2`)
+		assert.False(r, r.relay.LostWrite())
 	})
 }
 

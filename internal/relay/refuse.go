@@ -38,7 +38,7 @@ type refusal struct {
 }
 
 // refusals is where the choice of status is made. Back-pressure is UNAVAILABLE, which
-// every OTLP client retries. RESOURCE_EXHAUSTED has no RetryInfo, so none retries it.
+// every OTLP client retries. RESOURCE_EXHAUSTED has no RetryInfo, which in OTLP makes it final.
 var refusals = []refusal{
 	{errNoRoom, codes.Unavailable, status.NoRoom},
 	{intake.ErrBusy, codes.Unavailable, status.Busy},

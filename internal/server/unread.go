@@ -19,7 +19,8 @@ import (
 // Writes takes the calls that carry points before their bodies are read, for a program
 // that bounds their memory and time itself.
 //
-// Over HTTP, its RESOURCE_EXHAUSTED is 413 and its DEADLINE_EXCEEDED is 408.
+// Over HTTP, its RESOURCE_EXHAUSTED is 413. Its DEADLINE_EXCEEDED is 504, because OTLP
+// forbids a client to retry 408.
 type Writes interface {
 	// WriteSeries takes CreateTimeSeries, or CreateServiceTimeSeries if service is set.
 	// The name is that of a REST path, which overrides the body's. It is empty over gRPC.
@@ -87,11 +88,8 @@ func (s *Server) serveUnreadExport(w http.ResponseWriter, r *http.Request, isJSO
 }
 
 func unreadHTTPCode(code codes.Code) int {
-	switch code {
-	case codes.ResourceExhausted:
+	if code == codes.ResourceExhausted {
 		return http.StatusRequestEntityTooLarge
-	case codes.DeadlineExceeded:
-		return http.StatusRequestTimeout
 	}
 	return rest.HTTPCode(code)
 }

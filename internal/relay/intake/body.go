@@ -94,7 +94,7 @@ func (g *Gate) fill(ctx context.Context, body *Body, src server.Body) error {
 			return errBodyOver(most)
 		case errors.Is(err, io.EOF):
 			return nil
-		case errors.Is(err, ErrTooLarge):
+		case errors.Is(err, ErrTooLarge), errors.Is(err, ErrTooSlow):
 			return err
 		case err != nil:
 			return fmt.Errorf("the body cannot be read: %w", err)
@@ -129,6 +129,10 @@ func (r *pacedReader) Read(p []byte) (int, error) {
 	r.left -= n
 	if r.total += n; r.total > r.limit {
 		return n, errBodyOver(r.limit)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		// The connection is at fault and not the data, so a retry may succeed.
+		return n, fmt.Errorf("%w, or was cut off: %w", ErrTooSlow, err)
 	}
 	return n, err
 }
