@@ -121,3 +121,12 @@ func TestOnlyARefusedWriteLosesPoints(t *testing.T) {
 		assert.True(r, r.relay.LostWrite())
 	})
 }
+
+func TestTracesWithoutTheTokenLoseNoPoints(t *testing.T) {
+	inRig(t, Config{Token: "s3cret"}, func(r *rig) {
+		assert.Equal(r, http.StatusUnauthorized, r.postJSON("/v1/traces", &emptypb.Empty{}).code)
+		assert.False(r, r.relay.LostWrite())
+		assert.Equal(r, http.StatusUnauthorized, r.postJSON(exportPath, &emptypb.Empty{}).code)
+		assert.True(r, r.relay.LostWrite())
+	})
+}

@@ -64,7 +64,7 @@ func (s *Server) routes() http.Handler {
 			return
 		}
 		isOTLP, isUnread := isOTLPPath(r.URL.Path), matchesUnread(r)
-		release, err := s.cfg.Admit(r.Context(), isUnread || isOTLP && s.cfg.Writes != nil)
+		release, err := s.cfg.Admit(r.Context(), isUnread || r.URL.Path == otlpMetricsPath && s.cfg.Writes != nil)
 		if err != nil {
 			WriteError(w, r, status.Convert(err))
 			return
