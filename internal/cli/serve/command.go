@@ -24,7 +24,7 @@ func (o *Options) runCommand(listeners *server.Listeners) (exitStatus int, err e
 	process := exec.Command(o.Command[0], o.Command[1:]...)
 	process.Env = slices.Concat(os.Environ(), listeners.Env(), listeners.OTLPEnv(os.Getenv))
 	if o.Relay.Token != "" {
-		process.Env = append(process.Env, "OTEL_EXPORTER_OTLP_METRICS_HEADERS=authorization="+url.PathEscape("Bearer "+o.Relay.Token))
+		process.Env = append(process.Env, "OTEL_EXPORTER_OTLP_METRICS_HEADERS="+tokenHeader(o.Relay.Token))
 	}
 	process.Stdin, process.Stdout, process.Stderr = o.Stdin, o.Stdout, o.Stderr
 
@@ -37,4 +37,10 @@ func (o *Options) runCommand(listeners *server.Listeners) (exitStatus int, err e
 		return signalStatus + int(wait.Signal()), nil
 	}
 	return failure.ExitCode(), nil
+}
+
+// tokenHeader returns a token as an entry of an SDK's list of headers. A plus sign must
+// not appear in it: Java's SDK reads one as a space, and the others as itself.
+func tokenHeader(token string) string {
+	return "authorization=Bearer%20" + url.QueryEscape(token) // a token has no spaces
 }

@@ -48,6 +48,10 @@ func TestTokenFileAsUsersSaveIt(t *testing.T) {
 	}
 }
 
+func TestEverySDKReadsTheSameToken(t *testing.T) {
+	assert.Equal(t, "authorization=Bearer%20a%2Bb%2Fc%2C%3B%25%3D", tokenHeader("a+b/c,;%="))
+}
+
 func TestLogNeverWaitsForItsReader(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, pipe := io.Pipe()
