@@ -26,14 +26,15 @@ spec:
             - --spool-size=512MiB
             - --shutdown-timeout=25s
           # The kubelet sends an httpGet probe to the pod's address, and the relay listens on loopback only.
+          # This wget ignores no_proxy, so -Y turns any proxy off.
           startupProbe:
             exec:
-              command: [wget, -q, -O, /dev/null, "http://127.0.0.1:4318/tsgate/health"]
+              command: [wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:4318/tsgate/health"]
             periodSeconds: 1
             failureThreshold: 120
           livenessProbe:
             exec:
-              command: [wget, -q, -O, /dev/null, "http://127.0.0.1:4318/tsgate/health"]
+              command: [wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:4318/tsgate/health"]
             periodSeconds: 30
             timeoutSeconds: 5
           resources:
