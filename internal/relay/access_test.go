@@ -93,6 +93,19 @@ func TestProjectThatIsNotAllowedIsRefused(t *testing.T) {
 	})
 }
 
+// Only the service knows whether a number and an id are one project, and it refuses a
+// label of another. So it is enough that the label never chooses the request's project.
+func TestProjectNumberInALabelDoesNotChooseTheProject(t *testing.T) {
+	inRig(t, Config{Projects: []string{fixture.Project}}, func(r *rig) {
+		ts := fixture.Gauge(0, time.Now(), 1)
+		ts.Resource.Labels["project_id"] = "123456789"
+		require.NoError(r, r.write(ts))
+		r.export(withAttributes(manyOrders(cumulative, 1, "grpc"), "gcp.resource_type", "global", "gcp.global.project_id", "123456789"))
+		assert.Equal(r, 2, r.stored())
+		assert.Equal(r, []string{fixture.Project}, r.service.Projects())
+	})
+}
+
 func TestReadsAndDeletionsAreRefused(t *testing.T) {
 	inRig(t, Config{}, func(r *rig) {
 		require.NoError(r, r.write(fixture.Gauge(0, time.Now(), 1)))

@@ -78,8 +78,9 @@ func (r *Relay) delivered(ctx context.Context, result *writer.Result) bool {
 // losesNoData reports whether another point holds the data of one that was dropped.
 func losesNoData(loss writer.Loss) bool { return loss.Redundant || loss.Superseded }
 
-// ready reports whether the relay can take points. It must become true again with no
-// write to prove it, because a relay that is not ready may be sent none.
+// ready reports whether the relay can take points. After a write has found no room, it is
+// true again as soon as the backlog shrinks. It cannot wait for a write to succeed, because
+// a load balancer sends none to a relay that is not ready.
 func (r *Relay) ready() bool {
 	fullAt := r.fullAt.Load()
 	return fullAt == 0 || r.heldBytes() < fullAt
