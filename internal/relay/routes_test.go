@@ -3,12 +3,16 @@ package relay
 import (
 	"encoding/json"
 	"net/http"
+	"reflect"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tsgate/tsgate/internal/relay/status"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 	"github.com/tsgate/tsgate/writer"
 )
@@ -39,10 +43,14 @@ func TestRoutesShowAnOutage(t *testing.T) {
 			`tsgate_paused_since_timestamp_seconds{project="demo-project",rule="permission-denied"} 9.4668492e+08`,
 			`tsgate_points_pending{project="demo-project"} 300`,
 			`tsgate_oldest_pending_seconds{project="demo-project"} 300`,
-			`tsgate_points_total{project="demo-project",state="written"} 1`,
+			`tsgate_points_ended_total{project="demo-project",state="written"} 1`,
 			`tsgate_points_lost_total{project="demo-project",rule="label-key-format"} 1`,
 		} {
 			assert.Contains(r, metrics, want+"\n")
+		}
+		withoutValues := regexp.MustCompile(`="[^"]*"`).ReplaceAllString(metrics, "")
+		for _, released := range fixture.Released(r, "relay-metrics.txt") {
+			assert.Contains(r, withoutValues, "\n"+released+" ")
 		}
 
 		var stats struct{ Points, Written, Rejected, Dropped, Unknown, Spooled, SpoolBytes, SpoolFullSeconds float64 }
@@ -64,4 +72,23 @@ func TestReleasedRoutesRemain(t *testing.T) {
 			assert.Equal(r, http.StatusOK, r.get(path).code, path)
 		}
 	})
+}
+
+func TestReleasedStatsRemain(t *testing.T) {
+	assert.Subset(t, jsonFields(reflect.TypeFor[status.Snapshot](), ""), fixture.Released(t, "relay-stats.txt"))
+}
+
+// jsonFields returns the path of each field in a type's JSON, such as "projects.pause.rule".
+func jsonFields(of reflect.Type, prefix string) (paths []string) {
+	switch of.Kind() {
+	case reflect.Pointer, reflect.Slice:
+		return jsonFields(of.Elem(), prefix)
+	case reflect.Struct:
+		for field := range of.Fields() {
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
+				paths = append(append(paths, prefix+name), jsonFields(field.Type, prefix+name+".")...)
+			}
+		}
+	}
+	return paths
 }

@@ -32,8 +32,8 @@ type OTLP struct {
 type MappingTotal struct {
 	Mapping otlp.Mapping `json:"mapping"`
 	Series  int          `json:"series"`
-	// Unmapped counts the data points that the mapping refuses. They are not priced.
-	Unmapped int `json:"unmapped_points"`
+	// Rejected counts the data points that the mapping refuses. They are not priced.
+	Rejected int `json:"rejected"`
 	Bill
 }
 
@@ -71,7 +71,7 @@ type mappingCounter struct {
 	mapper   *otlp.Mapper
 	meter    meter
 	groups   map[group]*group
-	unmapped int
+	rejected int
 }
 
 func newComparison(cfg otlp.Config) (*comparison, error) {
@@ -110,7 +110,7 @@ func (c *counter) addExport(chunk *payload.Chunk) (err error) {
 	}
 	for _, m := range all.mappings {
 		result := m.mapper.Map(chunk.Export.Resources)
-		m.unmapped += result.Counts.Refused
+		m.rejected += result.Counts.Refused
 		for _, batch := range result.Batches {
 			c.addBatch(m, result, batch)
 		}
@@ -188,7 +188,7 @@ func (c *counter) otlpReport() *OTLP {
 	}
 	for _, m := range c.comparison.mappings {
 		e := c.estimate(&m.meter)
-		r.Mappings = append(r.Mappings, MappingTotal{m.mapping, len(m.meter.series), m.unmapped, billOf(e.total)})
+		r.Mappings = append(r.Mappings, MappingTotal{m.mapping, len(m.meter.series), m.rejected, billOf(e.total)})
 		for _, g := range slices.SortedFunc(maps.Keys(e.groups), func(a, b *group) int {
 			return cmp.Or(cmp.Compare(a.metricType, b.metricType), cmp.Compare(a.resourceType, b.resourceType))
 		}) {
@@ -206,7 +206,7 @@ func (c *counter) otlpReport() *OTLP {
 func (r *OTLP) write(w io.Writer) {
 	totals := List[MappingTotal]{len(r.Mappings), r.Mappings}
 	writeTable(w, "OTLP under each mapping", "MAPPING\tSERIES\tA MONTH\tAT FIRST PAID RATE\tVOLUME\tUNMAPPED POINTS", totals, func(m MappingTotal) string {
-		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", m.Mapping, terminal.Number(m.Series), dollars(m.Monthly), dollars(m.AtFirstPaidRate), m.Volume, terminal.Number(m.Unmapped))
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", m.Mapping, terminal.Number(m.Series), dollars(m.Monthly), dollars(m.AtFirstPaidRate), m.Volume, terminal.Number(m.Rejected))
 	})
 	writeTable(w, "What each OTLP metric becomes", "METRIC\tMAPPING\tA MONTH\tSERIES\tRESOURCE\tTYPE", r.Metrics, (*OTLPMetric).rows)
 	if r.Metrics.Count > 0 {

@@ -42,7 +42,7 @@ func TestOTLPUnderEachMapping(t *testing.T) {
 
 func TestMetricThatAMappingRefusesIsShown(t *testing.T) {
 	r := measure(t, Config{}, export(`orders \u001b[2J`, fixture.Now()))
-	assert.Equal(t, 1, r.OTLP.Mappings[0].Unmapped)
+	assert.Equal(t, 1, r.OTLP.Mappings[0].Rejected)
 	var text strings.Builder
 	require.NoError(t, r.WriteText(&text))
 	assert.Regexp(t, `orders \\x1b\[2J +telemetry +- +0 +- +\(not written\)`, text.String())

@@ -44,7 +44,7 @@ func (s *Snapshot) collect(metrics chan<- prometheus.Metric) {
 	}
 	e.gauge("build_info", "Always 1.", 1, "version", s.Version)
 	e.gauge("ready", "1 if the relay can take points.", oneIf(s.Ready))
-	e.gauge("points_not_durable", "Points that wait in memory only.", float64(s.InMemory))
+	e.gauge("points_in_memory", "Points that wait in memory only.", float64(s.InMemory))
 	e.gauge("spool_limit_bytes", "The size of the spool, or 0 if it is off.", float64(s.SpoolLimitBytes))
 	if s.SpoolFullSeconds != nil {
 		e.gauge("spool_full_seconds", "The time until the spool is full, if it goes on growing as it has.", *s.SpoolFullSeconds)
@@ -64,7 +64,7 @@ func (s *Snapshot) collect(metrics chan<- prometheus.Metric) {
 func (p *Project) collect(e exposition) {
 	e.counter("points_received_total", "Points taken from clients, or found in the spool at start.", p.Points, "project", p.Name)
 	for state, n := range map[string]int64{"written": p.Written, "rejected": p.Rejected, "dropped": p.Dropped, "unknown": p.Unknown} {
-		e.counter("points_total", "Points that have ended, by state.", n, "project", p.Name, "state", state)
+		e.counter("points_ended_total", "Points that have ended, by state.", n, "project", p.Name, "state", state)
 	}
 	for id, n := range p.Losses {
 		e.counter("points_lost_total", "Points whose data was lost or may be, by rule.", n, "project", p.Name, "rule", string(id))

@@ -45,7 +45,7 @@ type Snapshot struct {
 	Clients         []Client          `json:"clients"`
 	SharedSeries    []SharedSeries    `json:"sharedSeries"`
 
-	Time    time.Time `json:"time"`
+	Time    time.Time `json:"-"`
 	Started time.Time `json:"started"`
 	Version string    `json:"version"`
 
@@ -55,7 +55,7 @@ type Snapshot struct {
 
 // Project is one project's part of a snapshot. The name is empty for points that name none.
 type Project struct {
-	Name     string `json:"name"`
+	Name     string `json:"project"`
 	Points   int64  `json:"points"`
 	Written  int64  `json:"written"`
 	Rejected int64  `json:"rejected"`
@@ -64,7 +64,7 @@ type Project struct {
 	Pending  int64  `json:"pending"`
 	Lost     int64  `json:"lost"`
 
-	Losses               map[rule.ID]int64 `json:"losses,omitempty"`
+	Losses               map[rule.ID]int64 `json:"-"`
 	SpoolBytes           int64             `json:"spoolBytes"`
 	OldestPendingSeconds float64           `json:"oldestPendingSeconds"`
 	// Pause is nil while the project's points are being delivered.

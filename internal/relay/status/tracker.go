@@ -175,7 +175,7 @@ func (t *Tracker) Mapped(counts otlp.Counts) {
 // A Client is a program that has written through the relay.
 type Client struct {
 	// Name is its service.name, or else its host and user agent.
-	Name     string    `json:"name"`
+	Name     string    `json:"client"`
 	Points   int64     `json:"points"`
 	LastSeen time.Time `json:"lastSeen"`
 }
