@@ -70,7 +70,8 @@ func (l *Listeners) Env() []string {
 //
 // The protocol is the one that the environment, which getenv reads, asks for, or else
 // the specification's default. A program that chose gRPC in its code ignores the
-// protocol and the URL's path, and reaches gRPC on the HTTP listener.
+// protocol and the URL's path, and reaches gRPC on the HTTP listener. Go's exporter
+// ignores the path only from v1.47.
 func (l *Listeners) OTLPEnv(getenv func(string) string) []string {
 	const prefix = "OTEL_EXPORTER_OTLP_METRICS_"
 	protocol, endpoint := "http/protobuf", l.url(l.HTTP)+otlpMetricsPath
