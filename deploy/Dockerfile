@@ -13,7 +13,7 @@ FROM alpine:3.22
 RUN mkdir /var/lib/tsgate && chown 65532:65532 /var/lib/tsgate
 COPY --from=build /tsgate /usr/local/bin/tsgate
 USER 65532:65532
-# This puts the default spool in /var/lib/tsgate. TSGATE_SPOOL would conflict with --no-spool.
+# This puts the default spool in /var/lib/tsgate.
 ENV XDG_STATE_HOME=/var/lib
 ENTRYPOINT ["tsgate"]
 CMD ["serve"]

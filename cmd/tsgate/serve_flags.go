@@ -11,13 +11,23 @@ import (
 	"github.com/spf13/pflag"
 )
 
+// overriddenBy names, for a flag, the one that it cannot be set with. If that one is on
+// the command line, the flag's variable is ignored. Nothing overrides a dry run.
+var overriddenBy = map[string]string{
+	"spool": "no-spool", "no-spool": "spool",
+	"endpoint": "dry-run", "insecure": "dry-run",
+	"strict": "lenient", "lenient": "strict",
+}
+
 // setFromEnvironment gives each flag that is not on the command line the value of its
 // variable, unless that is empty. The variable of --token-file is TSGATE_TOKEN_FILE.
 func setFromEnvironment(flags *pflag.FlagSet) (err error) {
+	given := map[string]bool{}
+	flags.Visit(func(flag *pflag.Flag) { given[flag.Name] = true })
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "TSGATE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value := os.Getenv(name)
-		if err != nil || value == "" || flag.Changed || flag.Name == "help" {
+		if err != nil || value == "" || given[flag.Name] || given[overriddenBy[flag.Name]] || flag.Name == "help" {
 			return
 		}
 		if setErr := flags.Set(flag.Name, value); setErr != nil {
