@@ -114,7 +114,7 @@ func (s *Server) refuseBody(w http.ResponseWriter, r *http.Request, err error) {
 		s.refuseExport(w, r, http.StatusRequestEntityTooLarge, rule.RequestSize,
 			fmt.Sprintf("Request payload size exceeds the limit: %d bytes.", s.cfg.MaxRequestBytes))
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		writeOTLPError(w, r, http.StatusRequestTimeout, rest.LateBody)
+		writeOTLPError(w, r, http.StatusGatewayTimeout, rest.LateBody) // OTLP forbids a client to retry 408
 	case strings.Contains(message, "invalid UTF-8"):
 		s.refuseExport(w, r, http.StatusBadRequest, rule.InvalidUTF8, message)
 	default:

@@ -84,12 +84,12 @@ func TestAPageOfAnotherOriginCannotExport(t *testing.T) {
 
 func TestALateRequestGetsAnError(t *testing.T) {
 	r := start(t, server.Config{ReadTimeout: 500 * time.Millisecond})
-	for _, path := range []string{seriesPath, "/v1/metrics"} {
+	for path, want := range map[string]string{seriesPath: "408 Request Timeout", "/v1/metrics": "504 Gateway Timeout"} {
 		conn, err := net.Dial("tcp", r.listeners.HTTP.Addr().String())
 		require.NoError(t, err)
 		fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: 9\r\n\r\n{", path)
 		reply, _ := io.ReadAll(conn)
-		assert.Contains(t, string(reply), "408 Request Timeout")
+		assert.Contains(t, string(reply), want)
 		assert.NoError(t, conn.Close())
 	}
 
