@@ -146,6 +146,10 @@ func (b *bench) run(only, profile string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, stub.Close()) }()
+	// Releases are static, and do not map the C library.
+	if err := os.Setenv("CGO_ENABLED", "0"); err != nil {
+		return err
+	}
 	if b.workspace, err = program.NewWorkspace(ctx); err != nil {
 		return err
 	}
