@@ -205,7 +205,7 @@ func (c *counter) otlpReport() *OTLP {
 
 func (r *OTLP) write(w io.Writer) {
 	totals := List[MappingTotal]{len(r.Mappings), r.Mappings}
-	writeTable(w, "OTLP under each mapping", "MAPPING\tSERIES\tA MONTH\tAT FIRST PAID RATE\tVOLUME\tUNMAPPED POINTS", totals, func(m MappingTotal) string {
+	writeTable(w, "OTLP under each mapping", "MAPPING\tSERIES\tA MONTH\tAT FIRST PAID RATE\tVOLUME\tREJECTED POINTS", totals, func(m MappingTotal) string {
 		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", m.Mapping, terminal.Number(m.Series), dollars(m.Monthly), dollars(m.AtFirstPaidRate), m.Volume, terminal.Number(m.Rejected))
 	})
 	writeTable(w, "What each OTLP metric becomes", "METRIC\tMAPPING\tA MONTH\tSERIES\tRESOURCE\tTYPE", r.Metrics, (*OTLPMetric).rows)
