@@ -6,7 +6,7 @@ import (
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
-// The settings here are those of the OpenTelemetry Collector's contrib distribution.
+// The settings here are those of the OpenTelemetry Collector's contrib distribution, v0.166.
 // EXPORTER stands for the exporter's id.
 
 // Google's two exporters have no retry_on_failure. The relay's ports here leave its
@@ -26,22 +26,28 @@ exporters:
 	googleLog = `
     metric:
       experimental_wal_config: {directory: /var/lib/otelcol} # retries UNAVAILABLE and DEADLINE_EXCEEDED only`
-	otlpRetry = `Retry for as long as an outage lasts, from a queue in the file_storage extension:
+	otlpRetry = `Retry for as long as an outage lasts, from a queue on disk that one consumer keeps in order:
+extensions:
+  file_storage: {directory: /var/lib/otelcol, create_directory: true}
 exporters:
   EXPORTER:
     retry_on_failure: {enabled: true, max_elapsed_time: 0}
-    sending_queue: {storage: file_storage}
-Or set its endpoint to ` + "`tsgate serve`" + `, which keeps the points on disk and retries them.`
+    sending_queue: {storage: file_storage, num_consumers: 1}
+service:
+  extensions: [file_storage] # beside any that are there
+Or set its endpoint to ` + "`tsgate serve`" + `, which keeps the points on disk and retries them.
+The relay's metric types differ from the Telemetry API's. ` + "`tsgate stats` compares them."
 
 	largerQueue = `exporters:
   EXPORTER:
     sending_queue: {queue_size: 10000}
 Or send through ` + "`tsgate serve`" + `, which answers once the points are on disk.`
 
+	// By default the processor replaces each source's host with the Collector's, which merges their series.
 	detectResource = `processors:
-  resourcedetection: {detectors: [env, gcp]}`
+  resource_detection: {detectors: [env, gcp], override: false} # resourcedetection in older Collectors`
 	oneWriter = "Give each source its own resource, and send each series through one Collector:\n" + detectResource + `
-  k8sattributes: {}`
+  k8s_attributes: {} # on Kubernetes only; k8sattributes in older Collectors`
 	inOrder = oneWriter + `
 To keep one Collector's requests in order:
 exporters:
@@ -55,24 +61,41 @@ exporters:
       resource_filters: [{prefix: "k8s.pod.name"}]`
 	dropLabel = `Remove the label, and add up the series that it told apart:
 processors:
-  metricstransform:
+  metrics_transform: # metricstransform in older Collectors
     transforms:
-      - {include: METRIC, action: update, operations: [{action: aggregate_labels, label_set: [LABELS_TO_KEEP], aggregation_type: sum}]}`
+      - {include: METRIC, action: update, operations: [{action: aggregate_labels, label_set: [LABELS_TO_KEEP], aggregation_type: sum}]}` + metricName
 	dropMetric = `Until the source is fixed, drop the metric:
 processors:
   filter:
-    metrics: {metric: ['name == "METRIC"']}`
+    metric_conditions: ['metric.name == "METRIC"'] # before v0.146, metrics: {metric: ['name == "METRIC"']}` + metricName
 	renameMetric = `Write to a new metric type, which gets a new descriptor:
 processors:
-  metricstransform:
-    transforms: [{include: METRIC, action: update, new_name: NEW_NAME}]`
+  metrics_transform: # metricstransform in older Collectors
+    transforms: [{include: METRIC, action: update, new_name: NEW_NAME}]` + metricName
+	metricName = "\nMETRIC is the name that the Collector receives, not the type that the reply shows."
+	startTime  = `Give cumulative points a start time:
+processors:
+  metric_start_time: {strategy: subtract_initial_point} # metricstarttime in older Collectors`
 	smallBatches = `processors:
   batch: {send_batch_size: 200, send_batch_max_size: 200}`
-)
 
-func setAttribute(key, value string) string {
-	return "processors:\n  resource:\n    attributes: [{key: " + key + ", value: " + value + ", action: upsert}]"
-}
+	// An insert keeps the value of a source that has one. An upsert would merge the sources' series.
+	setProject = `processors:
+  resource:
+    attributes: [{key: gcp.project_id, value: PROJECT_ID, action: insert}]`
+	setInstance = `Elsewhere, set service.instance.id in each source. If only one source lacks it:
+processors:
+  resource:
+    attributes: [{key: service.instance.id, value: INSTANCE_ID, action: insert}]`
+	// A zone wins over the region, so another cloud's zone has to go.
+	setRegion = `Elsewhere:
+processors:
+  resource:
+    attributes:
+      - {key: cloud.region, value: us-central1, action: upsert}
+      - {key: cloud.availability_zone, action: delete}`
+	onGoogleCloud = "On Google Cloud:\n" + detectResource + "\n"
+)
 
 // settingsFor returns the Collector's settings that fix a cause, as lines of prose
 // and YAML. It returns "" if the fix is not in the Collector.
@@ -107,11 +130,11 @@ func settingsTemplate(id rule.ID, call Call, kind string) string {
 	case rule.RequestSize:
 		return smallBatches
 	case rule.ProjectMissing:
-		return setAttribute("gcp.project_id", "PROJECT_ID")
+		return setProject
 	case rule.ResourceLocation:
-		return "On Google Cloud:\n" + detectResource + "\nElsewhere:\n" + setAttribute("cloud.region", "us-central1")
+		return onGoogleCloud + setRegion
 	case rule.ResourceLabelMissing:
-		return "On Google Cloud:\n" + detectResource + "\nElsewhere:\n" + setAttribute("service.instance.id", `"${env:HOSTNAME}"`)
+		return onGoogleCloud + setInstance
 	case rule.PointOrder, rule.StartOrder:
 		return inOrder
 	case rule.SamplingPeriod, rule.SeriesDuplicate, rule.SeriesPoints:
@@ -121,7 +144,7 @@ func settingsTemplate(id rule.ID, call Call, kind string) string {
 		}
 		return text + keepAttributes
 	case rule.IntervalEmpty:
-		return "Give cumulative points a start time:\nprocessors:\n  metricstarttime: {strategy: subtract_initial_point}"
+		return startTime
 	case rule.SeriesCardinality, rule.LabelCount, rule.LabelValueLength, rule.LabelKeyLength:
 		return dropLabel
 	case rule.ValueTypeMismatch, rule.MetricKindMismatch:
