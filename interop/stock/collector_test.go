@@ -1,8 +1,10 @@
 package stock
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -143,4 +145,24 @@ func addFault(t *testing.T, srv *emulator.Server, spec string) {
 	fault, err := emulator.ParseFault(spec)
 	require.NoError(t, err)
 	require.NoError(t, srv.AddFault(fault))
+}
+
+// The tests' Collector lacks the block's receiver and processor, so OTLP stands in for them.
+func TestTheCollectorOfTheEmulatorsGuidePassesUnderEmulate(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile(filepath.Join(workspace.Root, "docs", "emulator.md"))
+	require.NoError(t, err)
+	block := regexp.MustCompile("(?s)# otelcol.yaml\n.*?\n(exporters:.*?)```").FindSubmatch(page)
+	require.NotNil(t, block)
+	yaml := strings.NewReplacer("[host_metrics]", "[otlp]", "[resource_detection]", "[]", "ci-project", work.Project).Replace(string(block[1]))
+	collector, err := workspace.StartCollector(t.Context(), yaml, workspace.Tsgate, "emulate", "--")
+	if errors.Is(err, program.ErrNoCollector) {
+		t.Skip(err)
+	}
+	require.NoError(t, err)
+	t.Cleanup(collector.Kill)
+
+	assert.NoError(t, collector.Export(t.Context(), peer.CollectorMetrics(fleet(200))))
+	require.NoError(t, collector.Stop())
+	assert.Contains(t, collector.Output(), " 200 accepted, 0 refused")
 }
