@@ -22,6 +22,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
@@ -55,11 +56,12 @@ const thinning = validate.Rule(rule.SamplingPeriod)
 
 // Exporter is a [metric.Exporter]. It is safe for concurrent use.
 type Exporter struct {
-	mapper   *otlp.Mapper
-	writer   *writer.Writer
-	logger   *slog.Logger
-	losses   losses
-	shutDown atomic.Bool
+	mapper    *otlp.Mapper
+	writer    *writer.Writer
+	logger    *slog.Logger
+	losses    losses
+	separator separator
+	shutDown  atomic.Bool
 }
 
 var _ metric.Exporter = (*Exporter)(nil)
@@ -113,7 +115,7 @@ func newMapper(ctx context.Context, cfg Config, opts []option.ClientOption) (*ot
 			return nil, errors.New("the credentials name no project; set Project in the Config")
 		}
 	}
-	return otlp.New(otlp.Config{Mapping: mapping, Project: project, Checker: check.Of(validator)})
+	return otlp.New(otlp.Config{Mapping: mapping, Project: project, FromSDK: true, Checker: check.Of(validator)})
 }
 
 // Temporality is cumulative for every instrument, so a point that is lost costs no count.
@@ -147,6 +149,7 @@ func (e *Exporter) Export(ctx context.Context, metrics *metricdata.ResourceMetri
 	if len(result.Batches) == 0 {
 		return nil
 	}
+	e.separator.separate(result.Batches[0].Series, time.Now())
 	if _, err := e.writer.Write(ctx, result.Batches[0].Request()); err != nil {
 		return fmt.Errorf("otelexporter: %w", err)
 	}

@@ -116,6 +116,32 @@ func TestExportsThatComeTooOftenLoseNoCount(t *testing.T) {
 	})
 }
 
+func TestFlushesWithinTwoMillisecondsKeepTheFinalValues(t *testing.T) {
+	for _, mapping := range []string{"", "googlecloud"} {
+		for _, pause := range []time.Duration{0, time.Microsecond, 300 * time.Microsecond, 700 * time.Microsecond, time.Millisecond} {
+			t.Run(fmt.Sprint(mapping, " ", pause), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					p := start(t, otelexporter.Config{Mapping: mapping}, time.Minute)
+					queue, err := p.Meter("shop").Int64Gauge("queue")
+					require.NoError(t, err)
+					for n := range int64(2) {
+						p.orders.Add(t.Context(), 1)
+						queue.Record(t.Context(), n)
+						time.Sleep(pause)
+						require.NoError(t, p.ForceFlush(t.Context()))
+					}
+					p.orders.Add(t.Context(), 1)
+					queue.Record(t.Context(), 9)
+					require.NoError(t, p.Shutdown(t.Context()))
+					assert.EqualValues(t, 3, p.last(t, "workload.googleapis.com/orders").GetInt64Value())
+					assert.EqualValues(t, 9, p.last(t, "workload.googleapis.com/queue").GetInt64Value())
+					p.server.AssertNothingRefused(t)
+				})
+			})
+		}
+	}
+}
+
 func TestExportDoesNotWaitAndShutdownReportsWhatAnOutageCost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := start(t, otelexporter.Config{}, time.Minute)

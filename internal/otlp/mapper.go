@@ -68,6 +68,8 @@ type Config struct {
 	// ProjectOptional gives a resource with no project a Batch whose Project is empty,
 	// instead of refusing it.
 	ProjectOptional bool
+	// FromSDK says that an OpenTelemetry SDK made every export, whatever its resource says.
+	FromSDK bool
 	// Preview also maps what would be refused for its project, its instance, its
 	// location or the export's size.
 	Preview bool

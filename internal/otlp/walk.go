@@ -113,7 +113,7 @@ func (w *walker) mapResource(index int, rm *metricspb.ResourceMetrics) {
 	own := attributes(rm.GetResource().GetAttributes())
 	w.at = Location{index, None, None, None, None}
 	w.resource = &resource{attributes: own.withDefaults(w.defaults), own: len(own)}
-	w.resource.fromSDK = own.has("telemetry.sdk.name") || own.has("telemetry.sdk.language")
+	w.resource.fromSDK = w.cfg.FromSDK || own.has("telemetry.sdk.name") || own.has("telemetry.sdk.language")
 	w.resourceHash, w.targetFault = 0, None
 	w.result.resources = append(w.result.resources, w.resource)
 	points := CountPoints([]*metricspb.ResourceMetrics{rm})
