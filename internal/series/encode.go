@@ -1,6 +1,9 @@
 package series
 
 import (
+	"math"
+	"unicode/utf8"
+
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/genproto/googleapis/api/monitoredres"
@@ -41,42 +44,9 @@ func (e Encoded) Decode() (*monitoringpb.TimeSeries, error) {
 }
 
 // Encoder encodes points. The protobuf library spends nearly all of its time and
-// allocations on the two label maps, so those are copied from an Identity, which
-// has encoded them already. The rest is left to the library.
-type Encoder struct {
-	buffer []byte
-	// rests holds the encoding of the fields that repeat from series to series.
-	rests      map[rest][]byte
-	start, end lastTime
-}
-
-// lastTime holds the encoding of the last time, which an export's points share.
-type lastTime struct {
-	seconds int64
-	nanos   int32
-	encoded []byte
-}
-
-func (l *lastTime) append(b []byte, field protowire.Number, t *timestamppb.Timestamp) (_ []byte, err error) {
-	if t == nil || hasUnknown(t) {
-		return appendMessage(b, field, t)
-	}
-	if l.encoded == nil || t.Seconds != l.seconds || t.Nanos != l.nanos {
-		l.seconds, l.nanos = t.Seconds, t.Nanos
-		l.encoded, err = appendMessage(l.encoded[:0], field, t)
-	}
-	return append(b, l.encoded...), err
-}
-
-// maxRests is above the number of metrics that one process usually has.
-const maxRests = 4096
-
-// rest is the fields of a series other than its metric, resource, points and metadata.
-type rest struct {
-	kind              metric.MetricDescriptor_MetricKind
-	valueType         metric.MetricDescriptor_ValueType
-	unit, description string
-}
+// allocations on the two label maps, so those are copied from an Identity, which has
+// encoded them already. It writes times and numbers itself, and leaves the rest to the library.
+type Encoder struct{ buffer []byte }
 
 // Encode returns one point of ts, whose identity is id. If head is not nil, it is the
 // Head of another of the series' points. The result uses the memory of reuse if it fits.
@@ -89,10 +59,10 @@ func (e *Encoder) Encode(id *Identity, ts *monitoringpb.TimeSeries, point int, h
 		}
 	}
 	split := len(b)
-	if b, err = e.appendRest(b, ts); err != nil {
+	if b, err = appendRest(b, ts); err != nil {
 		return Encoded{}, err
 	}
-	if b, err = e.appendPoint(b, ts.Points[point]); err != nil {
+	if b, err = appendPoint(b, ts.Points[point]); err != nil {
 		return Encoded{}, err
 	}
 	e.buffer = b
@@ -106,52 +76,62 @@ func (e *Encoder) Encode(id *Identity, ts *monitoringpb.TimeSeries, point int, h
 	return Encoded{Head: head, Body: own[split:]}, nil
 }
 
-func (e *Encoder) appendRest(b []byte, ts *monitoringpb.TimeSeries) ([]byte, error) {
-	key := rest{ts.MetricKind, ts.ValueType, ts.Unit, ts.Description}
-	cacheable := ts.Metadata == nil && len(newerFields) == 0 && !hasUnknown(ts)
-	if encoded, found := e.rests[key]; found && cacheable {
-		return append(b, encoded...), nil
+// appendRest appends the fields of a series other than its metric, resource and points.
+func appendRest(b []byte, ts *monitoringpb.TimeSeries) ([]byte, error) {
+	if ts.Metadata != nil || len(newerFields) > 0 || hasUnknown(ts) || !utf8.ValidString(ts.Unit) || !utf8.ValidString(ts.Description) {
+		var others monitoringpb.TimeSeries
+		shareRest(&others, ts)
+		return proto.MarshalOptions{}.MarshalAppend(b, &others)
 	}
-	var others monitoringpb.TimeSeries
-	shareRest(&others, ts)
-	encoded, err := proto.Marshal(&others)
-	if e.rests == nil {
-		e.rests = map[rest][]byte{}
+	b = appendUnlessZero(appendUnlessZero(b, metricKindField, int64(ts.MetricKind)), valueTypeField, int64(ts.ValueType))
+	if ts.Unit != "" {
+		b = appendText(b, unitField, ts.Unit)
 	}
-	if cacheable && err == nil && len(e.rests) < maxRests {
-		e.rests[key] = encoded
+	if ts.Description != "" {
+		b = appendText(b, descriptionField, ts.Description)
 	}
-	return append(b, encoded...), err
+	return b, nil
 }
 
-// appendPoint has the library encode the times and the value one by one. Given the
-// whole point, it would measure each twice, and store the sizes in the caller's messages.
-func (e *Encoder) appendPoint(b []byte, p *monitoringpb.Point) (_ []byte, err error) {
+// appendPoint encodes the times and the value one by one. Given the whole point, the
+// library would measure each twice, and store the sizes in the caller's messages.
+func appendPoint(b []byte, p *monitoringpb.Point) (_ []byte, err error) {
 	if !knownPointFields || hasUnknown(p) || p.Interval == nil || hasUnknown(p.Interval) {
 		return appendMessage(b, pointsField, p)
 	}
 	point := len(b)
 	b = append(b, tag(pointsField), 0, tag(intervalField), 0)
-	if b, err = e.end.append(b, endTimeField, p.Interval.EndTime); err != nil {
-		return nil, err
-	}
-	if b, err = e.start.append(b, startTimeField, p.Interval.StartTime); err != nil {
-		return nil, err
-	}
+	b = appendTime(appendTime(b, endTimeField, p.Interval.EndTime), startTimeField, p.Interval.StartTime)
 	if b, err = appendValue(closeField(b, point+2), p.Value); err != nil {
 		return nil, err
 	}
 	return closeField(b, point), nil
 }
 
-func appendValue(b []byte, value *monitoringpb.TypedValue) ([]byte, error) {
-	wrapper, ok := value.GetValue().(*monitoringpb.TypedValue_DistributionValue)
-	if !ok || hasUnknown(value) {
+func appendTime(b []byte, field protowire.Number, t *timestamppb.Timestamp) []byte {
+	if t == nil {
+		return b
+	}
+	framed := appendUnlessZero(appendUnlessZero(append(b, tag(field), 0), secondsField, t.Seconds), nanosField, int64(t.Nanos))
+	return closeField(append(framed, t.ProtoReflect().GetUnknown()...), len(b))
+}
+
+func appendValue(b []byte, value *monitoringpb.TypedValue) (framed []byte, err error) {
+	if value == nil || hasUnknown(value) {
 		return appendMessage(b, valueField, value)
 	}
-	framed, err := appendMessage(append(b, tag(valueField), 0), distributionField, wrapper.DistributionValue)
-	if err != nil {
-		return nil, err
+	framed = append(b, tag(valueField), 0) //nolint:gocritic // b stays the place where the field begins
+	switch v := value.Value.(type) {
+	case *monitoringpb.TypedValue_Int64Value:
+		framed = appendInteger(framed, int64Field, v.Int64Value)
+	case *monitoringpb.TypedValue_DoubleValue:
+		framed = protowire.AppendFixed64(protowire.AppendTag(framed, doubleField, protowire.Fixed64Type), math.Float64bits(v.DoubleValue))
+	case *monitoringpb.TypedValue_DistributionValue:
+		if framed, err = appendMessage(framed, distributionField, v.DistributionValue); err != nil {
+			return nil, err
+		}
+	default:
+		return appendMessage(b, valueField, value)
 	}
 	return closeField(framed, len(b)), nil
 }

@@ -1,6 +1,7 @@
 package series
 
 import (
+	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -8,9 +9,11 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/genproto/googleapis/api/monitoredres"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
@@ -24,7 +27,9 @@ func embellish(random *rand.Rand, ts *monitoringpb.TimeSeries) {
 		}
 	}
 	ts.Metric.Labels[strings.Repeat("k", random.IntN(130))] = strings.Repeat("v", random.IntN(20_000)>>random.IntN(15))
-	switch random.IntN(5) {
+	edges := []int64{0, 1, -1, 127, 128, math.MaxInt64, math.MinInt64}
+	edge := func() int64 { return edges[random.IntN(len(edges))] }
+	switch point := ts.Points[0]; random.IntN(9) {
 	case 0:
 		ts.Resource = nil
 	case 1:
@@ -32,6 +37,16 @@ func embellish(random *rand.Rand, ts *monitoringpb.TimeSeries) {
 	case 2:
 		ts.Unit, ts.Description, ts.ValueType = "s", "How long.", 5
 		ts.Metadata = &monitoredres.MonitoredResourceMetadata{UserLabels: map[string]string{"a": "b"}}
+	case 3:
+		ts.Unit, ts.Description = strings.Repeat("s", random.IntN(3)), strings.Repeat("é", random.IntN(100))
+		ts.MetricKind, ts.ValueType = metric.MetricDescriptor_MetricKind(edge()), metric.MetricDescriptor_ValueType(edge())
+	case 4:
+		point.Interval.StartTime = &timestamppb.Timestamp{Seconds: edge(), Nanos: int32(edge())}
+		point.Value.Value = &monitoringpb.TypedValue_Int64Value{Int64Value: edge()}
+	case 5:
+		point.Value.Value = &monitoringpb.TypedValue_DoubleValue{DoubleValue: math.Float64frombits(uint64(edge()))}
+	case 6:
+		point.Value = []*monitoringpb.TypedValue{nil, {}, {Value: &monitoringpb.TypedValue_BoolValue{}}}[random.IntN(3)]
 	}
 }
 
@@ -60,6 +75,17 @@ func TestEncodedBytesDecodeToAnEqualMessage(t *testing.T) {
 		got := &monitoringpb.CreateTimeSeriesRequest{}
 		require.NoError(t, proto.Unmarshal(wire, got))
 		require.True(t, proto.Equal(want, got), "seed %d", seed)
+	}
+}
+
+func TestAUnitOrDescriptionThatIsNotUTF8IsAnError(t *testing.T) {
+	for _, text := range [][2]string{{"\xff", ""}, {"", "\xff"}} {
+		ts := fixture.Gauge(0, fixture.Now(), 1)
+		ts.Unit, ts.Description = text[0], text[1]
+		var id Identity
+		id.Load(fixture.Project, ts)
+		_, err := new(Encoder).Encode(&id, ts, 0, nil, nil)
+		require.ErrorContains(t, err, "UTF-8")
 	}
 }
 

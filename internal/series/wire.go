@@ -8,16 +8,24 @@ import (
 	"google.golang.org/protobuf/runtime/protoiface"
 )
 
-// Field numbers in google.monitoring.v3 and google.api. All have one-byte tags.
+// Field numbers in google.monitoring.v3, google.api and google.protobuf. All have one-byte tags.
 const (
 	requestSeriesField = 2
 	metricField        = 1
 	resourceField      = 2
+	metricKindField    = 3
+	valueTypeField     = 4
 	pointsField        = 5
+	unitField          = 8
+	descriptionField   = 9
 	intervalField      = 1
 	valueField         = 2
 	startTimeField     = 1
 	endTimeField       = 2
+	secondsField       = 1
+	nanosField         = 2
+	int64Field         = 2
+	doubleField        = 3
 	distributionField  = 5
 	metricTypeField    = 3
 	resourceTypeField  = 1
@@ -44,6 +52,17 @@ func appendHeader(b []byte, field protowire.Number, size int) []byte {
 
 func appendText(b []byte, field protowire.Number, s string) []byte {
 	return append(appendHeader(b, field, len(s)), s...)
+}
+
+func appendInteger(b []byte, field protowire.Number, n int64) []byte {
+	return protowire.AppendVarint(append(b, byte(protowire.EncodeTag(field, protowire.VarintType))), uint64(n))
+}
+
+func appendUnlessZero(b []byte, field protowire.Number, n int64) []byte {
+	if n == 0 {
+		return b
+	}
+	return appendInteger(b, field, n)
 }
 
 func appendLabel(b []byte, key, value string) []byte {
