@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -61,6 +62,8 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	// A log leaves little on the heap, so by default it would be collected every few thousand lines.
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	counts, err := explain.Run(cmd.Context(), report, logs)
 	if counts.Unrelated > 0 {
 		fmt.Fprintf(cmd.ErrOrStderr(), "tsgate: left out %s: of another signal or backend, a repeat, or a warning of tsgate's own.\n",

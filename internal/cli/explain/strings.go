@@ -40,3 +40,5 @@ func indentOf(line string) int {
 	}
 	return n
 }
+
+func trimIndent(line string) string { return line[indentOf(line):] }

@@ -53,7 +53,9 @@ func findTime(text string) (start, end int) {
 			}
 		}
 		if rest := text[end:]; startsLike(rest, ".9") || startsLike(rest, ",9") || startsLike(rest, ":999") {
-			end = len(text) - len(strings.TrimLeft(rest[1:], "0123456789"))
+			for end++; end < len(text) && isDigit(text[end]); {
+				end++
+			}
 		}
 		for _, zone := range []string{"Z", "+99:99", "-99:99", "+9999", "-9999", " +9999", " -9999", " PM"} {
 			if startsLike(text[end:], zone) {

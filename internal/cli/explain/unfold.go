@@ -79,7 +79,7 @@ func (u *unfolder) flush() (done logLine, ok bool) {
 // continues reports whether next, which holds the marks m, is the rest of the last line.
 func (u *unfolder) continues(next string, m marks) bool {
 	first, last := u.lines[0], strings.TrimRight(u.lines[len(u.lines)-1], " ")
-	text := strings.TrimLeft(next, " \t")
+	text := trimIndent(next)
 	if text == "" || u.size+len(next) > maxFoldedBytes || len(u.lines) == maxFoldedLines || u.startsAnother(text, last, m) {
 		return false
 	}
@@ -242,7 +242,7 @@ func (b *brackets) read(text string) {
 // lines of one logger do.
 func sameStart(a, b string) bool {
 	const enough = 8
-	a, b = strings.TrimLeft(a, " \t"), strings.TrimLeft(b, " \t")
+	a, b = trimIndent(a), trimIndent(b)
 	if len(a) < enough || len(b) < enough {
 		return false
 	}
@@ -256,7 +256,7 @@ func sameStart(a, b string) bool {
 
 // isFrame reports whether a line is a frame of a stack trace, or introduces one.
 func isFrame(line string) bool {
-	text := strings.TrimLeft(line, " \t")
+	text := trimIndent(line)
 	if indentOf(line) > 1 || strings.HasPrefix(line, "\t") {
 		return hasAnyPrefix(text, "at ", "... ", `File "`, "status = ", "details = ", "debug_error_string", "Suppressed: ")
 	}
@@ -265,8 +265,11 @@ func isFrame(line string) bool {
 
 // isGoFrame reports whether a line is the place of a frame in Go's stack trace.
 func isGoFrame(line string) bool {
-	return endsWithAny(line, "0123456789") && strings.HasSuffix(strings.TrimRight(line, "0123456789"), ".go:") &&
-		!strings.ContainsAny(strings.TrimLeft(line, " \t"), " \t")
+	end := len(line)
+	for end > 0 && isDigit(line[end-1]) {
+		end--
+	}
+	return end < len(line) && strings.HasSuffix(line[:end], ".go:") && !containsAny(trimIndent(line), " ", "\t")
 }
 
 func startsWithLevel(text string) bool {
