@@ -2,6 +2,7 @@ package serve
 
 import (
 	"math"
+	"os"
 	"runtime/debug"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -14,11 +15,17 @@ const (
 	programBytes = 24 << 20
 	// minHeap is the least in which the relay's bounds still let real requests through.
 	minHeap = 24 << 20
+	// gcPercent is below Go's default of 100. Most of the relay's heap has no pointers,
+	// so a collection is cheap.
+	gcPercent = 70
 )
 
 // fitMemory returns the heap that the relay may use. Unless the user has set GOMEMLIMIT,
-// it also makes that the garbage collector's limit.
+// it also makes that the garbage collector's limit. GOGC, too, overrides what it sets.
 func fitMemory() int {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	container, err := memlimit.FromCgroup()
 	if err != nil {
 		container = math.MaxInt64 // there is no cgroup, or it has no limit
