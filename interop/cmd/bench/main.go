@@ -102,7 +102,7 @@ func main() {
 	log.SetFlags(0)
 	only := flag.String("only", "", "run the measures whose `id/mix` matches this regular expression")
 	var b bench
-	flag.IntVar(&b.samples, "samples", 3, "how many ratios each figure is the median of")
+	flag.IntVar(&b.samples, "samples", 5, "how many ratios each figure is the median of")
 	flag.Float64Var(&b.scale, "scale", 1, "multiplies the size of the inputs; the targets are set for 1")
 	list := flag.Bool("list", false, "print each measure's id/mix, and run none")
 	profile := flag.String("cpuprofile", "", "write this process's CPU profile to `file`")

@@ -78,7 +78,7 @@ func (b *bench) batchMemory(ctx context.Context, mix work.Mix) ([]row, error) {
 	return rows, errors.Join(err, os.Remove(path))
 }
 
-// writeMemory stops the command once it has read its input and is only waiting for the service.
+// writeMemory ends the outage once the command is only waiting for the service, and lets it finish.
 func (b *bench) writeMemory(ctx context.Context, mix work.Mix) (_ []row, err error) {
 	path, err := b.largeFile(mix)
 	if err != nil {
@@ -97,16 +97,17 @@ func (b *bench) writeMemory(ctx context.Context, mix work.Mix) (_ []row, err err
 	defer write.Kill()
 	stopWatching := watchMemory(write.Pid())
 	idleErr := awaitIdle(ctx, write.Pid())
-	peak, err := stopWatching()
-	_, stopErr := write.Terminate()
-	if err := errors.Join(idleErr, err, stopErr); err != nil {
+	r.command(endOutage)
+	_, waitErr := write.Wait()
+	peak, _ := stopWatching() // its last reading fails, since the process has ended
+	if err := errors.Join(idleErr, waitErr); err != nil {
 		return nil, err
 	}
 	points := largeFlushes * b.fleetSize()
-	if out := write.Output(); !strings.Contains(out, fmt.Sprintf(`"spooled":%d,`, points)) {
-		return nil, fmt.Errorf("write did not spool %d points: %s", points, out[max(0, len(out)-500):])
+	if out := write.Output(); peak == 0 || !strings.Contains(out, fmt.Sprintf(`"written":%d,`, points)) {
+		return nil, fmt.Errorf("write peaked at %d bytes, and was to deliver %d points: %s", peak, points, out[max(0, len(out)-500):])
 	}
-	return []row{megabytes(fmt.Sprintf("`tsgate write --spool` of %d points in an outage: peak without file pages", points), peak, memoryBound, "")}, nil
+	return []row{megabytes(fmt.Sprintf("`tsgate write --spool` of %d points through an outage: peak without file pages", points), peak, memoryBound, "")}, nil
 }
 
 // awaitIdle waits until a process has used under 1% of a core for two seconds.

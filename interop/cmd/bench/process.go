@@ -42,7 +42,7 @@ func processMemory(pid int, field string) (int64, error) {
 }
 
 // watchMemory samples a process's anonymous memory, because Linux keeps no peak of it.
-// The function that it returns stops the sampling and gives the peak. The process must still be running then.
+// The function that it returns stops the sampling and gives the peak. It also gives an error if the process has ended.
 func watchMemory(pid int) (peak func() (int64, error)) {
 	var (
 		highest    int64
