@@ -36,6 +36,8 @@ type fieldShape struct {
 	list    bool
 	numbers bool
 	text    bool
+	// label is set for a map of strings. An entry's cost follows from its length alone.
+	label bool
 	// toPoints is set if the field holds points, or messages that hold them.
 	toPoints bool
 	// divisible is set if one of its messages may be given as several, each with some of
@@ -61,6 +63,7 @@ func newShape(root protoreflect.MessageDescriptor, toPoints ...protoreflect.Name
 			d := message.Fields().Get(i)
 			f := fieldShape{list: d.IsList(), numbers: d.IsPacked(), text: d.Kind() == protoreflect.StringKind}
 			if d.Message() != nil {
+				f.label = d.IsMap() && d.MapValue().Kind() == protoreflect.StringKind
 				f.message, f.toPoints = build(d.Message()), slices.Contains(toPoints, d.Name())
 				f.divisible = f.toPoints && !slices.Contains(indivisible, d.Name())
 			}
@@ -101,6 +104,8 @@ func (s *shape) estimate(message []byte, depth int) (estimate, error) {
 			shared += len(f.whole())
 		}
 		switch {
+		case shape.label:
+			total.cost += messageCost + byteCost*len(f.value())
 		case shape.message != nil:
 			inner, err := shape.message.estimate(f.value(), depth+1)
 			if err != nil {

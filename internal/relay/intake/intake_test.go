@@ -20,6 +20,7 @@ import (
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/internal/server"
@@ -212,6 +213,15 @@ func TestEstimateCoversDecoding(t *testing.T) {
 		}))
 		assert.Less(t, int(during.HeapAlloc)-int(before.HeapAlloc), req.cost, name)
 	}
+}
+
+// The estimate does not look inside a label, so decoding must find its faults.
+func TestMalformedLabelIsRefused(t *testing.T) {
+	cutShort := []byte{entryKey<<3 | byte(protowire.BytesType), 9, 'k'}
+	encoded := appendField(nil, requestSeries, appendField(nil, seriesMetric, appendField(nil, metricLabels, cutShort)))
+	req, err := gateOf(1 << 20).Series(encoded)
+	require.NoError(t, err)
+	assert.ErrorContains(t, req.Decode(t.Context(), nil), "not valid protobuf")
 }
 
 func TestDeepNestingIsRefused(t *testing.T) {
