@@ -28,9 +28,8 @@ type snapshot struct {
 type snapshotter struct {
 	snapshot
 	write   *scheduler.Write
-	encoder series.Encoder
+	encoder scheduler.Encoder
 	labels  []string
-	pool    scheduler.Pool
 	// refused is a copy of series refusedAt, without its points.
 	refused   *monitoringpb.TimeSeries
 	refusedAt int
@@ -42,7 +41,9 @@ var snapshotters = sync.Pool{New: func() any { return new(snapshotter) }}
 func (e *engine) snapshot(all []*monitoringpb.TimeSeries, w *pendingWrite) snapshot {
 	s := snapshotters.Get().(*snapshotter)
 	s.write, s.points = &w.Write, make([]*point, 0, len(all))
+	s.encoder.Begin(len(all), e.memory.fullRequest)
 	w.Project = e.preparer.Read(check.Target{Name: w.Name, Service: w.Service}, all, s)
+	s.encoder.End()
 	var conflicting int
 	s.points, conflicting = prepare.Order(e.preparer, s.points, func(p *point, d prepare.Decision) { s.lost = append(s.lost, p.Declined(d)) })
 	agreeing := len(s.points) - conflicting
@@ -97,12 +98,7 @@ func interleave(points []*point) {
 }
 
 func (s *snapshotter) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, id *series.Identity, sample *check.Sample) {
-	var head []byte
-	if n := len(s.points); n > 0 && s.points[n-1].Position.Series == at.Series {
-		head = s.points[n-1].Encoded.Head
-	}
-	p := s.pool.Get()
-	encoded, err := s.encoder.Encode(id, ts, at.Point, head, p.Encoded.Head)
+	p, size, err := s.encoder.Encode(at.Series, id, ts, at.Point)
 	if err != nil {
 		// Protobuf fails only on a string. This is one that no rule checks.
 		s.Refuse(at, ts, &check.Finding{
@@ -111,8 +107,8 @@ func (s *snapshotter) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, i
 		})
 		return
 	}
-	p.Checked, p.Encoded, p.Position, p.Write = sample.Keep(&s.labels), encoded, at, s.write
-	p.Storage.Memory, p.Reusable = int32(len(encoded.Head)+cap(encoded.Body)+pointOverhead), len(ts.Points) == 1
+	sample.CopyTo(&p.Checked, &s.labels)
+	p.Position, p.Write, p.Storage.Memory = at, s.write, int32(size+pointOverhead)
 	s.points = append(s.points, p)
 }
 

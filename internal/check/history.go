@@ -18,10 +18,11 @@ const maxClockStep = time.Hour
 
 // History runs the rules that need earlier writes. It remembers each series' last
 // point for a day or until it is full, and keeps the metrics' descriptors. Times are in
-// microseconds. It is safe for concurrent use.
+// microseconds.
 //
-// It has two ways in. Begin checks and stores a request as the service would. Judge and
-// Store take a point at a time, for a sender that learns the outcome later.
+// It has two ways in. Begin checks and stores a request as the service would, and is safe
+// for concurrent use. Judge, Store and StoreUnsure take a point at a time, for a sender that
+// learns the outcome later. They take no lock, so that sender must have the History to itself.
 type History struct {
 	checker  *Checker
 	settings Settings
@@ -85,8 +86,6 @@ type Result struct {
 // check the point's age: see [Checker.CheckAge]. It stores nothing, but may fill in an
 // unset s.Kind. Its findings name no series.
 func (h *History) Judge(project string, s *Sample, now int64) Result {
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	h.advance(now)
 	r := reporter{Checker: h.checker}
 	d := h.descriptor(project, s.Metric)
@@ -112,8 +111,6 @@ func (h *History) Judge(project string, s *Sample, now int64) Result {
 // Store records a point that was written. It reports whether that changed what is
 // known of its metric, which may change the result for other series.
 func (h *History) Store(project string, s *Sample, now int64) (learned bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	h.advance(now)
 	if s.matched != nil {
 		h.remember(s, s.matched, confirmed)
@@ -128,8 +125,6 @@ func (h *History) Store(project string, s *Sample, now int64) (learned bool) {
 // StoreUnsure records a point that may have been written. It keeps later points
 // in order and apart, but proves nothing about its metric or its resource.
 func (h *History) StoreUnsure(s *Sample, now int64) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	h.advance(now)
 	old, _ := h.points.get(s)
 	if s.End > old.end || h.misdated(&old, s) {

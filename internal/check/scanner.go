@@ -39,16 +39,15 @@ type Sample struct {
 	matched *descriptor.Descriptor
 }
 
-// Keep returns a copy that stays valid after the scanner's next call. The copy uses *shared
+// CopyTo makes a copy that stays valid after the scanner's next call. The copy uses *shared
 // as its label keys, so that series with the same keys share one slice. If the keys differ,
-// Keep first replaces *shared.
-func (s *Sample) Keep(shared *[]string) Sample {
+// CopyTo first replaces *shared.
+func (s *Sample) CopyTo(kept *Sample, shared *[]string) {
 	if !slices.Equal(*shared, s.Labels) {
 		*shared = slices.Clone(s.Labels)
 	}
-	kept := *s
+	*kept = *s
 	kept.Labels = *shared
-	return kept
 }
 
 // Same reports whether two samples of a series are the same point.

@@ -1,22 +1,16 @@
 package series
 
 import (
+	"encoding/binary"
 	"math"
+	"slices"
 	"unicode/utf8"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
-	"google.golang.org/genproto/googleapis/api/metric"
-	"google.golang.org/genproto/googleapis/api/monitoredres"
+	"google.golang.org/genproto/googleapis/api/distribution"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
-)
-
-// These are set unless the program is linked with newer protos that have more fields.
-var (
-	knownHeadFields  = fieldsBeyond(&metric.Metric{}, "type", "labels") == nil && fieldsBeyond(&monitoredres.MonitoredResource{}, "type", "labels") == nil
-	knownPointFields = fieldsBeyond(&monitoringpb.Point{}, "interval", "value") == nil && fieldsBeyond(&monitoringpb.TimeInterval{}, "start_time", "end_time") == nil &&
-		fieldsBeyond(&monitoringpb.TypedValue{}, "bool_value", "int64_value", "double_value", "string_value", "distribution_value") == nil
 )
 
 // Encoded is a TimeSeries of one point in wire format, in two parts that protobuf
@@ -34,6 +28,15 @@ func (e Encoded) AppendToRequest(b []byte) []byte {
 	return append(append(appendHeader(b, requestSeriesField, e.Size()), e.Head...), e.Body...)
 }
 
+// CopyTo returns a copy, in the memory of reuse if it fits. The Body has any spare capacity.
+func (e Encoded) CopyTo(reuse []byte) Encoded {
+	if cap(reuse) < e.Size() {
+		reuse = slices.Grow([]byte(nil), e.Size()) // append would allocate twice its capacity
+	}
+	own := append(append(reuse[:0], e.Head...), e.Body...)
+	return Encoded{Head: own[:len(e.Head)], Body: own[len(e.Head):]}
+}
+
 // Decode returns the series as a new message.
 func (e Encoded) Decode() (*monitoringpb.TimeSeries, error) {
 	ts := &monitoringpb.TimeSeries{}
@@ -43,42 +46,46 @@ func (e Encoded) Decode() (*monitoringpb.TimeSeries, error) {
 	return ts, proto.UnmarshalOptions{Merge: true}.Unmarshal(e.Body, ts)
 }
 
-// Encoder encodes points. The protobuf library spends nearly all of its time and
-// allocations on the two label maps, so those are copied from an Identity, which has
-// encoded them already. It writes times and numbers itself, and leaves the rest to the library.
-type Encoder struct{ buffer []byte }
+// Span is where Encode put a series: where its Head and Body begin, and where it ends.
+type Span struct{ head, body, end int }
 
-// Encode returns one point of ts, whose identity is id. If head is not nil, it is the
-// Head of another of the series' points. The result uses the memory of reuse if it fits.
-func (e *Encoder) Encode(id *Identity, ts *monitoringpb.TimeSeries, point int, head, reuse []byte) (Encoded, error) {
-	b := e.buffer[:0]
-	var err error
-	if head == nil {
+// In returns the series as slices of b, which is what Encode returned or a copy of it.
+func (s Span) In(b []byte) Encoded { return Encoded{b[s.head:s.body:s.body], b[s.body:s.end:s.end]} }
+
+// Size returns the length of the Head and the Body.
+func (s Span) Size() int { return s.end - s.head }
+
+// Encode appends one point of ts to b, as an element of a request's time_series. id is
+// the identity of ts, or nil to leave the Head out.
+//
+// The protobuf library spends nearly all of its time and allocations on the two label
+// maps, so those are copied from the Identity, which has encoded them already. Encode
+// writes times and numbers itself, and leaves the rest to the library.
+func Encode(b []byte, id *Identity, ts *monitoringpb.TimeSeries, point int) (_ []byte, _ Span, err error) {
+	// A series' length nearly always takes two bytes.
+	b = append(b, tag(requestSeriesField), 0, 0)
+	head := len(b)
+	if id != nil {
 		if b, err = appendHead(b, id, ts); err != nil {
-			return Encoded{}, err
+			return nil, Span{}, err
 		}
 	}
-	split := len(b)
+	body := len(b)
 	if b, err = appendRest(b, ts); err != nil {
-		return Encoded{}, err
+		return nil, Span{}, err
 	}
 	if b, err = appendPoint(b, ts.Points[point]); err != nil {
-		return Encoded{}, err
+		return nil, Span{}, err
 	}
-	e.buffer = b
-	if cap(reuse) < len(b) {
-		reuse = nil // append would allocate twice its capacity
-	}
-	own := append(reuse[:0], b...) //nolint:gocritic // the caller has given up reuse
-	if head == nil {
-		head = own[:split]
-	}
-	return Encoded{Head: head, Body: own[split:]}, nil
+	end := len(b)
+	b = setLength(b, head-2, head)
+	moved := len(b) - end
+	return b, Span{head + moved, body + moved, len(b)}, nil
 }
 
 // appendRest appends the fields of a series other than its metric, resource and points.
 func appendRest(b []byte, ts *monitoringpb.TimeSeries) ([]byte, error) {
-	if ts.Metadata != nil || len(newerFields) > 0 || hasUnknown(ts) || !utf8.ValidString(ts.Unit) || !utf8.ValidString(ts.Description) {
+	if ts.Metadata != nil || !seriesFields.cover(ts) || !validText(ts.Unit) || !validText(ts.Description) {
 		var others monitoringpb.TimeSeries
 		shareRest(&others, ts)
 		return proto.MarshalOptions{}.MarshalAppend(b, &others)
@@ -96,7 +103,7 @@ func appendRest(b []byte, ts *monitoringpb.TimeSeries) ([]byte, error) {
 // appendPoint encodes the times and the value one by one. Given the whole point, the
 // library would measure each twice, and store the sizes in the caller's messages.
 func appendPoint(b []byte, p *monitoringpb.Point) (_ []byte, err error) {
-	if !knownPointFields || hasUnknown(p) || p.Interval == nil || hasUnknown(p.Interval) {
+	if !pointFields.cover(p) || p.Interval == nil || !intervalFields.cover(p.Interval) || !timeFields.cover(p.Interval.StartTime) || !timeFields.cover(p.Interval.EndTime) {
 		return appendMessage(b, pointsField, p)
 	}
 	point := len(b)
@@ -113,11 +120,11 @@ func appendTime(b []byte, field protowire.Number, t *timestamppb.Timestamp) []by
 		return b
 	}
 	framed := appendUnlessZero(appendUnlessZero(append(b, tag(field), 0), secondsField, t.Seconds), nanosField, int64(t.Nanos))
-	return closeField(append(framed, t.ProtoReflect().GetUnknown()...), len(b))
+	return closeField(framed, len(b))
 }
 
 func appendValue(b []byte, value *monitoringpb.TypedValue) (framed []byte, err error) {
-	if value == nil || hasUnknown(value) {
+	if value == nil || !valueFields.cover(value) {
 		return appendMessage(b, valueField, value)
 	}
 	framed = append(b, tag(valueField), 0) //nolint:gocritic // b stays the place where the field begins
@@ -125,9 +132,9 @@ func appendValue(b []byte, value *monitoringpb.TypedValue) (framed []byte, err e
 	case *monitoringpb.TypedValue_Int64Value:
 		framed = appendInteger(framed, int64Field, v.Int64Value)
 	case *monitoringpb.TypedValue_DoubleValue:
-		framed = protowire.AppendFixed64(protowire.AppendTag(framed, doubleField, protowire.Fixed64Type), math.Float64bits(v.DoubleValue))
+		framed = appendDouble(framed, doubleField, v.DoubleValue)
 	case *monitoringpb.TypedValue_DistributionValue:
-		if framed, err = appendMessage(framed, distributionField, v.DistributionValue); err != nil {
+		if framed, err = appendDistribution(framed, v.DistributionValue); err != nil {
 			return nil, err
 		}
 	default:
@@ -137,7 +144,7 @@ func appendValue(b []byte, value *monitoringpb.TypedValue) (framed []byte, err e
 }
 
 func appendHead(b []byte, id *Identity, ts *monitoringpb.TimeSeries) ([]byte, error) {
-	if !knownHeadFields || hasUnknown(ts.Metric) || ts.Resource != nil && hasUnknown(ts.Resource) {
+	if !metricFields.cover(ts.Metric) || !resourceFields.cover(ts.Resource) {
 		return proto.MarshalOptions{}.MarshalAppend(b, &monitoringpb.TimeSeries{Metric: ts.Metric, Resource: ts.Resource})
 	}
 	b = append(appendHeader(b, metricField, len(id.text)-id.metricAt), id.text[id.metricAt:]...)
@@ -160,4 +167,33 @@ func appendHead(b []byte, id *Identity, ts *monitoringpb.TimeSeries) ([]byte, er
 	return b, nil
 }
 
-func hasUnknown(m proto.Message) bool { return len(m.ProtoReflect().GetUnknown()) > 0 }
+func validText(s string) bool { return s == "" || utf8.ValidString(s) }
+
+// appendDistribution writes the usual distribution itself: explicit bounds, and no exemplar or range.
+func appendDistribution(b []byte, d *distribution.Distribution) ([]byte, error) {
+	options, _ := d.GetBucketOptions().GetOptions().(*distribution.Distribution_BucketOptions_ExplicitBuckets)
+	if options == nil || len(options.ExplicitBuckets.GetBounds()) == 0 || d.Range != nil || len(d.Exemplars) > 0 ||
+		!distributionFields.cover(d) || !bucketsFields.cover(d.BucketOptions) || !explicitFields.cover(options.ExplicitBuckets) {
+		return appendMessage(b, distributionField, d)
+	}
+	at := len(b)
+	b = appendUnlessZero(append(b, tag(distributionField), 0), countField, d.Count)
+	b = appendDoubleUnlessZero(appendDoubleUnlessZero(b, meanField, d.Mean), deviationField, d.SumOfSquaredDeviation)
+
+	bounds := options.ExplicitBuckets.Bounds
+	size := 8 * len(bounds)
+	b = appendHeader(b, bucketOptionsField, fieldSize(fieldSize(size)))
+	b = appendHeader(appendHeader(b, explicitField, fieldSize(size)), boundsField, size)
+	for _, bound := range bounds {
+		b = binary.LittleEndian.AppendUint64(b, math.Float64bits(bound))
+	}
+	if len(d.BucketCounts) > 0 {
+		counts := len(b)
+		b = append(b, tag(bucketCountsField), 0)
+		for _, n := range d.BucketCounts {
+			b = binary.AppendUvarint(b, uint64(n))
+		}
+		b = closeField(b, counts)
+	}
+	return closeField(b, at), nil
+}

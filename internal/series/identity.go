@@ -85,7 +85,7 @@ func (id *Identity) Load(project string, ts *monitoringpb.TimeSeries) {
 	if id.Resource.load(ts.GetResource().GetLabels()); id.Resource.Changed {
 		id.findResourceLabels()
 	}
-	id.implied, id.longest = id.implied[:0], max(len(project), len(id.MetricType), len(id.ResourceType))
+	id.implied, id.longest = id.implied[:0], max(shortLabel, len(project), len(id.MetricType), len(id.ResourceType))
 
 	text := appendText(id.text[:0], resourceTypeField, project)
 	id.resourceAt = len(text)
@@ -110,8 +110,8 @@ func (id *Identity) appendLabels(text []byte, keys, values []string) []byte {
 	for i, key := range keys {
 		value := values[i]
 		size := len(key) + len(value)
-		id.longest = max(id.longest, size)
 		if size > shortLabel {
+			id.longest = max(id.longest, size)
 			text = appendLabel(text, key, value)
 			continue
 		}

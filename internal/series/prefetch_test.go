@@ -25,13 +25,12 @@ func BenchmarkPrefetched(b *testing.B) {
 	all := fixture.Gauges(100_000, fixture.Now())
 	rand.New(rand.NewPCG(1, 2)).Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	var id Identity
-	var encoder Encoder
 	reuse := make([]byte, 0, 1024)
 	encode := func(each iter.Seq2[int, *monitoringpb.TimeSeries]) time.Duration {
 		began := time.Now()
 		for _, ts := range each {
 			id.Load(fixture.Project, ts)
-			if _, err := encoder.Encode(&id, ts, 0, nil, reuse); err != nil {
+			if _, _, err := Encode(reuse, &id, ts, 0); err != nil {
 				b.Fatal(err)
 			}
 		}

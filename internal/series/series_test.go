@@ -9,6 +9,7 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/genproto/googleapis/api/distribution"
 	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/genproto/googleapis/api/monitoredres"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -29,7 +30,7 @@ func embellish(random *rand.Rand, ts *monitoringpb.TimeSeries) {
 	ts.Metric.Labels[strings.Repeat("k", random.IntN(130))] = strings.Repeat("v", random.IntN(20_000)>>random.IntN(15))
 	edges := []int64{0, 1, -1, 127, 128, math.MaxInt64, math.MinInt64}
 	edge := func() int64 { return edges[random.IntN(len(edges))] }
-	switch point := ts.Points[0]; random.IntN(9) {
+	switch point := ts.Points[0]; random.IntN(12) {
 	case 0:
 		ts.Resource = nil
 	case 1:
@@ -47,11 +48,40 @@ func embellish(random *rand.Rand, ts *monitoringpb.TimeSeries) {
 		point.Value.Value = &monitoringpb.TypedValue_DoubleValue{DoubleValue: math.Float64frombits(uint64(edge()))}
 	case 6:
 		point.Value = []*monitoringpb.TypedValue{nil, {}, {Value: &monitoringpb.TypedValue_BoolValue{}}}[random.IntN(3)]
+	case 7, 8, 9:
+		point.Value.Value = &monitoringpb.TypedValue_DistributionValue{DistributionValue: oddDistribution(random, edge, unknown)}
 	}
 }
 
+func oddDistribution(random *rand.Rand, edge func() int64, unknown []byte) *distribution.Distribution {
+	double := func() float64 { return math.Float64frombits(uint64(edge())) } // MinInt64 is a negative zero
+	explicit := &distribution.Distribution_BucketOptions_Explicit{}
+	d := &distribution.Distribution{
+		Count: edge(), Mean: double(), SumOfSquaredDeviation: double(),
+		BucketOptions: &distribution.Distribution_BucketOptions{Options: &distribution.Distribution_BucketOptions_ExplicitBuckets{ExplicitBuckets: explicit}},
+	}
+	for range random.IntN(3000) >> random.IntN(12) {
+		explicit.Bounds = append(explicit.Bounds, double())
+	}
+	for range random.IntN(3000) >> random.IntN(12) {
+		d.BucketCounts = append(d.BucketCounts, edge())
+	}
+	switch n := random.IntN(16); n {
+	case 0, 1, 2:
+		[]proto.Message{d, d.BucketOptions, explicit}[n].ProtoReflect().SetUnknown(unknown)
+	case 3:
+		d.Range = &distribution.Distribution_Range{Max: 1}
+	case 4:
+		d.Exemplars = []*distribution.Distribution_Exemplar{{Value: 1}}
+	case 5:
+		d.BucketOptions = nil
+	case 6:
+		d.BucketOptions.Options = &distribution.Distribution_BucketOptions_LinearBuckets{LinearBuckets: &distribution.Distribution_BucketOptions_Linear{Width: 1}}
+	}
+	return d
+}
+
 func TestEncodedBytesDecodeToAnEqualMessage(t *testing.T) {
-	var encoder Encoder
 	var id Identity
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
@@ -59,17 +89,23 @@ func TestEncodedBytesDecodeToAnEqualMessage(t *testing.T) {
 		for _, ts := range fixture.Messy(random, fixture.Now(), 30, 0).TimeSeries {
 			embellish(random, ts)
 			id.Load(fixture.Project, ts)
-			var head []byte
 			for i, p := range ts.Points {
-				encoded, err := encoder.Encode(&id, ts, i, head, make([]byte, random.IntN(500)))
+				longer, span, err := Encode(wire, &id, ts, i)
 				require.NoError(t, err)
+				encoded := span.In(longer).CopyTo(make([]byte, random.IntN(500)))
+				require.Equal(t, longer[len(wire):], encoded.AppendToRequest(nil))
+				require.Equal(t, span.Size(), encoded.Size())
+				headless, span, err := Encode(nil, nil, ts, i)
+				require.NoError(t, err)
+				require.Equal(t, Encoded{Head: []byte{}, Body: encoded.Body}, span.In(headless))
+
 				alone := proto.CloneOf(ts)
 				alone.Points = []*monitoringpb.Point{p}
 				decoded, err := encoded.Decode()
 				require.NoError(t, err)
 				require.True(t, proto.Equal(alone, decoded), "seed %d", seed)
 				require.Len(t, encoded.AppendToRequest(nil), encoded.SizeInRequest())
-				head, wire, want.TimeSeries = encoded.Head, encoded.AppendToRequest(wire), append(want.TimeSeries, alone)
+				wire, want.TimeSeries = longer, append(want.TimeSeries, alone)
 			}
 		}
 		got := &monitoringpb.CreateTimeSeriesRequest{}
@@ -84,9 +120,26 @@ func TestAUnitOrDescriptionThatIsNotUTF8IsAnError(t *testing.T) {
 		ts.Unit, ts.Description = text[0], text[1]
 		var id Identity
 		id.Load(fixture.Project, ts)
-		_, err := new(Encoder).Encode(&id, ts, 0, nil, nil)
+		_, _, err := Encode(nil, &id, ts, 0)
 		require.ErrorContains(t, err, "UTF-8")
 	}
+}
+
+func TestKnownFieldsCoverOnlyAMessageWithNoOthers(t *testing.T) {
+	now := timestamppb.New(fixture.Now())
+	assert.True(t, timeFields.cover(now))
+	assert.True(t, timeFields.cover(nil))
+	assert.False(t, fieldsOf[timestamppb.Timestamp]("seconds").cover(now), "the protos have a newer field")
+	now.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 99, protowire.VarintType), 1))
+	assert.False(t, timeFields.cover(now))
+}
+
+// The encoder stays right after an upgrade of the protos, but is slower until it learns their fields.
+func TestTheEncoderKnowsEveryFieldOfThePinnedProtos(t *testing.T) {
+	assert.NotContains(t, []bool{
+		seriesFields.complete, metricFields.complete, resourceFields.complete, pointFields.complete, intervalFields.complete,
+		timeFields.complete, valueFields.complete, distributionFields.complete, bucketsFields.complete, explicitFields.complete,
+	}, false)
 }
 
 func TestNewerFieldsAreShared(t *testing.T) {

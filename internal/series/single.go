@@ -15,10 +15,11 @@ func WithPoints(ts *monitoringpb.TimeSeries, points ...*monitoringpb.Point) *mon
 	return out
 }
 
+var seriesFieldNames = []protoreflect.Name{"metric", "resource", "points", "metadata", "metric_kind", "value_type", "unit", "description"}
+
 // newerFields are those that a program linked with newer protos has. They are
 // carried by reflection, which is too slow for the rest.
-var newerFields = fieldsBeyond(&monitoringpb.TimeSeries{},
-	"metric", "resource", "points", "metadata", "metric_kind", "value_type", "unit", "description")
+var newerFields = fieldsBeyond(&monitoringpb.TimeSeries{}, seriesFieldNames...)
 
 func fieldsBeyond(m proto.Message, known ...protoreflect.Name) (others []protoreflect.FieldDescriptor) {
 	fields := m.ProtoReflect().Descriptor().Fields()

@@ -1,6 +1,8 @@
 package series
 
 import (
+	"encoding/binary"
+	"math"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -27,6 +29,13 @@ const (
 	int64Field         = 2
 	doubleField        = 3
 	distributionField  = 5
+	countField         = 1
+	meanField          = 2
+	deviationField     = 3
+	bucketOptionsField = 6
+	bucketCountsField  = 7
+	explicitField      = 3
+	boundsField        = 1
 	metricTypeField    = 3
 	resourceTypeField  = 1
 	labelsField        = 2 // of both a metric and a resource
@@ -37,17 +46,14 @@ const (
 // shortLabel is the most bytes of key and value whose entry's length is one byte.
 const shortLabel = 0x7f - 4
 
-func tag(field protowire.Number) byte { return byte(protowire.EncodeTag(field, protowire.BytesType)) }
+func tag(field protowire.Number) byte { return byte(field<<3) | byte(protowire.BytesType) }
 
 func fieldSize(content int) int { return 1 + protowire.SizeBytes(content) }
 
 func labelSize(key, value string) int { return fieldSize(len(key)) + fieldSize(len(value)) }
 
 func appendHeader(b []byte, field protowire.Number, size int) []byte {
-	if size < 0x80 {
-		return append(b, tag(field), byte(size))
-	}
-	return protowire.AppendVarint(append(b, tag(field)), uint64(size))
+	return binary.AppendUvarint(append(b, tag(field)), uint64(size))
 }
 
 func appendText(b []byte, field protowire.Number, s string) []byte {
@@ -55,7 +61,7 @@ func appendText(b []byte, field protowire.Number, s string) []byte {
 }
 
 func appendInteger(b []byte, field protowire.Number, n int64) []byte {
-	return protowire.AppendVarint(append(b, byte(protowire.EncodeTag(field, protowire.VarintType))), uint64(n))
+	return binary.AppendUvarint(append(b, byte(field<<3)|byte(protowire.VarintType)), uint64(n))
 }
 
 func appendUnlessZero(b []byte, field protowire.Number, n int64) []byte {
@@ -63,6 +69,18 @@ func appendUnlessZero(b []byte, field protowire.Number, n int64) []byte {
 		return b
 	}
 	return appendInteger(b, field, n)
+}
+
+func appendDouble(b []byte, field protowire.Number, f float64) []byte {
+	return binary.LittleEndian.AppendUint64(append(b, byte(protowire.EncodeTag(field, protowire.Fixed64Type))), math.Float64bits(f))
+}
+
+// appendDoubleUnlessZero keeps a negative zero, as protobuf does.
+func appendDoubleUnlessZero(b []byte, field protowire.Number, f float64) []byte {
+	if math.Float64bits(f) == 0 {
+		return b
+	}
+	return appendDouble(b, field, f)
 }
 
 func appendLabel(b []byte, key, value string) []byte {
@@ -91,6 +109,16 @@ func closeField(b []byte, at int) []byte {
 		b[at+1] = byte(size)
 		return b
 	}
-	var length [10]byte
-	return slices.Replace(b, at+1, at+2, protowire.AppendVarint(length[:0], uint64(size))...)
+	return setLength(b, at+1, at+2)
+}
+
+// setLength puts the length of b[content:] in place of b[at:content].
+func setLength(b []byte, at, content int) []byte {
+	size := len(b) - content
+	if content-at == 2 && 0x80 <= size && size < 0x4000 {
+		b[at], b[at+1] = byte(size)|0x80, byte(size>>7)
+		return b
+	}
+	var length [binary.MaxVarintLen64]byte
+	return slices.Replace(b, at, content, binary.AppendUvarint(length[:0], uint64(size))...)
 }

@@ -37,7 +37,6 @@ type window struct {
 	opened        time.Time
 
 	identity series.Identity
-	encoder  series.Encoder
 	scratch  []byte
 }
 
@@ -96,17 +95,16 @@ func (w *window) encode(g *group, ts *monitoringpb.TimeSeries, index int32) bool
 		return false
 	}
 	var head int32
+	id := &w.identity
 	for i := range ts.Points {
-		var knownHead []byte
-		if i > 0 {
-			knownHead = []byte{} // the first point has given it
-		}
-		encoded, err := w.encoder.Encode(&w.identity, ts, i, knownHead, w.scratch)
+		wire, span, err := series.Encode(w.scratch[:0], id, ts, i)
 		if err != nil {
 			return false
 		}
+		w.scratch = wire
+		encoded := span.In(wire)
 		if i == 0 {
-			head = w.intern(g, encoded.Head)
+			head, id = w.intern(g, encoded.Head), nil
 		}
 		g.points = append(g.points, heldPoint{bytes.Clone(encoded.Body), endOf(ts, i), int32(len(g.points)), index, head})
 		w.bytes += len(encoded.Body)
@@ -144,7 +142,7 @@ func endOf(ts *monitoringpb.TimeSeries, point int) int64 {
 
 func (w *window) group(to address) *group {
 	if w.byAddress == nil {
-		w.byAddress, w.opened, w.scratch = map[address]*group{}, time.Now(), make([]byte, 0, 16<<10)
+		w.byAddress, w.opened = map[address]*group{}, time.Now()
 	}
 	g := w.byAddress[to]
 	if g == nil {

@@ -20,6 +20,8 @@ type call struct {
 	lane  *lane
 	epoch int
 	began time.Duration
+	// wire is set if the points are one whole bundle.
+	wire []byte
 	// hasRetry is set if a point has been sent before, and hasNew if one has not.
 	hasRetry, hasNew bool
 
@@ -36,7 +38,10 @@ func (s *Scheduler) start(l *lane, g group) {
 	c := &call{group: g, lane: l, epoch: l.epoch, began: s.clock.now}
 	for _, p := range g.points {
 		c.hasRetry, c.hasNew = c.hasRetry || p.sent, c.hasNew || !p.sent
-		p.stage, p.sent, p.Reusable = inFlight, true, p.Reusable && !p.sent
+		p.stage, p.sent, p.reusable = inFlight, true, p.reusable && !p.sent
+	}
+	if b := g.points[0].bundle; b.leads(g.points) && len(b.points) == len(g.points) {
+		c.wire = b.wire
 	}
 	l.reserved = false
 	l.calls++
@@ -49,16 +54,10 @@ func (s *Scheduler) start(l *lane, g group) {
 
 // send runs on its own goroutine. The scheduler does not change a point in flight.
 func (c *call) send(timeout time.Duration) {
-	size := 0
-	for _, p := range c.points {
-		size += p.Encoded.SizeInRequest()
+	series := c.wire
+	if series == nil {
+		series = assemble(c.points)
 	}
-	// An interceptor or a stats handler may keep these bytes, so they are not pooled.
-	series := make([]byte, 0, size)
-	for _, p := range c.points {
-		series = p.Encoded.AppendToRequest(series)
-	}
-
 	w := c.write()
 	ctx, cancel := context.WithTimeout(w.Context, timeout)
 	defer cancel()
@@ -69,4 +68,17 @@ func (c *call) send(timeout time.Duration) {
 		c.reply = reply.FromError(c.err, len(c.points))
 	}
 	w.Sink.Called(CallReport{Retry: c.hasRetry, Took: c.took, Reply: &c.reply})
+}
+
+// assemble allocates each time, because an interceptor or a stats handler may keep the bytes.
+func assemble(points []*Point) []byte {
+	size := 0
+	for _, p := range points {
+		size += p.Encoded.SizeInRequest()
+	}
+	series := make([]byte, 0, size)
+	for _, p := range points {
+		series = p.Encoded.AppendToRequest(series)
+	}
+	return series
 }

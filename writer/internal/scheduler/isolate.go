@@ -138,7 +138,7 @@ func (s *Scheduler) isolate(l *lane, g group) {
 		return
 	}
 	for _, p := range g.points {
-		p.stage, p.Reusable = isolated, false
+		p.stage, p.reusable = isolated, false
 	}
 	l.isolated.push(g)
 	s.wake(l)

@@ -20,6 +20,8 @@ type Point struct {
 	queueEntry
 	// failure is nil until the point, or the one before it in its series, has failed.
 	failure *failure
+	// bundle is set while Encoded is a part of one.
+	bundle *bundle
 }
 
 // Sample returns what the rules know of the point.
@@ -44,8 +46,6 @@ type Flags struct {
 	ConflictsWithFirst bool
 	// MaybeStored is set once a call may have stored the point.
 	MaybeStored bool
-	// Reusable is set while nothing will refer to the point or its bytes once it is written.
-	Reusable bool
 }
 
 // queueEntry is a point's place in the scheduler.
@@ -54,7 +54,9 @@ type queueEntry struct {
 	sent, warned, retimed bool
 	// inReady is set while the lane's ready queue lists the point, whatever its stage.
 	inReady bool
-	lane    *lane
+	// reusable is set while nothing will refer to the point or its bytes once it is written.
+	reusable bool
+	lane     *lane
 	// prev and next link its series, and sibling links its bucket in tails.
 	prev, next, sibling *Point
 	// queuedAt and readyAt are on the scheduler's clock.

@@ -13,17 +13,17 @@ const (
 	maxPooledBytes = 1024
 )
 
-// Pool holds points for reuse. It is not safe for concurrent use. Full batches pass
-// between Pools through a sync.Pool. The zero value is empty.
-type Pool struct {
+// pool holds points for reuse. It is not safe for concurrent use. Full batches pass
+// between pools through a sync.Pool. The zero value is empty.
+type pool struct {
 	batch *[poolBatch]*Point
 	n     int
 }
 
 var fullBatches sync.Pool
 
-// Get returns a point that is zero, except for the memory of its Encoded.Head.
-func (pool *Pool) Get() *Point {
+// get returns a point that is zero, except for the memory of its Encoded.Head.
+func (pool *pool) get() *Point {
 	if pool.n == 0 {
 		if pool.batch, _ = fullBatches.Get().(*[poolBatch]*Point); pool.batch == nil {
 			return new(Point)
@@ -42,19 +42,21 @@ func (pool *Pool) Get() *Point {
 
 // release frees an ended point's bytes. It keeps the point for reuse if it was written
 // at the first attempt, since no queue or timer then lists it.
-func (pool *Pool) release(o Outcome) {
+func (pool *pool) release(o Outcome) {
 	p := o.Point
-	if o.State != Written || !p.Reusable || p.inReady || !p.Write.Deadline.IsZero() || cap(p.Encoded.Head) > maxPooledBytes {
-		p.Encoded = series.Encoded{}
+	if o.State != Written || !p.reusable || p.inReady || !p.Write.Deadline.IsZero() || cap(p.Encoded.Head) > maxPooledBytes {
+		p.Encoded, p.bundle = series.Encoded{}, nil
 		return
 	}
-	p.Write, p.lane = nil, nil
+	if p.Write, p.lane = nil, nil; p.bundle != nil {
+		p.Encoded, p.bundle = series.Encoded{}, nil
+	}
 	if pool.n == 0 {
 		pool.batch = new([poolBatch]*Point)
 	}
 	pool.batch[pool.n] = p
 	if pool.n++; pool.n == poolBatch {
 		fullBatches.Put(pool.batch)
-		*pool = Pool{}
+		pool.batch, pool.n = nil, 0
 	}
 }

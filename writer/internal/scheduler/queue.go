@@ -70,7 +70,7 @@ func (s *Scheduler) searchFrom(p, tail *Point) *Point {
 // demote takes back the turn of a head that an older point has overtaken.
 func (s *Scheduler) demote(p *Point) {
 	s.forgetHold(p)
-	p.stage, p.Reusable = queued, false
+	p.stage, p.reusable = queued, false
 }
 
 // resort moves a head that is no longer in use behind the older points that arrived
@@ -104,6 +104,7 @@ func (s *Scheduler) requeue(p *Point) {
 // end takes a point out of its series for good.
 func (s *Scheduler) end(o Outcome) {
 	p := o.Point
+	p.bundle.unpack()
 	switch {
 	case o.State == Written:
 		if s.history.Store(p.lane.Project, &p.Checked, s.rulesNow) {
@@ -142,16 +143,4 @@ func (s *Scheduler) unlink(p *Point) {
 		p.prev.next = p.next
 	}
 	p.prev, p.next = nil, nil
-}
-
-// fifo is a queue. The zero value is empty.
-type fifo[T any] []T
-
-func (q *fifo[T]) push(v T) { *q = append(*q, v) }
-
-func (q *fifo[T]) pop() T {
-	v := (*q)[0]
-	clear((*q)[:1])
-	*q = (*q)[1:]
-	return v
 }

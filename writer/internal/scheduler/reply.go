@@ -20,7 +20,12 @@ func (s *Scheduler) handleReply(c *call) {
 	s.roundTrips.add(c)
 	s.tails.prefetch(c.points)
 	for _, p := range c.points {
-		p.stage = backingOff
+		p.bundle.unpack()
+	}
+	for _, p := range c.points {
+		if p.stage = backingOff; c.err != nil {
+			p.leaveBundle()
+		}
 	}
 
 	switch {

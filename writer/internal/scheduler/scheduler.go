@@ -56,7 +56,7 @@ type Scheduler struct {
 	// These gather what the sinks are told at the end of a step.
 	outcomes []Outcome
 	retimed  []Retimed
-	pool     Pool
+	pool     pool
 }
 
 // New returns a Scheduler. It has a goroutine only while it has something to do.
@@ -74,6 +74,7 @@ func New(cfg Config) *Scheduler {
 // Enqueue takes points of one Write, and keeps the slice. More says that further points
 // are waiting for the room that these take, so that these should not linger.
 func (s *Scheduler) Enqueue(w *Write, points []*Point, more bool) {
+	UnpackDivided(points)
 	s.events.Post(func() { s.enqueue(w, points, more) })
 }
 

@@ -26,6 +26,8 @@ import (
 	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
 
+const fullRequest = 200
+
 var (
 	errDown   = status.Error(codes.Unavailable, "down")
 	errDenied = status.Error(codes.PermissionDenied, "denied")
@@ -68,13 +70,18 @@ func newBench(t *testing.T, policy scheduler.Policy) *bench {
 
 // encoder is a prepare.Sink that makes points.
 type encoder struct {
+	scheduler.Encoder
 	write  *scheduler.Write
 	points []*scheduler.Point
 }
 
 func (e *encoder) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, id *series.Identity, sample *check.Sample) {
-	encoded, _ := new(series.Encoder).Encode(id, ts, at.Point, nil, nil)
-	e.points = append(e.points, &scheduler.Point{Checked: sample.Keep(new([]string)), Encoded: encoded, Write: e.write})
+	p, _, err := e.Encode(at.Series, id, ts, at.Point)
+	if err != nil {
+		panic(err)
+	}
+	sample.CopyTo(&p.Checked, new([]string))
+	p.Write, e.points = e.write, append(e.points, p)
 }
 func (*encoder) Refuse(prepare.Position, *monitoringpb.TimeSeries, *check.Finding) {
 	panic("a test's point is invalid")
@@ -88,7 +95,9 @@ func (b *bench) enqueue(record uint64, points ...[2]int) {
 	for _, p := range points {
 		all = append(all, fixture.Gauge(p[0], b.began.Add(time.Duration(p[1])*time.Second), 1))
 	}
+	e.Begin(len(all), fullRequest)
 	e.write.Project = b.preparer.Read(check.Target{Name: fixture.Name}, all, &e)
+	e.End()
 	for _, p := range e.points {
 		p.Storage.Record = record
 	}

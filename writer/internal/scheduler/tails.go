@@ -74,10 +74,17 @@ func (t *tails) all() iter.Seq[*Point] {
 	}
 }
 
-// prefetch reads the buckets of some points in one tight loop, so that the processor
-// fetches them at once.
+// prefetch reads some points and their buckets in one tight loop, so that the processor
+// fetches them at once. The fields are about a cache line apart.
 func (t *tails) prefetch(points []*Point) {
+	var sum int64
 	for _, p := range points {
-		runtime.KeepAlive(*t.bucket(p.Checked.Key))
+		sum += p.Checked.End + int64(len(p.Encoded.Body)) + int64(p.Storage.Memory) + int64(p.readyAt)
 	}
+	for _, p := range points {
+		if *t.bucket(p.Checked.Key) == p {
+			sum++
+		}
+	}
+	runtime.KeepAlive(sum)
 }

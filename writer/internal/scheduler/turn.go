@@ -48,7 +48,7 @@ type turn struct {
 
 // promote acts on each point whose turn has come.
 func (s *Scheduler) promote() {
-	for len(s.heads) > 0 {
+	for s.heads.len() > 0 {
 		if p := s.heads.pop(); p.stage == queued && p.prev == nil {
 			s.act(p, s.decide(p))
 		}
@@ -120,7 +120,7 @@ func (s *Scheduler) act(p *Point, t turn) {
 		s.approve(p, t.rules)
 		s.isolate(p.lane, group{points: []*Point{p}, search: &search{successes: 1}})
 	case postpone:
-		p.stage, p.Reusable = queued, false
+		p.stage, p.reusable = queued, false
 		s.clock.at(p.queuedAt+conflictDelay, func() { s.heads.push(p) })
 	case repair:
 		s.repair(p, t.rules)

@@ -16,15 +16,15 @@ import (
 // entriesFor returns a record of n real points, whose Digests count up from first.
 func entriesFor(project string, first, n int) []Entry {
 	entries := make([]Entry, n)
-	var encoder series.Encoder
 	var id series.Identity
 	for i := range entries {
 		ts := fixture.Gauge(first+i, fixture.Now(), int64(first+i))
 		id.Load(project, ts)
-		encoded, err := encoder.Encode(&id, ts, 0, nil, nil)
+		wire, span, err := series.Encode(nil, &id, ts, 0)
 		if err != nil {
 			panic(err)
 		}
+		encoded := span.In(wire)
 		entries[i] = Entry{
 			Ordinal: i, Series: first + i, Head: encoded.Head, Body: encoded.Body, KeyHi: id.Key().Hi, KeyLo: id.Key().Lo,
 			Metric: ts.Metric.Type, Labels: []string{"id"}, Digest: uint64(first + i), End: fixture.Now().UnixMicro(), Kind: 1, ValueType: 2,
