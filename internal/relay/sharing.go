@@ -27,8 +27,10 @@ type sharing struct {
 	limiter *rate.Limiter
 	seed    maphash.Seed
 
-	mu    sync.Mutex
-	slots [watchedSeries]watched
+	mu       sync.Mutex
+	identity series.Identity
+	// slots is a map so that a relay with few series pays for few.
+	slots map[uint64]watched
 }
 
 type watched struct {
@@ -48,7 +50,7 @@ type author struct {
 }
 
 func newSharing() *sharing {
-	return &sharing{limiter: rate.NewLimiter(seriesPerSecond, 10*seriesPerSecond), seed: maphash.MakeSeed()}
+	return &sharing{limiter: rate.NewLimiter(seriesPerSecond, 10*seriesPerSecond), seed: maphash.MakeSeed(), slots: map[uint64]watched{}}
 }
 
 // observe calls report for the first series of the batch that another client writes too.
@@ -61,16 +63,18 @@ func (s *sharing) observe(batch *otlp.Batch, clients []client, report func(descr
 	defer s.mu.Unlock()
 	reported := false
 	for i, ts := range sample {
-		key := series.KeyOf(batch.Project, ts)
+		s.identity.Load(batch.Project, ts)
+		key := s.identity.Key()
 		c, interval := clients[batch.Origins[i].Resource], ts.GetPoints()[0].GetInterval()
 		by, end := author{name: c.name, resource: c.resource}, check.Micros(interval.GetEndTime())
 		if interval.GetStartTime() != nil {
 			by.start = check.Micros(interval.GetStartTime())
 		}
 
-		switch w := &s.slots[maphash.Comparable(s.seed, key)%watchedSeries]; {
+		slot := maphash.Comparable(s.seed, key) % watchedSeries
+		switch w := s.slots[slot]; {
 		case now.Sub(w.seen) > watchTime:
-			*w = watched{key: key, seen: now, last: by, end: end}
+			s.slots[slot] = watched{key: key, seen: now, last: by, end: end}
 		case w.key == key:
 			if w.conflictsWith(by) && !reported {
 				report(describe(ts), by.name, w.last.name)
@@ -80,6 +84,7 @@ func (s *sharing) observe(batch *otlp.Batch, clients []client, report func(descr
 				w.last, w.other = by, w.last
 			}
 			w.seen, w.end = now, end
+			s.slots[slot] = w
 		}
 	}
 }

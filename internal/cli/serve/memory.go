@@ -1,9 +1,12 @@
 package serve
 
 import (
+	"context"
 	"math"
 	"os"
+	"runtime"
 	"runtime/debug"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
@@ -18,6 +21,11 @@ const (
 	// gcPercent is below Go's default of 100. Most of the relay's heap has no pointers,
 	// so a collection is cheap.
 	gcPercent = 70
+	// idleAfter is longer than the minute between most clients' exports, each of which
+	// would only take the memory again.
+	idleAfter = 70 * time.Second
+	// idleCheckInterval is how often the relay looks at whether it has had work.
+	idleCheckInterval = 10 * time.Second
 )
 
 // fitMemory returns the heap that the relay may use. Unless the user has set GOMEMLIMIT,
@@ -45,4 +53,34 @@ func heapFor(container, goMemLimit int64) int64 {
 		container = min(container, defaultMemory)
 	}
 	return max(minHeap, min(container/5*4-programBytes, goMemLimit))
+}
+
+// whenIdle calls do once each time that work, a count, has stood still for idleAfter.
+// It returns when ctx ends.
+func whenIdle(ctx context.Context, work func() int64, do func()) {
+	ticker := time.NewTicker(idleCheckInterval)
+	defer ticker.Stop()
+	var (
+		last  int64
+		quiet time.Duration
+	)
+	for {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		if now := work(); now != last {
+			last, quiet = now, 0
+		} else if quiet += idleCheckInterval; quiet == idleAfter {
+			do()
+		}
+	}
+}
+
+// releaseMemory gives the unused heap back to the system. Go takes minutes to do so, and
+// keeps some in reserve.
+func releaseMemory() {
+	runtime.GC() // a pooled buffer survives one collection
+	debug.FreeOSMemory()
 }

@@ -139,3 +139,21 @@ func TestOnlyMissingCredentialsStopTheRelay(t *testing.T) {
 	_, err = findCredentials(ctx)
 	assert.NoError(t, err, "the metadata server is failing")
 }
+
+func TestMemoryIsReleasedOnceInEachIdleSpell(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var work, releases atomic.Int64
+		go whenIdle(t.Context(), work.Load, func() { releases.Add(1) })
+		for spell := range int64(2) {
+			for range 10 {
+				work.Add(1)
+				time.Sleep(time.Minute + time.Second)
+			}
+			assert.Equal(t, spell, releases.Load(), "a client that exports every minute keeps the relay busy")
+			time.Sleep(20 * time.Second)
+			assert.Equal(t, spell+1, releases.Load())
+			time.Sleep(time.Hour)
+			assert.Equal(t, spell+1, releases.Load())
+		}
+	})
+}

@@ -117,18 +117,20 @@ func slowestPercent(requests [][]byte, send func([]byte) error) (float64, error)
 	return times[(len(times)*99+99)/100-1], errors.Join(errs...)
 }
 
-// relayIdle measures a relay that has delivered one pod's export.
+// relayIdle measures a relay that has delivered one pod's export. The window is long
+// enough for the relay to give its unused memory back, and counts the CPU that this takes.
 func (b *bench) relayIdle(ctx context.Context, mix work.Mix) ([]row, error) {
-	const window = 5 * time.Second
+	const window = 90 * time.Second
 	start, end := epoch()
 	r := newRig(ctx, roleSink, "0s")
 	relay, _ := r.relay(b.workspace, program.RelayConfig{})
 	r.forward(relay, encodeOTLP(mix.Fleet(work.PerPod, start, end)), 1)
 	time.Sleep(time.Second) // for the spool to record the delivery
-	before := r.cpu(relay)
+	before, atFirst := r.cpu(relay), r.memory(relay, resident)
 	time.Sleep(window)
 	share := 100 * (r.cpu(relay) - before).Seconds() / window.Seconds()
-	memory := megabytes("Idle relay: resident", r.memory(relay, resident), atMost(30), fmt.Sprintf("%d without file pages", r.memory(relay, anonymous)/1e6))
+	memory := megabytes("Idle relay: resident", r.memory(relay, resident), atMost(30),
+		fmt.Sprintf("%d without file pages; %.1f a second after the export", r.memory(relay, anonymous)/1e6, float64(atFirst)/1e6))
 	if err := r.close(); err != nil {
 		return nil, err
 	}
