@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"slices"
+	"time"
 
 	"github.com/tsgate/tsgate/internal/series"
 )
@@ -22,6 +23,21 @@ type bundle struct {
 // leads reports whether points begins with all of the bundle's, in order.
 func (b *bundle) leads(points []*Point) bool {
 	return b != nil && b.points != nil && len(points) >= len(b.points) && slices.Equal(points[:len(b.points)], b.points)
+}
+
+// advanceBundle moves a bundle ahead of the few points that wait before it. Otherwise they
+// would divide it between two requests, and so every bundle after it. It overtakes no point
+// that had waited for longer than linger.
+func advanceBundle(waiting []*Point, fullRequest int, linger time.Duration) {
+	for i, p := range waiting[:min(len(waiting), fullRequest)] {
+		if b := p.bundle; b.leads(waiting[i:]) {
+			if len(b.points) == fullRequest && p.readyAt-waiting[0].readyAt <= linger {
+				copy(waiting[fullRequest:], waiting[:i])
+				copy(waiting, b.points)
+			}
+			return
+		}
+	}
 }
 
 // unpack gives each of the bundle's points its own bytes. Those in flight get theirs if

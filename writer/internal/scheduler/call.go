@@ -70,6 +70,20 @@ func (c *call) send(timeout time.Duration) {
 	w.Sink.Called(CallReport{Retry: c.hasRetry, Took: c.took, Reply: &c.reply})
 }
 
+// leaveFlight takes back the points of a call that has returned. If it failed they may
+// wait for hours, with a timer that holds the call, so neither may keep a bundle.
+func (c *call) leaveFlight() {
+	c.wire = nil
+	for _, p := range c.points {
+		p.bundle.unpack()
+	}
+	for _, p := range c.points {
+		if p.stage = backingOff; c.err != nil {
+			p.leaveBundle()
+		}
+	}
+}
+
 // assemble allocates each time, because an interceptor or a stats handler may keep the bytes.
 func assemble(points []*Point) []byte {
 	size := 0

@@ -47,6 +47,9 @@ func (e *Encoder) Encode(index int, id *series.Identity, ts *monitoringpb.TimeSe
 
 	// A bundle starts only if the Write has the series to fill it.
 	if len(ts.Points) == 1 && (len(e.points) > 0 || e.series-index >= e.fullRequest) {
+		if len(e.points) == 0 {
+			wire = slices.Grow(wire, min(e.fullRequest*len(wire), maxBundleBytes))
+		}
 		e.wire, e.points, e.spans = wire, append(e.points, p), append(e.spans, span)
 		if len(e.points) == e.fullRequest || len(wire) >= maxBundleBytes {
 			e.closeBundle()

@@ -19,14 +19,7 @@ func (s *Scheduler) handleReply(c *call) {
 	s.wake(l)
 	s.roundTrips.add(c)
 	s.tails.prefetch(c.points)
-	for _, p := range c.points {
-		p.bundle.unpack()
-	}
-	for _, p := range c.points {
-		if p.stage = backingOff; c.err != nil {
-			p.leaveBundle()
-		}
-	}
+	c.leaveFlight()
 
 	switch {
 	case c.err == nil:

@@ -1,6 +1,7 @@
 package scheduler_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/assert"
@@ -49,6 +51,7 @@ type bench struct {
 
 	mu      sync.Mutex
 	calls   []string
+	wires   [][]byte
 	ended   []string
 	notices []scheduler.NoticeKind
 }
@@ -59,7 +62,7 @@ func newBench(t *testing.T, policy scheduler.Policy) *bench {
 	b := &bench{T: t, preparer: prepare.New(checker, repair.Rules{rule.SamplingPeriod: true}), began: time.Now()}
 	b.answer = func(context.Context, int) error { return nil }
 	b.ctx, b.cancel = context.WithCancel(t.Context())
-	policy.Concurrency, policy.LaneConcurrency = 8, 8
+	policy.Concurrency, policy.LaneConcurrency = 8, cmp.Or(policy.LaneConcurrency, 8)
 	b.Scheduler = scheduler.New(scheduler.Config{
 		Checker: checker, Preparer: b.preparer, Policy: policy, CallTimeout: 30 * time.Second,
 		Retry: scheduler.Retry{InitialDelay: time.Second, MaxDelay: 32 * time.Second, Multiplier: 2, MaxElapsed: math.MaxInt64},
@@ -89,7 +92,8 @@ func (*encoder) Refuse(prepare.Position, *monitoringpb.TimeSeries, *check.Findin
 func (*encoder) Repaired(int, repair.Change) {}
 
 // enqueue makes one Write of points given as {series, seconds}, and waits until nothing moves.
-func (b *bench) enqueue(record uint64, points ...[2]int) {
+// It returns the memory that held the first point's bytes.
+func (b *bench) enqueue(record uint64, points ...[2]int) weak.Pointer[byte] {
 	e := encoder{write: &scheduler.Write{Name: fixture.Name, Sender: b, Sink: b, Context: b.ctx, Began: time.Now(), CheckedAt: time.Now().UnixMicro()}}
 	var all []*monitoringpb.TimeSeries
 	for _, p := range points {
@@ -101,8 +105,10 @@ func (b *bench) enqueue(record uint64, points ...[2]int) {
 	for _, p := range e.points {
 		p.Storage.Record = record
 	}
+	first := weak.Make(&e.points[0].Encoded.Head[0])
 	b.Enqueue(e.write, e.points, false)
 	synctest.Wait()
+	return first
 }
 
 func (b *bench) name(ts *monitoringpb.TimeSeries) string {
@@ -119,6 +125,7 @@ func (b *bench) Send(ctx context.Context, req scheduler.Request) error {
 	b.mu.Lock()
 	call := len(b.calls)
 	b.calls = append(b.calls, fmt.Sprint(time.Since(b.began), " ", names))
+	b.wires = append(b.wires, req.Series)
 	b.mu.Unlock()
 	return b.answer(ctx, call)
 }
