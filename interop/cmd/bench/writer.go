@@ -21,7 +21,7 @@ const rateUnit = "thousand points/s"
 // writerCPU keeps both clients open on one input, so both run on the same heap. A sample
 // is several flushes with no forced collection, so that each side pays for its garbage.
 func (b *bench) writerCPU(ctx context.Context, mix work.Mix) ([]row, error) {
-	const flushes = 3
+	const flushes = 8
 	r, series := newRig(ctx, roleSink, "0s"), b.fleet(mix)
 	w, plain := r.writer(writer.Config{}), r.peer(peer.Plain)
 	r.flush(plain, series[:work.RequestSize], 1) // to connect
