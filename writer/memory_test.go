@@ -3,6 +3,8 @@ package writer_test
 import (
 	"context"
 	"runtime"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -35,9 +37,12 @@ func TestMemoryStaysUnderItsBoundInAnOutage(t *testing.T) {
 			return status.Error(codes.Unavailable, "connection refused")
 		}))
 	for name, c := range map[string]struct {
-		size, writes int
-		spool        bool
-	}{"full requests": {200, 50, false}, "single points": {1, 5000, false}, "with a spool": {200, 30, true}} {
+		size, writes, longLabels int
+		spool                    bool
+	}{
+		"full requests": {200, 50, 0, false}, "single points": {1, 5000, 0, false},
+		"with a spool": {200, 30, 0, true}, "large points": {200, 4, 4, false},
+	} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t)
 			cfg := writer.Config{MaxBytes: bound, FailWhenFull: true, Logger: silent}
@@ -53,7 +58,11 @@ func TestMemoryStaysUnderItsBoundInAnOutage(t *testing.T) {
 					for i := range c.writes {
 						req := fixture.Request()
 						for j := range c.size {
-							req.TimeSeries = append(req.TimeSeries, r.gauge((p*c.writes+i)*c.size+j, 0))
+							ts := r.gauge((p*c.writes+i)*c.size+j, 0)
+							for k := range c.longLabels {
+								ts.Metric.Labels["long"+strconv.Itoa(k)] = strings.Repeat("v", 1000)
+							}
+							req.TimeSeries = append(req.TimeSeries, ts)
 						}
 						_, _ = w.Write(t.Context(), req)
 					}
@@ -63,7 +72,7 @@ func TestMemoryStaysUnderItsBoundInAnOutage(t *testing.T) {
 			time.Sleep(time.Minute)
 			grown := liveHeap() - before
 			t.Logf("%s: the heap grew by %.2f of the bound", name, float64(grown)/bound)
-			assert.InDelta(t, bound, w.Stats().BufferedBytes, 2000, name)
+			assert.InDelta(t, bound, w.Stats().BufferedBytes, float64(2000+1000*c.longLabels), name)
 			assert.Less(t, grown, int64(bound), name)
 			assert.Error(t, w.Close(ended()))
 		})

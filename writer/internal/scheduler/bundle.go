@@ -25,13 +25,13 @@ func (b *bundle) leads(points []*Point) bool {
 	return b != nil && b.points != nil && len(points) >= len(b.points) && slices.Equal(points[:len(b.points)], b.points)
 }
 
-// advanceBundle moves a bundle ahead of the few points that wait before it. Otherwise they
-// would divide it between two requests, and so every bundle after it. It overtakes no point
-// that had waited for longer than linger.
-func advanceBundle(waiting []*Point, fullRequest int, linger time.Duration) {
+// advanceBundle moves a full bundle ahead of the few points that wait before it. Otherwise
+// they would divide it between two requests, and so every bundle after it. It overtakes
+// no point that was ready by the time overdue.
+func advanceBundle(waiting []*Point, fullRequest int, overdue time.Duration) {
 	for i, p := range waiting[:min(len(waiting), fullRequest)] {
 		if b := p.bundle; b.leads(waiting[i:]) {
-			if len(b.points) == fullRequest && p.readyAt-waiting[0].readyAt <= linger {
+			if len(b.points) == fullRequest && waiting[0].readyAt > overdue {
 				copy(waiting[fullRequest:], waiting[:i])
 				copy(waiting, b.points)
 			}

@@ -66,14 +66,27 @@ func TestABundleOvertakesOnlyPointsThatMayStillLinger(t *testing.T) {
 			}
 			b.enqueue(0, pointsOf(1000, fullRequest, 0)...)
 			b.enqueue(0, [2]int{999, 0})
-			time.Sleep(wait)
 			bundle := b.enqueue(0, pointsOf(0, fullRequest, 0)...)
+			time.Sleep(wait)
 			close(busy)
 			require.Len(t, b.after(time.Minute), 3)
 			assert.Equal(t, overtakes, b.sentFrom(1, bundle))
 			assert.Len(t, b.ended, 2*fullRequest+1)
 		})
 	}
+}
+
+func TestABacklogOfBundlesHoldsUpNoEarlierPoint(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, scheduler.Policy{Linger: 20 * time.Millisecond, LaneConcurrency: 1})
+		b.answer = func(context.Context, int) error {
+			time.Sleep(time.Second)
+			return nil
+		}
+		b.enqueue(0, [2]int{9999, 0})
+		b.enqueue(0, pointsOf(0, 10*fullRequest, 0)...)
+		assert.Contains(t, b.after(time.Minute)[1], "[9999@0 ")
+	})
 }
 
 func TestAPointThatWaitsBehindItsSeriesKeepsNoBundleInMemory(t *testing.T) {

@@ -127,7 +127,7 @@ func (s *Scheduler) nextGroup(l *lane) group {
 		i := rand.IntN(len(waiting))
 		waiting[0], waiting[i], limit = waiting[i], waiting[0], 1
 	}
-	advanceBundle(l.ready.all(), limit, s.cfg.Policy.Linger)
+	advanceBundle(l.ready.all(), limit, s.clock.now-s.cfg.Policy.Linger)
 	points, size := make([]*Point, 0, min(limit, l.ready.len())), 0
 	for l.ready.len() > 0 && len(points) < limit {
 		if p := l.ready.front(); p.stage == ready && len(points) > 0 && size+p.Encoded.Size() > maxRequestBytes {

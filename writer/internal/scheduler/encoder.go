@@ -31,7 +31,7 @@ type Encoder struct {
 // Begin starts a Write of that many series.
 func (e *Encoder) Begin(series, fullRequest int) { e.series, e.fullRequest = series, fullRequest }
 
-// Encode returns a new point, and how many bytes it holds. ts is the Write's series at
+// Encode returns a new point, and how many bytes it may hold. ts is the Write's series at
 // index. The point's Encoded is complete only after End.
 func (e *Encoder) Encode(index int, id *series.Identity, ts *monitoringpb.TimeSeries, point int) (p *Point, size int, err error) {
 	sharesHead := e.head != nil && e.headOf == index
@@ -54,7 +54,8 @@ func (e *Encoder) Encode(index int, id *series.Identity, ts *monitoringpb.TimeSe
 		if len(e.points) == e.fullRequest || len(wire) >= maxBundleBytes {
 			e.closeBundle()
 		}
-		return p, span.Size(), nil
+		// The point may leave the bundle, for an allocation that is rounded up.
+		return p, span.Size() + span.Size()/5, nil
 	}
 	e.wire, p.Encoded = wire[:len(e.wire)], span.In(wire).CopyTo(p.Encoded.Head)
 	if sharesHead {
