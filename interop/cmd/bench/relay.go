@@ -16,7 +16,7 @@ import (
 
 // compare sends each sample through both forwarders in turn, after one flush that warms them up.
 func (b *bench) compare(r *rig, relay, other forwarder, flush *encodedFlush, figure func(flushCost) float64) (ours, theirs figures) {
-	const flushes = 2
+	const flushes = 4
 	r.forward(other, flush, 1)
 	r.forward(relay, flush, 1)
 	for range b.samples {
