@@ -51,6 +51,8 @@ type Config struct {
 
 	// Version and Destination are shown on the status page.
 	Version, Destination string
+	// OnSample, if set, is given a snapshot every [status.SampleInterval], on one goroutine.
+	OnSample func(*status.Snapshot)
 }
 
 const (
@@ -147,7 +149,9 @@ func (r *Relay) sample(ctx context.Context) {
 	for {
 		select {
 		case <-ticker.C:
-			r.tracker.Sample(r.writer)
+			if s := r.tracker.Sample(r.writer); r.cfg.OnSample != nil {
+				r.cfg.OnSample(s)
+			}
 		case <-ctx.Done():
 			return
 		}

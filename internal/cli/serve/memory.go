@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"context"
 	"math"
 	"os"
 	"runtime"
@@ -9,6 +8,8 @@ import (
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
+
+	"github.com/tsgate/tsgate/internal/relay/status"
 )
 
 const (
@@ -22,10 +23,8 @@ const (
 	// so a collection is cheap.
 	gcPercent = 70
 	// idleAfter is longer than the minute between most clients' exports, each of which
-	// would only take the memory again.
+	// would only take the memory again. It must be a multiple of [status.SampleInterval].
 	idleAfter = 70 * time.Second
-	// idleCheckInterval is how often the relay looks at whether it has had work.
-	idleCheckInterval = 10 * time.Second
 )
 
 // fitMemory returns the heap that the relay may use. Unless the user has set GOMEMLIMIT,
@@ -55,24 +54,17 @@ func heapFor(container, goMemLimit int64) int64 {
 	return max(minHeap, min(container/5*4-programBytes, goMemLimit))
 }
 
-// whenIdle calls do once each time that work, a count, has stood still for idleAfter.
-// It returns when ctx ends.
-func whenIdle(ctx context.Context, work func() int64, do func()) {
-	ticker := time.NewTicker(idleCheckInterval)
-	defer ticker.Stop()
+// whenIdle returns a function to give the relay's samples. It calls do once each time that
+// the relay has had no work for idleAfter.
+func whenIdle(do func()) func(*status.Snapshot) {
 	var (
 		last  int64
 		quiet time.Duration
 	)
-	for {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-		if now := work(); now != last {
-			last, quiet = now, 0
-		} else if quiet += idleCheckInterval; quiet == idleAfter {
+	return func(s *status.Snapshot) {
+		if work := s.Points + s.Requests; work != last {
+			last, quiet = work, 0
+		} else if quiet += status.SampleInterval; quiet == idleAfter {
 			do()
 		}
 	}

@@ -74,6 +74,7 @@ func Run(ctx context.Context, o Options) (exitStatus int, err error) {
 	log, closeLog := newLog(o.Stderr, o.LogFormat)
 	defer closeLog()
 	o.Relay.Writer.Logger, o.Relay.Memory = log, fitMemory()
+	o.Relay.OnSample = whenIdle(releaseMemory)
 	listeners, err := o.listen()
 	if err != nil {
 		return 0, err
@@ -108,9 +109,6 @@ func (o *Options) serve(ctx context.Context, r *relay.Relay, listeners *server.L
 	serving, ctx := errgroup.WithContext(ctx)
 	serving.Go(func() error { return r.ServeGRPC(listeners.GRPC) })
 	serving.Go(func() error { return r.ServeREST(listeners.HTTP) })
-	watching, stopWatching := context.WithCancel(ctx)
-	defer stopWatching()
-	go whenIdle(watching, func() int64 { s := r.Snapshot(); return s.Points + s.Requests }, releaseMemory)
 	log.Info("tsgate: relay started", slog.String("version", o.Relay.Version), slog.String("destination", o.Relay.Destination),
 		slog.String("spool", o.Relay.Writer.SpoolDir), slog.String("mapping", string(o.Relay.OTLP.Mapping)), slog.Int("heapMiB", o.Relay.Memory>>20))
 

@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tsgate/tsgate/internal/relay/status"
 	"github.com/tsgate/tsgate/writer"
 )
 
@@ -143,7 +144,17 @@ func TestOnlyMissingCredentialsStopTheRelay(t *testing.T) {
 func TestMemoryIsReleasedOnceInEachIdleSpell(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var work, releases atomic.Int64
-		go whenIdle(t.Context(), work.Load, func() { releases.Add(1) })
+		onSample := whenIdle(func() { releases.Add(1) })
+		go func() {
+			for tick := time.Tick(status.SampleInterval); ; {
+				select {
+				case <-tick:
+					onSample(&status.Snapshot{Points: work.Load()})
+				case <-t.Context().Done():
+					return
+				}
+			}
+		}()
 		for spell := range int64(2) {
 			for range 10 {
 				work.Add(1)

@@ -26,13 +26,15 @@ type sample struct {
 // A history holds the samples of the last hour, oldest first. It is never empty.
 type history []sample
 
-// Sample adds the present to the history.
-func (t *Tracker) Sample(w Writer) {
-	now := t.Snapshot(w, true).sample()
+// Sample adds the present to the history, and returns it.
+func (t *Tracker) Sample(w Writer) *Snapshot {
+	snapshot := t.Snapshot(w, true)
+	now := snapshot.sample()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// Snapshots share the old samples, so those are never changed.
 	t.history = append(t.history.since(now.at.Add(-historySpan)), now)
+	return snapshot
 }
 
 // since returns the samples from the last one at or before a time.
