@@ -34,9 +34,7 @@ type point struct {
 func (p *point) Sample() *check.Sample { return &p.sample }
 
 func (p *planner) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, _ *series.Identity, sample *check.Sample) {
-	pt := &point{at, series.WithPoints(ts, ts.Points[at.Point]), check.Sample{}}
-	sample.CopyTo(&pt.sample, &p.labels)
-	p.points = append(p.points, pt)
+	p.points = append(p.points, &point{at, series.WithPoints(ts, ts.Points[at.Point]), sample.Keep(&p.labels)})
 }
 
 func (p *planner) Refuse(at prepare.Position, _ *monitoringpb.TimeSeries, finding *check.Finding) {

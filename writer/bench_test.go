@@ -1,15 +1,12 @@
 package writer_test
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"google.golang.org/api/option"
-	"google.golang.org/grpc"
 
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
@@ -19,11 +16,7 @@ import (
 // BenchmarkBundles shows what it buys to assemble a request while its points are encoded. It
 // reports the time of Writes that fill a request as a share of that of Writes one series smaller.
 func BenchmarkBundles(b *testing.B) {
-	discard := option.WithGRPCDialOption(grpc.WithChainUnaryInterceptor(
-		func(context.Context, string, any, any, *grpc.ClientConn, grpc.UnaryInvoker, ...grpc.CallOption) error {
-			return nil
-		}))
-	w, err := writer.New(b.Context(), writer.Config{Logger: silent}, append(emulator.Start(b, emulator.Config{}).ClientOptions(), discard)...)
+	w, err := writer.New(b.Context(), writer.Config{Logger: silent}, append(emulator.Start(b, emulator.Config{}).ClientOptions(), answerEveryCall(nil))...)
 	require.NoError(b, err)
 	all := fixture.Gauges(199*200, time.Now().Add(-24*time.Hour))
 	for _, ts := range all {

@@ -21,6 +21,14 @@ import (
 	"github.com/tsgate/tsgate/writer"
 )
 
+// answerEveryCall keeps requests from the server, so that only the writer is measured.
+func answerEveryCall(err error) option.ClientOption {
+	return option.WithGRPCDialOption(grpc.WithChainUnaryInterceptor(
+		func(context.Context, string, any, any, *grpc.ClientConn, grpc.UnaryInvoker, ...grpc.CallOption) error {
+			return err
+		}))
+}
+
 func liveHeap() int64 {
 	runtime.GC()
 	runtime.GC() // the second empties the pools
@@ -32,10 +40,7 @@ func liveHeap() int64 {
 // The bound counts estimates, so this weighs the heap itself.
 func TestMemoryStaysUnderItsBoundInAnOutage(t *testing.T) {
 	const bound = 8 << 20
-	unreachable := option.WithGRPCDialOption(grpc.WithChainUnaryInterceptor(
-		func(context.Context, string, any, any, *grpc.ClientConn, grpc.UnaryInvoker, ...grpc.CallOption) error {
-			return status.Error(codes.Unavailable, "connection refused")
-		}))
+	unreachable := answerEveryCall(status.Error(codes.Unavailable, "connection refused"))
 	for name, c := range map[string]struct {
 		size, writes, longLabels int
 		spool                    bool

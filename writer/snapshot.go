@@ -107,8 +107,7 @@ func (s *snapshotter) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, i
 		})
 		return
 	}
-	sample.CopyTo(&p.Checked, &s.labels)
-	p.Position, p.Write, p.Storage.Memory = at, s.write, int32(size+pointOverhead)
+	p.Checked, p.Position, p.Write, p.Storage.Memory = sample.Keep(&s.labels), at, s.write, int32(size+pointOverhead)
 	s.points = append(s.points, p)
 }
 

@@ -39,15 +39,16 @@ type Sample struct {
 	matched *descriptor.Descriptor
 }
 
-// CopyTo makes a copy that stays valid after the scanner's next call. The copy uses *shared
+// Keep returns a copy that stays valid after the scanner's next call. The copy uses *shared
 // as its label keys, so that series with the same keys share one slice. If the keys differ,
-// CopyTo first replaces *shared.
-func (s *Sample) CopyTo(kept *Sample, shared *[]string) {
+// Keep first replaces *shared.
+func (s *Sample) Keep(shared *[]string) Sample {
 	if !slices.Equal(*shared, s.Labels) {
 		*shared = slices.Clone(s.Labels)
 	}
-	*kept = *s
+	kept := *s
 	kept.Labels = *shared
+	return kept
 }
 
 // Same reports whether two samples of a series are the same point.

@@ -46,7 +46,7 @@ const (
 // shortLabel is the most bytes of key and value whose entry's length is one byte.
 const shortLabel = 0x7f - 4
 
-func tag(field protowire.Number) byte { return byte(field<<3) | byte(protowire.BytesType) }
+func tag(field protowire.Number) byte { return byte(protowire.EncodeTag(field, protowire.BytesType)) }
 
 func fieldSize(content int) int { return 1 + protowire.SizeBytes(content) }
 
@@ -61,7 +61,7 @@ func appendText(b []byte, field protowire.Number, s string) []byte {
 }
 
 func appendInteger(b []byte, field protowire.Number, n int64) []byte {
-	return binary.AppendUvarint(append(b, byte(field<<3)|byte(protowire.VarintType)), uint64(n))
+	return binary.AppendUvarint(append(b, byte(protowire.EncodeTag(field, protowire.VarintType))), uint64(n))
 }
 
 func appendUnlessZero(b []byte, field protowire.Number, n int64) []byte {

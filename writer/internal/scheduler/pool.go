@@ -44,13 +44,14 @@ func (pool *pool) get() *Point {
 // at the first attempt, since no queue or timer then lists it.
 func (pool *pool) release(o Outcome) {
 	p := o.Point
-	if o.State != Written || !p.reusable || p.inReady || !p.Write.Deadline.IsZero() || cap(p.Encoded.Head) > maxPooledBytes {
+	reuse := o.State == Written && p.reusable && !p.inReady && p.Write.Deadline.IsZero() && cap(p.Encoded.Head) <= maxPooledBytes
+	if !reuse || p.bundle != nil {
 		p.Encoded, p.bundle = series.Encoded{}, nil
+	}
+	if !reuse {
 		return
 	}
-	if p.Write, p.lane = nil, nil; p.bundle != nil {
-		p.Encoded, p.bundle = series.Encoded{}, nil
-	}
+	p.Write, p.lane = nil, nil
 	if pool.n == 0 {
 		pool.batch = new([poolBatch]*Point)
 	}

@@ -83,8 +83,8 @@ func (e *encoder) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, id *s
 	if err != nil {
 		panic(err)
 	}
-	sample.CopyTo(&p.Checked, new([]string))
-	p.Write, e.points = e.write, append(e.points, p)
+	p.Checked, p.Write = sample.Keep(new([]string)), e.write
+	e.points = append(e.points, p)
 }
 func (*encoder) Refuse(prepare.Position, *monitoringpb.TimeSeries, *check.Finding) {
 	panic("a test's point is invalid")
