@@ -20,11 +20,11 @@ const (
 
 // dispatch starts calls, taking lanes in turn, until no lane can start another.
 func (s *Scheduler) dispatch() {
-	for s.runnable.len() > 0 && s.calls < s.cfg.Policy.Concurrency {
+	for len(s.runnable) > 0 && s.calls < s.cfg.Policy.Concurrency {
 		s.run(s.runnable.pop())
 		s.hadFreeCallAt = s.clock.now
 	}
-	if s.runnable.len() == 0 || s.aborted {
+	if len(s.runnable) == 0 || s.aborted {
 		return
 	}
 	if s.clock.now-s.hadFreeCallAt >= maxCallWait {
@@ -41,8 +41,8 @@ func (s *Scheduler) dispatch() {
 // runAboveLimit runs each lane that has been waiting since the given time, and has no
 // call in flight. A paused lane is no exception, or hanging calls could keep it from probing.
 func (s *Scheduler) runAboveLimit(since time.Duration) {
-	waiting := s.runnable.all()
-	s.runnable = fifo[*lane]{}
+	waiting := s.runnable
+	s.runnable = nil
 	for _, l := range waiting {
 		if l.calls == 0 && l.wokenAt <= since {
 			s.run(l)
@@ -69,10 +69,10 @@ func (s *Scheduler) run(l *lane) {
 // maySend reports whether the lane may start a call now. If it only has to wait, a
 // timer wakes it. Otherwise a new point or a returning call does.
 func (s *Scheduler) maySend(l *lane) bool {
-	for l.ready.len() > 0 && l.ready.front().stage != ready {
+	for len(l.ready) > 0 && l.ready[0].stage != ready {
 		l.popReady()
 	}
-	if l.ready.len()+l.isolated.len() == 0 || s.atCallLimit(l) {
+	if len(l.ready)+len(l.isolated) == 0 || s.atCallLimit(l) {
 		return false
 	}
 	now := s.clock.now
@@ -101,20 +101,20 @@ func (s *Scheduler) atCallLimit(l *lane) bool {
 // the time that a point spent behind others of its series counts too.
 func (s *Scheduler) lingerUntil(l *lane) time.Duration {
 	switch {
-	case l.isolated.len() > 0 || l.ready.len() >= s.cfg.Checker.Limits().SeriesPerRequest:
+	case len(l.isolated) > 0 || len(l.ready) >= s.cfg.Checker.Limits().SeriesPerRequest:
 		return 0
 	case l.calls > 0:
-		return l.ready.front().readyAt + s.cfg.Policy.Linger
+		return l.ready[0].readyAt + s.cfg.Policy.Linger
 	case len(s.flushes) > 0 || l.starved:
 		return 0
 	}
-	return l.ready.front().queuedAt + s.cfg.Policy.Linger
+	return l.ready[0].queuedAt + s.cfg.Policy.Linger
 }
 
 // nextGroup takes the points for the lane's next request. A paused lane probes with its
 // ready and its isolated points by turns, since either may be what makes calls fail.
 func (s *Scheduler) nextGroup(l *lane) group {
-	l.sentIsolated = l.isolated.len() > 0 && (l.pauses == 0 || !l.sentIsolated || l.ready.len() == 0)
+	l.sentIsolated = len(l.isolated) > 0 && (l.pauses == 0 || !l.sentIsolated || len(l.ready) == 0)
 	if l.sentIsolated {
 		g := l.isolated.pop()
 		g.points = slices.DeleteFunc(g.points, func(p *Point) bool { return p.stage != isolated || !s.confirm(p, sendAlone) })
@@ -123,14 +123,13 @@ func (s *Scheduler) nextGroup(l *lane) group {
 	limit := s.cfg.Checker.Limits().SeriesPerRequest
 	if l.pauses >= pausesToSample && l.lastFailure != nil && l.lastFailure.Code != codes.ResourceExhausted {
 		// Every full request may hold a culprit, and a long pause leaves too few calls to search for it.
-		waiting := l.ready.all()
-		i := rand.IntN(len(waiting))
-		waiting[0], waiting[i], limit = waiting[i], waiting[0], 1
+		i := rand.IntN(len(l.ready))
+		l.ready[0], l.ready[i], limit = l.ready[i], l.ready[0], 1
 	}
-	advanceBundle(l.ready.all(), limit, s.clock.now-s.cfg.Policy.Linger)
-	points, size := make([]*Point, 0, min(limit, l.ready.len())), 0
-	for l.ready.len() > 0 && len(points) < limit {
-		if p := l.ready.front(); p.stage == ready && len(points) > 0 && size+p.Encoded.Size() > maxRequestBytes {
+	advanceBundle(l.ready, limit, s.clock.now-s.cfg.Policy.Linger)
+	points, size := make([]*Point, 0, min(limit, len(l.ready))), 0
+	for len(l.ready) > 0 && len(points) < limit {
+		if p := l.ready[0]; p.stage == ready && len(points) > 0 && size+p.Encoded.Size() > maxRequestBytes {
 			break
 		}
 		if p := l.popReady(); p.stage == ready && (s.recentlyDecided(p) || s.confirm(p, send)) {

@@ -155,7 +155,7 @@ func (s *Scheduler) giveUp(p *Point) {
 // giveUpOnSpent gives up on the points that have waited out their budget in a lane that
 // keeps failing. Otherwise each request's worth would get a new budget in turn.
 func (s *Scheduler) giveUpOnSpent(l *lane, callBegan time.Duration) {
-	for _, g := range l.isolated.all() {
+	for _, g := range l.isolated {
 		for _, p := range g.points {
 			if p.stage == isolated && s.spent(p, callBegan) {
 				s.giveUp(p)
@@ -164,7 +164,7 @@ func (s *Scheduler) giveUpOnSpent(l *lane, callBegan time.Duration) {
 	}
 	// Ending a head adds the next point of its series to the queue.
 	var kept fifo[*Point]
-	for s.promote(); l.ready.len() > 0; s.promote() {
+	for s.promote(); len(l.ready) > 0; s.promote() {
 		p := l.ready.pop()
 		if p.stage == ready && s.spent(p, callBegan) {
 			s.giveUp(p)

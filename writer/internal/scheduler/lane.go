@@ -160,7 +160,7 @@ func (s *Scheduler) wakeAt(l *lane, when time.Duration) {
 // retire forgets a lane that has no points. If later Writes can use the lane, its
 // pause must be over first.
 func (s *Scheduler) retire(l *lane) {
-	l.ready, l.isolated = fifo[*Point]{}, fifo[group]{}
+	l.ready, l.isolated = nil, nil
 	l.tellResumed()
 	if s.clock.now < l.pausedUntil && l.write == nil && !s.aborted {
 		s.wakeAt(l, l.pausedUntil)

@@ -144,3 +144,15 @@ func (s *Scheduler) unlink(p *Point) {
 	}
 	p.prev, p.next = nil, nil
 }
+
+// fifo is a queue. The zero value is empty.
+type fifo[T any] []T
+
+func (q *fifo[T]) push(v T) { *q = append(*q, v) }
+
+func (q *fifo[T]) pop() T {
+	v := (*q)[0]
+	clear((*q)[:1])
+	*q = (*q)[1:]
+	return v
+}

@@ -48,7 +48,7 @@ type turn struct {
 
 // promote acts on each point whose turn has come.
 func (s *Scheduler) promote() {
-	for s.heads.len() > 0 {
+	for len(s.heads) > 0 {
 		if p := s.heads.pop(); p.stage == queued && p.prev == nil {
 			s.act(p, s.decide(p))
 		}
