@@ -1,0 +1,54 @@
+package series
+
+import (
+	"testing"
+	"time"
+
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
+)
+
+// reportShare runs ours and theirs in turn, and reports the time of ours as a share of that of theirs.
+func reportShare(b *testing.B, ours, theirs func()) {
+	var took [2]time.Duration
+	for b.Loop() {
+		for i, do := range [...]func(){ours, theirs} {
+			began := time.Now()
+			for range 1000 {
+				do()
+			}
+			took[i] += time.Since(began)
+		}
+	}
+	b.ReportMetric(took[0].Seconds()/took[1].Seconds(), "x")
+}
+
+// BenchmarkAppendPoint shows what it buys to encode a point without the library.
+func BenchmarkAppendPoint(b *testing.B) {
+	end := fixture.Now()
+	for name, ts := range map[string]*monitoringpb.TimeSeries{
+		"number":       fixture.Counter(0, end.Add(-time.Minute), end, 1),
+		"distribution": fixture.Histogram(0, end.Add(-time.Minute), end),
+	} {
+		b.Run(name, func(b *testing.B) {
+			p, reuse := ts.Points[0], make([]byte, 0, 1024)
+			reportShare(b, func() { _, _ = appendPoint(reuse, p) }, func() { _, _ = appendMessage(reuse, pointsField, p) })
+		})
+	}
+}
+
+// BenchmarkKnownFields shows what it buys to read unknown fields at their offset. The other
+// side encodes the same point, and asks ProtoReflect about its five messages.
+func BenchmarkKnownFields(b *testing.B) {
+	end := fixture.Now()
+	p, reuse := fixture.Counter(0, end.Add(-time.Minute), end, 1).Points[0], make([]byte, 0, 1024)
+	encode := func() { _, _ = appendPoint(reuse, p) }
+	reportShare(b, encode, func() {
+		for _, m := range [...]proto.Message{p, p.Interval, p.Interval.StartTime, p.Interval.EndTime, p.Value} {
+			m.ProtoReflect().GetUnknown()
+		}
+		encode()
+	})
+}
