@@ -10,13 +10,14 @@ import (
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
-// reportShare runs ours and theirs in turn, and reports the time of ours as a share of that of theirs.
-func reportShare(b *testing.B, ours, theirs func()) {
+// reportShare runs ours and theirs in turn, that many times each. It reports the time of ours as a
+// share of that of theirs.
+func reportShare(b *testing.B, times int, ours, theirs func()) {
 	var took [2]time.Duration
 	for b.Loop() {
 		for i, do := range [...]func(){ours, theirs} {
 			began := time.Now()
-			for range 1000 {
+			for range times {
 				do()
 			}
 			took[i] += time.Since(began)
@@ -34,7 +35,7 @@ func BenchmarkAppendPoint(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			p, reuse := ts.Points[0], make([]byte, 0, 1024)
-			reportShare(b, func() { _, _ = appendPoint(reuse, p) }, func() { _, _ = appendMessage(reuse, pointsField, p) })
+			reportShare(b, 1000, func() { _, _ = appendPoint(reuse, p) }, func() { _, _ = appendMessage(reuse, pointsField, p) })
 		})
 	}
 }
@@ -45,7 +46,7 @@ func BenchmarkKnownFields(b *testing.B) {
 	end := fixture.Now()
 	p, reuse := fixture.Counter(0, end.Add(-time.Minute), end, 1).Points[0], make([]byte, 0, 1024)
 	encode := func() { _, _ = appendPoint(reuse, p) }
-	reportShare(b, encode, func() {
+	reportShare(b, 1000, encode, func() {
 		for _, m := range [...]proto.Message{p, p.Interval, p.Interval.StartTime, p.Interval.EndTime, p.Value} {
 			m.ProtoReflect().GetUnknown()
 		}

@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
-	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/assert"
@@ -26,19 +25,13 @@ func BenchmarkPrefetched(b *testing.B) {
 	rand.New(rand.NewPCG(1, 2)).Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	var id Identity
 	reuse := make([]byte, 0, 1024)
-	encode := func(each iter.Seq2[int, *monitoringpb.TimeSeries]) time.Duration {
-		began := time.Now()
+	encode := func(each iter.Seq2[int, *monitoringpb.TimeSeries]) {
 		for _, ts := range each {
 			id.Load(fixture.Project, ts)
 			if _, _, err := Encode(reuse, &id, ts, 0); err != nil {
 				b.Fatal(err)
 			}
 		}
-		return time.Since(began)
 	}
-	var plain, ahead time.Duration
-	for b.Loop() {
-		plain, ahead = plain+encode(slices.All(all)), ahead+encode(Prefetched(all))
-	}
-	b.ReportMetric(ahead.Seconds()/plain.Seconds(), "x")
+	reportShare(b, 1, func() { encode(Prefetched(all)) }, func() { encode(slices.All(all)) })
 }

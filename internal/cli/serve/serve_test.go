@@ -142,29 +142,26 @@ func TestOnlyMissingCredentialsStopTheRelay(t *testing.T) {
 }
 
 func TestMemoryIsReleasedOnceInEachIdleSpell(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var work, releases atomic.Int64
-		onSample := whenIdle(func() { releases.Add(1) })
-		go func() {
-			for tick := time.Tick(status.SampleInterval); ; {
-				select {
-				case <-tick:
-					onSample(&status.Snapshot{Points: work.Load()})
-				case <-t.Context().Done():
-					return
-				}
-			}
-		}()
-		for spell := range int64(2) {
-			for range 10 {
-				work.Add(1)
-				time.Sleep(time.Minute + time.Second)
-			}
-			assert.Equal(t, spell, releases.Load(), "a client that exports every minute keeps the relay busy")
-			time.Sleep(20 * time.Second)
-			assert.Equal(t, spell+1, releases.Load())
-			time.Sleep(time.Hour)
-			assert.Equal(t, spell+1, releases.Load())
+	var (
+		snapshot    status.Snapshot
+		releases    int
+		sinceSample time.Duration
+	)
+	onSample := whenIdle(func() { releases++ })
+	wait := func(d time.Duration) {
+		for sinceSample += d; sinceSample >= status.SampleInterval; sinceSample -= status.SampleInterval {
+			onSample(&snapshot)
 		}
-	})
+	}
+	for spell := range 2 {
+		for range 10 {
+			snapshot.Points++
+			wait(time.Minute + time.Second)
+		}
+		assert.Equal(t, spell, releases, "a client that exports every minute keeps the relay busy")
+		wait(20 * time.Second)
+		assert.Equal(t, spell+1, releases)
+		wait(time.Hour)
+		assert.Equal(t, spell+1, releases)
+	}
 }
