@@ -117,7 +117,7 @@ func workloadType(a attributes) string {
 // workloadResource maps a resource as the googlecloud exporter and the Go SDK's do.
 func workloadResource(a attributes, mapping Mapping) *monitored {
 	if name := a.get(resourceTypeKey); name != "" && mapping != GoSDK {
-		// Without such labels, the attribute is meant for an SDK's exporter.
+		// If no attribute gives the named type a label, the name is meant for an SDK's exporter.
 		if m := namedResource(a, name); len(m.sources) > 0 || name == rule.GlobalResource {
 			return m
 		}

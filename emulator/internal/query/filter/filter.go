@@ -49,7 +49,7 @@ func (f *Filter) MayMatch(project, metricType string) bool {
 // Selectors returns the selectors that the filter uses, each once.
 func (f *Filter) Selectors() []Selector { return slices.Clone(f.selectors) }
 
-// MetricTypes returns the strings that the filter compares metric.type with, in full.
+// MetricTypes returns the whole metric types that the filter names. It leaves out prefixes and patterns.
 func (f *Filter) MetricTypes() []string { return slices.Clone(f.metricTypes) }
 
 // A truth is three-valued, so that a filter can be tried on a metric type alone.
