@@ -20,7 +20,6 @@ type planner struct {
 	*Batcher
 	project string
 	points  []*point
-	labels  []string
 	plan    Plan
 }
 
@@ -33,8 +32,9 @@ type point struct {
 
 func (p *point) Sample() *check.Sample { return &p.sample }
 
-func (p *planner) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, _ *series.Identity, sample *check.Sample) {
-	p.points = append(p.points, &point{at, series.WithPoints(ts, ts.Points[at.Point]), sample.Keep(&p.labels)})
+func (p *planner) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, id *series.Identity, sample *check.Sample) {
+	sample.CountAgainstResource(id)
+	p.points = append(p.points, &point{at, series.WithPoints(ts, ts.Points[at.Point]), *sample})
 }
 
 func (p *planner) Refuse(at prepare.Position, _ *monitoringpb.TimeSeries, finding *check.Finding) {

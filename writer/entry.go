@@ -38,7 +38,7 @@ func entryOf(p *point) spool.Entry {
 	s := &p.Checked
 	return spool.Entry{
 		Ordinal: int(p.Storage.Ordinal), Series: p.Position.Series, Point: p.Position.Point, Head: p.Encoded.Head, Body: p.Encoded.Body,
-		KeyHi: s.Key.Hi, KeyLo: s.Key.Lo, Metric: s.Metric, Labels: s.Labels, Resource: s.Resource, Digest: s.Digest,
+		KeyHi: s.Key.Hi, KeyLo: s.Key.Lo, Metric: s.Metric, Labels: s.Labels, Digest: s.Digest,
 		Start: s.Start, End: s.End, Kind: int32(s.Kind), ValueType: int32(s.ValueType), Anonymous: s.Anonymous,
 		Followed: p.Followed, ConflictsWithFirst: p.ConflictsWithFirst, Unsure: p.MaybeStored,
 	}
@@ -46,15 +46,18 @@ func entryOf(p *point) spool.Entry {
 
 func pointsOf(entries []spool.Entry, rec record) []*point {
 	points := make([]*point, len(entries))
+	var family *check.Family
 	for i := range entries {
 		e := &entries[i]
+		if family == nil || family.Metric != e.Metric || !slices.Equal(family.Labels, e.Labels) {
+			family = &check.Family{Metric: e.Metric, Labels: e.Labels, Domain: rule.DomainOf(e.Metric)}
+		}
 		// The entries share one buffer, which a point that waits for long must not keep in memory.
 		own := slices.Concat(e.Head, e.Body)
 		points[i] = &point{
 			Checked: check.Sample{
-				Key: series.Key{Hi: e.KeyHi, Lo: e.KeyLo}, Metric: e.Metric, Labels: e.Labels, Resource: e.Resource, Digest: e.Digest,
+				Key: series.Key{Hi: e.KeyHi, Lo: e.KeyLo}, Family: family, Digest: e.Digest, Anonymous: e.Anonymous,
 				Start: e.Start, End: e.End, Kind: metric.MetricDescriptor_MetricKind(e.Kind), ValueType: metric.MetricDescriptor_ValueType(e.ValueType),
-				Domain: rule.DomainOf(e.Metric), Anonymous: e.Anonymous,
 			},
 			Encoded:  series.Encoded{Head: own[:len(e.Head):len(e.Head)], Body: own[len(e.Head):]},
 			Position: prepare.Position{Series: e.Series, Point: e.Point},

@@ -29,7 +29,6 @@ type snapshotter struct {
 	snapshot
 	write   *scheduler.Write
 	encoder scheduler.Encoder
-	labels  []string
 	// refused is a copy of series refusedAt, without its points.
 	refused   *monitoringpb.TimeSeries
 	refusedAt int
@@ -107,7 +106,7 @@ func (s *snapshotter) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, i
 		})
 		return
 	}
-	p.Checked, p.Position, p.Write, p.Storage.Memory = sample.Keep(&s.labels), at, s.write, int32(size+pointOverhead)
+	p.Checked, p.Position, p.Write, p.Storage.Memory = *sample, at, s.write, int32(size+pointOverhead)
 	s.points = append(s.points, p)
 }
 

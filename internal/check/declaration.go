@@ -38,7 +38,7 @@ func (c *Checker) scanDeclaration(md *metric.MetricDescriptor) *Scanner {
 		return s
 	}
 	shape := descriptor.ShapeOf(md)
-	s.sample = Sample{Metric: md.Type, Domain: rule.DomainOf(md.Type), Labels: shape.Labels, Kind: shape.Kind, ValueType: shape.ValueType, End: s.now}
+	s.sample = Sample{Family: &Family{Metric: md.Type, Domain: rule.DomainOf(md.Type), Labels: shape.Labels}, Kind: shape.Kind, ValueType: shape.ValueType, End: s.now}
 	if s.checkTypeSyntax() && !s.sample.Domain.UserDefined() {
 		host, _, _ := strings.Cut(md.Type, "/")
 		s.refuse(rule.DescriptorInvalid, "type", fmt.Sprintf("a descriptor cannot be created under %s, which is not a user-defined domain", series.Quote(host)),

@@ -30,6 +30,7 @@ type History struct {
 	mu          sync.Mutex
 	points      lastPoints
 	descriptors *descriptor.Store
+	matches     matches
 	// now is the time last given, and clock is the time by which entries age. They
 	// differ only with Settings.OneClient.
 	now, clock int64
@@ -88,13 +89,9 @@ type Result struct {
 func (h *History) Judge(project string, s *Sample, now int64) Result {
 	h.advance(now)
 	r := reporter{Checker: h.checker}
-	d := h.descriptor(project, s.Metric)
-	addsLabels := r.checkAgainstDescriptor(s, d, h.settings.UnlistedMetrics)
+	d := h.conform(&r, project, s)
 	if r.errors > 0 {
 		return Result{Findings: r.findings}
-	}
-	if s.matched = nil; d != nil && d.Kind != unsetKind && !addsLabels {
-		s.matched = d
 	}
 	last, found := h.checkAgainstEarlierWrites(&r, project, s, d)
 	if !found {
@@ -106,6 +103,19 @@ func (h *History) Judge(project string, s *Sample, now int64) Result {
 		Unsure:   last.certainty == unsure,
 		NextEnd:  rule.NextEnd(last.end, r.limits.SamplingPeriod),
 	}
+}
+
+// conform checks s against its descriptor, and returns that. It sets s.matched.
+func (h *History) conform(r *reporter, project string, s *Sample) *descriptor.Descriptor {
+	if s.matched = h.matches.get(h.descriptors, project, s); s.matched != nil {
+		return s.matched
+	}
+	d := h.descriptor(project, s.Metric)
+	if addsLabels := r.checkAgainstDescriptor(s, d, h.settings.UnlistedMetrics); d != nil && d.Kind != unsetKind && !addsLabels && r.errors == 0 {
+		s.matched = d
+		h.matches.put(h.descriptors, project, s, d)
+	}
+	return d
 }
 
 // Store records a point that was written. It reports whether that changed what is

@@ -10,46 +10,15 @@ import (
 	"github.com/tsgate/tsgate/internal/series"
 )
 
-// maxPassedTypes is above the number of metrics that one process usually has.
-const maxPassedTypes = 4096
-
-// passedTypes holds the metric types that gave no finding. A process writes the same
-// ones again and again, so the set is kept between requests.
-type passedTypes struct {
-	checker *Checker
-	service bool
-	domains map[string]rule.Domain
-}
-
-// keepFor forgets the types unless they passed under the same rules.
-func (p *passedTypes) keepFor(c *Checker, service bool) {
-	if p.checker != c || p.service != service {
-		clear(p.domains)
-		p.checker, p.service = c, service
-	}
-}
-
-func (p *passedTypes) add(name string, domain rule.Domain) {
-	if p.domains == nil {
-		p.domains = map[string]rule.Domain{}
-	}
-	if len(p.domains) < maxPassedTypes {
-		p.domains[name] = domain
-	}
-}
-
 // checkMetric checks the metric's type and label keys.
 func (s *Scanner) checkMetric() {
 	id, sample := &s.identity, &s.sample
-	domain, passed := s.types.domains[id.MetricType]
-	if !passed {
-		domain = rule.DomainOf(id.MetricType)
-	}
+	domain, passed := s.families.find(id.MetricType)
 	s.passed.keys = s.passed.keys && domain == sample.Domain
 	sample.Metric, sample.Domain = id.MetricType, domain
 	if before := s.tally; !passed {
 		if s.checkMetricType(); s.tally == before {
-			s.types.add(id.MetricType, domain)
+			s.families.add(id.MetricType, domain)
 		}
 	}
 	if !s.passed.keys || id.Metric.Changed {

@@ -96,7 +96,10 @@ func (r *Request) checkAgainstHistory(first bool, errorsBefore int) {
 	if h == nil || !first || s.errors > errorsBefore {
 		return
 	}
-	sample := s.Sample()
+	sample := &s.sample
+	if s.completeSample(); !h.settings.OneClient {
+		sample.CountAgainstResource(&s.identity)
+	}
 	if h.checkAgainstEarlierWrites(&s.reporter, s.project, sample, d); s.errors == errorsBefore {
 		h.remember(sample, h.learn(s.project, sample, d), passed)
 	}
@@ -146,7 +149,8 @@ func (r *Request) checkDuplicate() bool {
 // Skip counts a series that is not to be checked or stored.
 func (r *Request) Skip() { r.size++ }
 
-// Sample returns the point last added, which must have passed.
+// Sample returns the point last added, which must have passed. It and its Family are
+// valid until the next Add.
 func (r *Request) Sample() *Sample { return &r.scanner.sample }
 
 // Refused reports whether the service would refuse the request as a whole. It is

@@ -2,7 +2,6 @@ package check
 
 import (
 	"fmt"
-	"slices"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/genproto/googleapis/api/metric"
@@ -15,11 +14,10 @@ import (
 
 // Sample is all that the rules with a history need to know of a point.
 type Sample struct {
-	Key    series.Key
-	Metric string
-	// Labels are the metric's label keys, sorted. A Scanner reuses the slice.
-	Labels []string
-	// Resource identifies what the series counts against for cardinality, or is 0.
+	Key series.Key
+	*Family
+	// Resource identifies what the series counts against for cardinality. It is 0 until
+	// CountAgainstResource, and for a series that counts against nothing.
 	Resource uint64
 	// Start and End are in microseconds, which is what the service keeps.
 	Start, End int64
@@ -28,7 +26,6 @@ type Sample struct {
 	// Kind is unset if neither the series nor a descriptor gives it.
 	Kind      metric.MetricDescriptor_MetricKind
 	ValueType metric.MetricDescriptor_ValueType
-	Domain    rule.Domain
 	// Anonymous is set if the resource does not tell one writer from another.
 	Anonymous bool
 
@@ -39,16 +36,13 @@ type Sample struct {
 	matched *descriptor.Descriptor
 }
 
-// Keep returns a copy that stays valid after the scanner's next call. The copy uses *shared
-// as its label keys, so that series with the same keys share one slice. If the keys differ,
-// Keep first replaces *shared.
-func (s *Sample) Keep(shared *[]string) Sample {
-	if !slices.Equal(*shared, s.Labels) {
-		*shared = slices.Clone(s.Labels)
+// CountAgainstResource sets s.Resource, for a history that checks cardinality. id is the
+// identity of the series.
+func (s *Sample) CountAgainstResource(id *series.Identity) {
+	if s.Domain.UserDefined() {
+		// Each domain has its own allowance on a resource.
+		s.Resource = id.ResourceHash() + uint64(s.Domain)
 	}
-	kept := *s
-	kept.Labels = *shared
-	return kept
 }
 
 // Same reports whether two samples of a series are the same point.
@@ -68,14 +62,16 @@ type Scanner struct {
 
 	identity series.Identity
 	sample   Sample
-	ts       *monitoringpb.TimeSeries
+	// scanned is the Family of sample while it is checked. It changes with each series.
+	scanned Family
+	ts      *monitoringpb.TimeSeries
 	// descriptor is that of the series' metric, or nil.
 	descriptor *descriptor.Descriptor
 	point      int
 	scratch    []byte
 
-	passed lastPassed
-	types  passedTypes
+	passed   lastPassed
+	families families
 }
 
 // lastPassed holds the parts of the last series that gave no finding. If the next series has
@@ -96,7 +92,7 @@ func (s *Scanner) Reset(c *Checker, target Target) {
 	}
 	s.target, s.now, s.history = target, now.UnixMicro(), nil
 	s.passed = lastPassed{}
-	s.types.keepFor(c, target.Service)
+	s.families.keepFor(c, target.Service)
 
 	var ok bool
 	if s.project, ok = series.Project(target.Name); ok || target.Unnamed {
@@ -126,7 +122,7 @@ func (s *Scanner) Series(index int, ts *monitoringpb.TimeSeries) bool {
 	s.index, s.subject, s.described, s.ts = index, ts, "", ts
 	before := s.errors
 	s.identity.Load(s.project, ts)
-	s.sample.Key = s.identity.Key()
+	s.sample.Key, s.sample.Family = s.identity.Key(), &s.scanned
 	if ts.GetMetric() == nil {
 		s.passed = lastPassed{}
 		s.missing("metric", "The TimeSeries must contain a metric.")
@@ -164,17 +160,20 @@ func (s *Scanner) Point(index int) bool {
 }
 
 // Sample returns the last point, which must have passed. It is valid until the
-// scanner's next call.
+// scanner's next call, but a copy of it stays valid.
 func (s *Scanner) Sample() *Sample {
+	if s.completeSample(); s.sample.Family == &s.scanned {
+		s.sample.Family = s.families.share(&s.scanned)
+	}
+	return &s.sample
+}
+
+// completeSample fills in what only a history needs.
+func (s *Scanner) completeSample() {
 	sample := &s.sample
 	sample.Digest = s.digest(s.ts.Points[s.point].Value)
 	sample.Anonymous = s.anonymous()
 	sample.Resource, sample.slot = 0, 0
-	if sample.Domain.UserDefined() {
-		// Each domain has its own allowance on a resource.
-		sample.Resource = s.identity.ResourceHash() + uint64(sample.Domain)
-	}
-	return sample
 }
 
 func (s *Scanner) missing(field, reason string) {

@@ -38,6 +38,7 @@ type Store struct {
 	byName     lru.Map[Name, *Descriptor]
 	usage      map[string]Usage
 	generation uint32
+	version    uint64
 	// bytes is the sum of the descriptors' sizes.
 	bytes int
 
@@ -67,6 +68,9 @@ func (s *Store) Get(name Name) *Descriptor {
 	}
 	return s.listed.Get(name.Type)
 }
+
+// Version returns a number that changes whenever a result of Get may have.
+func (s *Store) Version() uint64 { return s.version }
 
 // Usage returns what a project has used of its quotas.
 func (s *Store) Usage(project string) Usage {
@@ -182,6 +186,7 @@ func (s *Store) put(name Name, d Descriptor, now int64) *Descriptor {
 }
 
 func (s *Store) insert(name Name, d *Descriptor) {
+	s.version++
 	old, _ := s.byName.Put(name, d)
 	s.bytes += sizeOf(d) - sizeOf(old)
 	if s.isCache() && s.byName.Len() > s.options.CacheSize {
@@ -191,6 +196,7 @@ func (s *Store) insert(name Name, d *Descriptor) {
 }
 
 func (s *Store) remove(name Name) {
+	s.version++
 	old, _ := s.byName.Delete(name)
 	s.bytes -= sizeOf(old)
 }

@@ -21,8 +21,11 @@ type point struct {
 
 func (p *point) Sample() *check.Sample { return &p.sample }
 
+// family is that of every point.
+var family = check.Family{Metric: "custom.googleapis.com/m"}
+
 func newPoint(given int, id uint64, end int64) *point {
-	return &point{check.Sample{Key: series.Key{Hi: id % 2, Lo: id / 2}, End: end}, given}
+	return &point{check.Sample{Key: series.Key{Hi: id % 2, Lo: id / 2}, Family: &family, End: end}, given}
 }
 
 func newPreparer(t testing.TB) *prepare.Preparer {

@@ -83,7 +83,7 @@ func (e *encoder) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, id *s
 	if err != nil {
 		panic(err)
 	}
-	p.Checked, p.Write = sample.Keep(new([]string)), e.write
+	p.Checked, p.Write = *sample, e.write
 	e.points = append(e.points, p)
 }
 func (*encoder) Refuse(prepare.Position, *monitoringpb.TimeSeries, *check.Finding) {

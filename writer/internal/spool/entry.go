@@ -15,13 +15,15 @@ type Entry struct {
 	Head, Body []byte
 
 	// These avoid decoding the series; see check.Sample.
-	KeyHi, KeyLo     uint64
-	Metric           string
-	Labels           []string
-	Resource, Digest uint64
-	Start, End       int64
-	Kind, ValueType  int32
-	Anonymous        bool
+	KeyHi, KeyLo    uint64
+	Metric          string
+	Labels          []string
+	Digest          uint64
+	Start, End      int64
+	Kind, ValueType int32
+	Anonymous       bool
+	// Resource has its place in the format, but a writer does not check cardinality and leaves it 0.
+	Resource uint64
 
 	// Followed is set if the same request held a later point of the series.
 	Followed bool
