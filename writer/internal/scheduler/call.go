@@ -47,6 +47,7 @@ func (s *Scheduler) start(l *lane, g group) {
 	l.calls++
 	s.calls++
 	go func() {
+		growStack()
 		c.send(s.cfg.CallTimeout)
 		s.events.Post(func() { s.handleReply(c) })
 	}()

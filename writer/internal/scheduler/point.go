@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/tsgate/tsgate/internal/check"
@@ -26,6 +27,16 @@ type Point struct {
 
 // Sample returns what the rules know of the point.
 func (p *Point) Sample() *check.Sample { return &p.Checked }
+
+// prefetch reads some points in one tight loop, so that the processor fetches them at
+// once. Each field is in another of a Point's four cache lines.
+func prefetch(points []*Point) {
+	var sum int64
+	for _, p := range points {
+		sum += p.Checked.End + int64(len(p.Encoded.Body)) + int64(p.Storage.Memory) + int64(p.readyAt)
+	}
+	runtime.KeepAlive(sum)
+}
 
 // Storage is where the writer keeps a point. The scheduler only asks whether it is on disk.
 type Storage struct {

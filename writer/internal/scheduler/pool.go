@@ -29,10 +29,7 @@ func (pool *pool) get() *Point {
 			return new(Point)
 		}
 		pool.n = poolBatch
-		// Clearing them together lets the processor fetch them together.
-		for _, p := range pool.batch {
-			*p = Point{Encoded: series.Encoded{Head: p.Encoded.Head}}
-		}
+		prefetch(pool.batch[:])
 	}
 	pool.n--
 	p := pool.batch[pool.n]
@@ -45,13 +42,17 @@ func (pool *pool) get() *Point {
 func (pool *pool) release(o Outcome) {
 	p := o.Point
 	reuse := o.State == Written && p.reusable && !p.inReady && p.Write.Deadline.IsZero() && cap(p.Encoded.Head) <= maxPooledBytes
-	if !reuse || p.bundle != nil {
-		p.Encoded, p.bundle = series.Encoded{}, nil
-	}
 	if !reuse {
+		p.Encoded, p.bundle = series.Encoded{}, nil
 		return
 	}
-	p.Write, p.lane = nil, nil
+	var memory []byte
+	if p.bundle == nil {
+		memory = p.Encoded.Head
+	}
+	// The point is cleared here, where it is still in the processor's cache.
+	*p = Point{}
+	p.Encoded.Head = memory
 	if pool.n == 0 {
 		pool.batch = new([poolBatch]*Point)
 	}

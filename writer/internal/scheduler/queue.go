@@ -1,12 +1,16 @@
 package scheduler
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // enqueue puts each point in its series' list.
 func (s *Scheduler) enqueue(w *Write, points []*Point, more bool) {
 	l := s.laneOf(w)
 	l.points += len(points)
 	l.starved = more
+	l.ready = slices.Grow(l.ready, len(points))
 	s.tails.prefetch(points)
 	for _, p := range points {
 		p.lane, p.queuedAt = l, s.clock.now

@@ -74,13 +74,10 @@ func (t *tails) all() iter.Seq[*Point] {
 	}
 }
 
-// prefetch reads some points and their buckets in one tight loop, so that the processor
-// fetches them at once. The fields are about a cache line apart.
+// prefetch has the processor fetch some points and their buckets at once.
 func (t *tails) prefetch(points []*Point) {
-	var sum int64
-	for _, p := range points {
-		sum += p.Checked.End + int64(len(p.Encoded.Body)) + int64(p.Storage.Memory) + int64(p.readyAt)
-	}
+	prefetch(points)
+	var sum int
 	for _, p := range points {
 		if *t.bucket(p.Checked.Key) == p {
 			sum++

@@ -48,11 +48,14 @@ type turn struct {
 
 // promote acts on each point whose turn has come.
 func (s *Scheduler) promote() {
-	for len(s.heads) > 0 {
-		if p := s.heads.pop(); p.stage == queued && p.prev == nil {
+	// Acting on a point may add to heads.
+	for i := 0; i < len(s.heads); i++ {
+		if p := s.heads[i]; p.stage == queued && p.prev == nil {
 			s.act(p, s.decide(p))
 		}
 	}
+	clear(s.heads)
+	s.heads = s.heads[:0]
 }
 
 // decide says what to do with a series' head now. It moves no point.
