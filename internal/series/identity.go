@@ -115,8 +115,7 @@ func (id *Identity) appendLabels(text []byte, keys, values []string) []byte {
 			text = appendLabel(text, key, value)
 			continue
 		}
-		text = append(append(text, tag(labelsField), byte(size+4), tag(mapKeyField), byte(len(key))), key...)
-		text = append(append(text, tag(mapValueField), byte(len(value))), value...)
+		text = appendShortLabel(text, key, value)
 	}
 	return text
 }
