@@ -162,7 +162,7 @@ func appendHead(b []byte, id *Identity, ts *monitoringpb.TimeSeries) ([]byte, er
 	}
 	b = append(appendHeader(b, resourceField, size), resource...)
 	for _, i := range id.implied {
-		b = appendLabel(b, id.Resource.Keys[i], id.Resource.Values[i])
+		b, _ = id.Resource.appendTo(b, i, i+1)
 	}
 	return b, nil
 }

@@ -24,38 +24,6 @@ func KeyOf(project string, ts *monitoringpb.TimeSeries) Key {
 	return id.Key()
 }
 
-// Labels is a label map, sorted by key.
-type Labels struct {
-	Keys, Values []string
-	// Changed is set if the keys differ from those of the map loaded before.
-	Changed bool
-}
-
-// load tries the last map's keys first. Neighbouring series nearly always share
-// theirs, and looking them up costs half of iterating and sorting.
-func (l *Labels) load(m map[string]string) {
-	l.Changed = len(m) != len(l.Keys) || !l.lookUp(m)
-	if !l.Changed {
-		return
-	}
-	l.Keys = l.Keys[:0]
-	for key := range m {
-		l.Keys = append(l.Keys, key)
-	}
-	slices.Sort(l.Keys)
-	l.Values = slices.Grow(l.Values[:0], len(m))[:len(m)]
-	l.lookUp(m)
-}
-
-func (l *Labels) lookUp(m map[string]string) (found bool) {
-	for i, key := range l.Keys {
-		if l.Values[i], found = m[key]; !found {
-			return false
-		}
-	}
-	return true
-}
-
 // Identity is a series' identity in canonical form. Loading one series after
 // another into the same Identity allocates nothing.
 type Identity struct {
@@ -94,29 +62,21 @@ func (id *Identity) Load(project string, ts *monitoringpb.TimeSeries) {
 	from := 0
 	for _, i := range id.ProjectLabels {
 		if value := id.Resource.Values[i]; value == project || MatchProject(project, value) == SameProject {
-			text = id.appendLabels(text, id.Resource.Keys[from:i], id.Resource.Values[from:i])
+			text = id.appendLabels(text, &id.Resource, from, i)
 			id.implied, id.longest, from = append(id.implied, i), max(id.longest, len(value)), i+1
 		}
 	}
-	text = id.appendLabels(text, id.Resource.Keys[from:], id.Resource.Values[from:])
+	text = id.appendLabels(text, &id.Resource, from, len(id.Resource.Keys))
 	text = append(text, 0)
 	id.metricAt = len(text)
 	text = appendText(text, metricTypeField, id.MetricType)
 	id.metricLabelsAt = len(text)
-	id.text = id.appendLabels(text, id.Metric.Keys, id.Metric.Values)
+	id.text = id.appendLabels(text, &id.Metric, 0, len(id.Metric.Keys))
 }
 
-func (id *Identity) appendLabels(text []byte, keys, values []string) []byte {
-	for i, key := range keys {
-		value := values[i]
-		size := len(key) + len(value)
-		if size > shortLabel {
-			id.longest = max(id.longest, size)
-			text = appendLabel(text, key, value)
-			continue
-		}
-		text = appendShortLabel(text, key, value)
-	}
+func (id *Identity) appendLabels(text []byte, l *Labels, from, to int) []byte {
+	text, longest := l.appendTo(text, from, to)
+	id.longest = max(id.longest, longest)
 	return text
 }
 

@@ -3,7 +3,6 @@ package series
 import (
 	"iter"
 	"runtime"
-	"strings"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/genproto/googleapis/api/distribution"
@@ -11,10 +10,6 @@ import (
 
 // prefetchAhead is about as many series as fit in the first-level cache.
 const prefetchAhead = 25
-
-// longKey is too long for a small map to hash. The map compares it with each of its keys
-// instead, and so reads all of its memory.
-var longKey = strings.Repeat("-", 65)
 
 // Prefetched yields each series with its index, having read ahead of it.
 //
@@ -42,9 +37,6 @@ func touch(some []*monitoringpb.TimeSeries) (sum int) {
 		if name := ts.GetMetric().GetType(); name != "" {
 			sum += int(name[0])
 		}
-	}
-	for _, ts := range some {
-		sum += len(ts.GetMetric().GetLabels()[longKey]) + len(ts.GetResource().GetLabels()[longKey])
 	}
 	for _, ts := range some {
 		if points := ts.GetPoints(); len(points) > 0 {

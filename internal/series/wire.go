@@ -84,24 +84,8 @@ func appendDoubleUnlessZero(b []byte, field protowire.Number, f float64) []byte 
 }
 
 func appendLabel(b []byte, key, value string) []byte {
-	if len(key)+len(value) <= shortLabel {
-		return appendShortLabel(b, key, value)
-	}
 	b = appendHeader(b, labelsField, labelSize(key, value))
 	return appendText(appendText(b, mapKeyField, key), mapValueField, value)
-}
-
-// appendShortLabel is for a label of at most shortLabel bytes. Its tags are constants so
-// that the compiler inlines it.
-func appendShortLabel(b []byte, key, value string) []byte {
-	const (
-		bytesType = byte(protowire.BytesType)
-		entryTag  = labelsField<<3 | bytesType
-		keyTag    = mapKeyField<<3 | bytesType
-		valueTag  = mapValueField<<3 | bytesType
-	)
-	b = append(append(b, entryTag, byte(len(key)+len(value)+4), keyTag, byte(len(key))), key...)
-	return append(append(b, valueTag, byte(len(value))), value...)
 }
 
 // appendMessage has the library encode a generated message, unless that is nil.
