@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -93,8 +94,8 @@ func (h *History) Judge(project string, s *Sample, now int64) Result {
 	if r.errors > 0 {
 		return Result{Findings: r.findings}
 	}
-	last, found := h.checkAgainstEarlierWrites(&r, project, s, d)
-	if !found {
+	last := h.checkAgainstEarlierWrites(&r, project, s, d)
+	if last == nil {
 		return Result{Findings: r.findings}
 	}
 	return Result{
@@ -136,12 +137,9 @@ func (h *History) Store(project string, s *Sample, now int64) (learned bool) {
 // in order and apart, but proves nothing about its metric or its resource.
 func (h *History) StoreUnsure(s *Sample, now int64) {
 	h.advance(now)
-	old, _ := h.points.get(s)
-	if s.End > old.end || h.misdated(&old, s) {
-		h.points.put(s, lastPoint{
-			start: s.Start, end: s.End, digest: s.Digest, storedAt: h.clock,
-			resource: old.resource, generation: old.generation, certainty: unsure,
-		})
+	old := cmp.Or(h.points.get(s), &lastPoint{})
+	if s.End > old.end || h.misdated(old, s) {
+		h.points.put(s, h.clock, old.resource, old.generation, unsure)
 	}
 }
 
@@ -166,22 +164,22 @@ func (h *History) descriptor(project, metricType string) *descriptor.Descriptor 
 }
 
 // checkAgainstEarlierWrites checks order and spacing, or the quotas if the series is new.
-// It returns the series' last point, if there is one. d is nil if the metric is unknown.
-func (h *History) checkAgainstEarlierWrites(r *reporter, project string, s *Sample, d *descriptor.Descriptor) (lastPoint, bool) {
-	last, found := h.points.get(s)
+// It returns the series' last point, or nil. d is nil if the metric is unknown.
+func (h *History) checkAgainstEarlierWrites(r *reporter, project string, s *Sample, d *descriptor.Descriptor) *lastPoint {
+	last := h.points.get(s)
 	// A series starts afresh when its descriptor is deleted, which one client cannot see.
-	if found && (h.settings.OneClient || last.generation == generationOf(d)) && !h.misdated(&last, s) {
-		r.checkSequence(s, &last)
-		return last, true
+	if last != nil && (h.settings.OneClient || last.generation == generationOf(d)) && !h.misdated(last, s) {
+		r.checkSequence(s, last)
+		return last
 	}
 	before := r.errors
-	if !found && !h.settings.OneClient {
+	if last == nil && !h.settings.OneClient {
 		r.checkCardinality(s, h.points.activeOn(s.Resource))
 	}
 	if d == nil && r.errors == before {
 		h.checkCreation(r, project, s)
 	}
-	return lastPoint{}, false
+	return nil
 }
 
 // misdated reports whether last was stamped by a clock that ran ahead and has since been
@@ -201,10 +199,7 @@ func (h *History) learn(project string, s *Sample, d *descriptor.Descriptor) *de
 }
 
 func (h *History) remember(s *Sample, d *descriptor.Descriptor, how certainty) {
-	h.points.put(s, lastPoint{
-		start: s.Start, end: s.End, digest: s.Digest, storedAt: h.clock,
-		resource: s.Resource, generation: generationOf(d), certainty: how,
-	})
+	h.points.put(s, h.clock, s.Resource, generationOf(d), how)
 }
 
 func generationOf(d *descriptor.Descriptor) uint32 {

@@ -60,36 +60,50 @@ func newLastPoints(size int, countActive bool) lastPoints {
 	return l
 }
 
-// get returns the last point of the sample's series, and notes in s where it was found.
-func (l *lastPoints) get(s *Sample) (lastPoint, bool) {
+// get returns the last point of the sample's series, or nil. The pointer is valid until the
+// next change. It notes in s where the series was found.
+func (l *lastPoints) get(s *Sample) *lastPoint {
 	// Exporters tend to write their series in the same order each time, which is then
 	// the order of their slots.
 	s.slot = cmp.Or(s.slot, l.lastSlot+1)
-	last, found := l.byKey.GetAt(s.Key, &s.slot)
+	last := l.byKey.Find(s.Key, &s.slot)
 	l.lastSlot = s.slot
-	return last, found
+	return last
 }
 
 func (l *lastPoints) activeOn(resource uint64) int { return int(l.active[resource]) }
 
-func (l *lastPoints) put(s *Sample, last lastPoint) {
-	old, existed := l.replace(s.Key, s.slot, last)
+// put makes s the last point of its series, which counts against resource.
+func (l *lastPoints) put(s *Sample, storedAt int64, resource uint64, generation uint32, how certainty) {
+	last, existed := l.byKey.Renew(s.Key, s.slot)
 	if l.journaling {
-		l.journal = append(l.journal, replacedPoint{s.Key, old, existed})
+		l.journal = append(l.journal, replacedPoint{s.Key, *last, existed})
+	}
+	l.move(last.resource, resource)
+	last.start, last.end, last.digest = s.Start, s.End, s.Digest
+	last.storedAt, last.resource, last.generation, last.certainty = storedAt, resource, generation, how
+	l.trim()
+}
+
+func (l *lastPoints) restore(key series.Key, old lastPoint) {
+	replaced, _ := l.byKey.Put(key, old)
+	l.move(replaced.resource, old.resource)
+	l.trim()
+}
+
+// move counts a series against another resource.
+func (l *lastPoints) move(from, to uint64) {
+	if from != to {
+		l.count(from, -1)
+		l.count(to, +1)
 	}
 }
 
-func (l *lastPoints) replace(key series.Key, slot lru.Hint, last lastPoint) (old lastPoint, existed bool) {
-	old, existed = l.byKey.PutAt(key, slot, last)
-	if old.resource != last.resource {
-		l.count(old.resource, -1)
-		l.count(last.resource, +1)
-	}
+func (l *lastPoints) trim() {
 	if l.byKey.Len() > l.size {
 		oldest, _, _ := l.byKey.Oldest()
 		l.forget(oldest)
 	}
-	return old, existed
 }
 
 func (l *lastPoints) forget(key series.Key) {
@@ -124,7 +138,7 @@ func (l *lastPoints) end(undo bool) {
 	if undo {
 		for _, change := range slices.Backward(l.journal) {
 			if change.existed {
-				l.replace(change.key, 0, change.old)
+				l.restore(change.key, change.old)
 			} else {
 				l.forget(change.key)
 			}

@@ -56,35 +56,45 @@ func (m *Map[K, V]) Keys() iter.Seq[K] {
 }
 
 // Get returns the value for key, and leaves the order as it is.
-func (m *Map[K, V]) Get(key K) (value V, ok bool) { return m.GetAt(key, new(Hint)) }
+func (m *Map[K, V]) Get(key K) (value V, ok bool) {
+	if v := m.Find(key, new(Hint)); v != nil {
+		return *v, true
+	}
+	return value, false
+}
 
-// GetAt is Get with a hint, which it brings up to date.
-func (m *Map[K, V]) GetAt(key K, hint *Hint) (value V, ok bool) {
+// Find is Get with a hint, which it brings up to date. It returns nil, or a pointer that is
+// valid until the map next changes.
+func (m *Map[K, V]) Find(key K, hint *Hint) *V {
 	i, _ := m.find(key, *hint)
 	if *hint = Hint(i); i == 0 {
-		return value, false
+		return nil
 	}
-	return m.node(i).value, true
+	return &m.node(i).value
 }
 
 // Put makes key the newest entry, and returns the value that it replaced.
-func (m *Map[K, V]) Put(key K, value V) (old V, replaced bool) { return m.PutAt(key, 0, value) }
+func (m *Map[K, V]) Put(key K, value V) (old V, replaced bool) {
+	v, replaced := m.Renew(key, 0)
+	old, *v = *v, value
+	return old, replaced
+}
 
-// PutAt is Put with a hint.
-func (m *Map[K, V]) PutAt(key K, hint Hint, value V) (old V, replaced bool) {
+// Renew makes key the newest entry, with a zero value if it is new. It returns a pointer to
+// the value, which is valid until the map next changes.
+func (m *Map[K, V]) Renew(key K, hint Hint) (value *V, existed bool) {
 	i, hash := m.find(key, hint)
-	if replaced = i != 0; replaced {
-		old = m.node(i).value
+	if existed = i != 0; existed {
 		m.unlink(i)
 	} else {
 		i = m.allocate()
 		m.index.add(slot{hash, i})
 	}
-	sentinel := m.node(0)
-	*m.node(i) = node[K, V]{key: key, value: value, prev: sentinel.prev}
+	n, sentinel := m.node(i), m.node(0)
+	n.key, n.prev, n.next = key, sentinel.prev, 0
 	m.node(sentinel.prev).next = i
 	sentinel.prev = i
-	return old, replaced
+	return &n.value, existed
 }
 
 // Oldest returns the least recently written entry.

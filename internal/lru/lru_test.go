@@ -18,7 +18,10 @@ func TestAgreesWithASlice(t *testing.T) {
 		key := random.IntN(20)
 		want, held := values[key]
 		hint := Hint(random.IntN(15))
-		got, found := m.GetAt(key, &hint)
+		got, found := 0, false
+		if v := m.Find(key, &hint); v != nil {
+			got, found = *v, true
+		}
 		require.Equal(t, []any{want, held}, []any{got, found})
 
 		order = slices.DeleteFunc(order, func(k int) bool { return k == key })
@@ -26,7 +29,8 @@ func TestAgreesWithASlice(t *testing.T) {
 			got, found = m.Delete(key)
 			delete(values, key)
 		} else {
-			got, found = m.PutAt(key, Hint(random.IntN(15)), step)
+			v, existed := m.Renew(key, Hint(random.IntN(15)))
+			got, found, *v = *v, existed, step
 			order, values[key] = append(order, key), step
 		}
 		require.Equal(t, []any{want, held}, []any{got, found})
