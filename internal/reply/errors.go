@@ -97,7 +97,7 @@ var infoReasons = map[string]rule.ID{
 	"ACCOUNT_STATE_INVALID":           rule.Unauthenticated,
 	"API_KEY_INVALID":                 rule.Unauthenticated,
 	"CREDENTIALS_MISSING":             rule.Unauthenticated,
-	"ACCESS_TOKEN_SCOPE_INSUFFICIENT": rule.PermissionDenied,
+	"ACCESS_TOKEN_SCOPE_INSUFFICIENT": rule.AccessScope,
 	"CONSUMER_SUSPENDED":              rule.PermissionDenied,
 	"IAM_PERMISSION_DENIED":           rule.PermissionDenied,
 	"SECURITY_POLICY_VIOLATED":        rule.PermissionDenied,

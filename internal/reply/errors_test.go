@@ -86,6 +86,7 @@ func TestErrorInfo(t *testing.T) {
 		{"No.", "SERVICE_DISABLED", rule.APIDisabled},
 		{"No.", "BILLING_DISABLED", rule.BillingDisabled},
 		{"No.", "RATE_LIMIT_EXCEEDED", rule.RequestQuota},
+		{"No.", "ACCESS_TOKEN_SCOPE_INSUFFICIENT", rule.AccessScope},
 		{"No.", "SOMETHING_NEW", rule.PermissionDenied},
 		{messages[rule.MetricDomainReserved][0], "IAM_PERMISSION_DENIED", rule.MetricDomainReserved},
 	} {
