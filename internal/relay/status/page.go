@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/tsgate/tsgate/internal/server/page"
 )
@@ -21,6 +22,7 @@ var (
 
 	statusPage = page.New[view](markup, style, template.FuncMap{
 		"count":   humanize.Comma,
+		"counted": func(n int64, noun string) string { return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "") },
 		"bytes":   func(n int64) string { return humanize.IBytes(uint64(n)) },
 		"seconds": func(s float64) string { return roughly(time.Duration(s * float64(time.Second))) },
 		"clock":   clock,
