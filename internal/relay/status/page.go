@@ -21,8 +21,10 @@ var (
 	style string
 
 	statusPage = page.New[view](markup, style, template.FuncMap{
-		"count":   humanize.Comma,
-		"counted": func(n int64, noun string) string { return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "") },
+		"count": humanize.Comma,
+		"counted": func(n int64, noun string) string {
+			return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "")
+		},
 		"bytes":   func(n int64) string { return humanize.IBytes(uint64(n)) },
 		"seconds": func(s float64) string { return roughly(time.Duration(s * float64(time.Second))) },
 		"clock":   clock,

@@ -48,8 +48,7 @@ type turn struct {
 
 // promote acts on each point whose turn has come.
 func (s *Scheduler) promote() {
-	// Acting on a point may add to heads.
-	for i := 0; i < len(s.heads); i++ {
+	for i := 0; i < len(s.heads); i++ { //nolint:intrange // acting on a point may add to heads
 		if p := s.heads[i]; p.stage == queued && p.prev == nil {
 			s.act(p, s.decide(p))
 		}
