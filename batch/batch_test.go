@@ -222,3 +222,12 @@ func TestShardNeverChanges(t *testing.T) {
 	assert.Equal(t, 361, batch.Key{4: 0xde, 0xad, 0x10, 0xcc}.Shard(666))
 	assert.Equal(t, 520, batch.Key{6: 1}.Shard(1024))
 }
+
+func TestSeriesPastAResourcesLimitIsLost(t *testing.T) {
+	cfg := batch.Config{Validate: validate.Config{Now: fixture.Now, Limits: validate.Limits{SeriesPerResource: 2}}}
+	plan, err := batch.Split(fixture.Request(fixture.Gauges(3, now)...), cfg)
+	require.NoError(t, err)
+	assert.Len(t, seriesOf(plan), 2)
+	require.Len(t, plan.Losses, 1)
+	assert.Equal(t, validate.Rule("series-cardinality"), plan.Losses[0].Rule)
+}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/genproto/googleapis/api/label"
+	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/emulator"
@@ -47,6 +49,25 @@ func TestRestartSendsOldPointsFirst(t *testing.T) {
 		assert.Equal(t, writer.Counts{Points: 4, Written: 4}, w.Stats().Counts)
 		assert.Zero(t, w.Stats().SpoolBytes)
 		assert.Zero(t, r.writer(writer.Config{SpoolDir: dir}).Stats().Points)
+	})
+}
+
+func TestSpooledPointsOfAMetricKeepTheirOwnLabelKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		usual, other := r.gauge(0, 0), r.gauge(1, 0)
+		other.Metric.Labels = map[string]string{"other": "x"}
+		dir := r.leave(fixture.Request(usual, other))
+
+		var lost []validate.Rule
+		declared := &metric.MetricDescriptor{Type: usual.Metric.Type, MetricKind: usual.MetricKind, ValueType: usual.ValueType, Labels: []*label.LabelDescriptor{{Key: "id"}}}
+		w := r.writer(writer.Config{
+			SpoolDir: dir, OnLoss: func(l writer.Loss) { lost = append(lost, l.Rule) },
+			Validate: validate.Config{Descriptors: []*metric.MetricDescriptor{declared}},
+		})
+		require.NoError(t, w.Close(t.Context()))
+		assert.Equal(t, []validate.Rule{"label-unknown"}, lost)
+		assert.EqualValues(t, 1, w.Stats().Written)
 	})
 }
 
