@@ -97,3 +97,23 @@ func TestResultThatIsLetGoKeepsNoLosses(t *testing.T) {
 		assert.Less(t, liveHeap()-before, int64(2<<20), "the losses alone take over 10 MiB")
 	})
 }
+
+// An exporter may slice its names out of a page that it scraped.
+func TestWrittenPointsDoNotKeepTheCallersBuffers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const pages, pageBytes = 100, 1 << 19
+		r := newRig(t)
+		w, err := writer.New(t.Context(), writer.Config{Logger: silent}, append(r.server.ClientOptions(), answerEveryCall(nil))...)
+		require.NoError(t, err)
+		before := liveHeap()
+		for i := range pages {
+			names := strings.Fields(fixture.Name + " custom.googleapis.com/m key custom.googleapis.com/_warned " + strings.Repeat("x", pageBytes))
+			passed, warned := r.gauge(i, 0), r.gauge(i, 0)
+			passed.Metric.Type, warned.Metric.Type = names[1], names[3]
+			passed.Metric.Labels[names[2]] = "x"
+			require.EqualValues(t, 2, r.wait(r.start(w, &request{Name: names[0], TimeSeries: []*timeSeries{passed, warned}})).Written)
+		}
+		assert.Less(t, liveHeap()-before, int64(pages*pageBytes/10))
+		require.NoError(t, w.Close(t.Context()))
+	})
+}

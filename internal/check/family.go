@@ -2,14 +2,18 @@ package check
 
 import (
 	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
 // Family is what the series of one metric with the same label keys have in common.
 //
-// The invariant: the Family of a sample from [Scanner.Sample] never changes. So what was
-// found of one of its points can be looked up by its address for the next.
+// The invariant: the Family of a sample from [Scanner.Sample] never changes, so a history
+// can cache results by its address. Its strings are copies, because the caller's may be
+// slices of a much larger buffer.
 type Family struct {
 	Metric string
 	// Labels are the label keys, sorted.
@@ -17,17 +21,28 @@ type Family struct {
 	Domain rule.Domain
 }
 
-// maxFamilies is above the number of metrics that one process usually has.
-const maxFamilies = 4096
+const (
+	// maxFamilies is above the number of metrics that one process usually has.
+	maxFamilies = 4096
+	// maxFamilyText bounds the types and label keys of the families that one scanner keeps.
+	maxFamilyText = 256 * maxFamilies
+)
 
-// families holds the metric types that gave no finding, each with its latest Family. A
-// process writes the same ones again and again, so they are kept between requests.
+// families holds the metric types that gave no finding, and the families that were shared.
+// A process writes the same ones again and again, so they are kept between requests.
 type families struct {
 	checker *Checker
 	service bool
-	byType  map[string]*Family
+	// byType has the latest Family of each type that gave no finding.
+	byType map[string]*Family
 	// current is the entry of the type last found or added, or nil.
 	current *Family
+
+	// byText has each Family by its type and label keys together. It serves the metrics whose
+	// series differ in their keys, and those that are not in byType.
+	byText    map[string]*Family
+	textBytes int
+	scratch   []byte
 	// labels is the last copy of any label keys. Neighbouring metrics often have the same.
 	labels []string
 }
@@ -54,8 +69,8 @@ func (f *families) add(metricType string, domain rule.Domain) {
 		f.byType = map[string]*Family{}
 	}
 	if len(f.byType) < maxFamilies {
-		f.current = &Family{Metric: metricType, Domain: domain}
-		f.byType[metricType] = f.current
+		f.current = &Family{Metric: strings.Clone(metricType), Domain: domain}
+		f.byType[f.current.Metric] = f.current
 	}
 }
 
@@ -65,12 +80,34 @@ func (f *families) share(scanned *Family) *Family {
 	if f.current != nil && slices.Equal(f.current.Labels, scanned.Labels) {
 		return f.current
 	}
-	if !slices.Equal(f.labels, scanned.Labels) {
-		f.labels = slices.Clone(scanned.Labels)
-	}
-	shared := &Family{scanned.Metric, f.labels, scanned.Domain}
+	shared := f.intern(scanned)
 	if f.current != nil {
 		f.byType[shared.Metric], f.current = shared, shared
 	}
+	return shared
+}
+
+// intern returns the copy of scanned that is in byText, and makes it if there is none.
+func (f *families) intern(scanned *Family) *Family {
+	text := protowire.AppendString(f.scratch[:0], scanned.Metric)
+	for _, key := range scanned.Labels {
+		text = protowire.AppendString(text, key)
+	}
+	f.scratch = text
+	if shared := f.byText[string(text)]; shared != nil {
+		return shared
+	}
+	if f.byText == nil || len(f.byText) >= maxFamilies || f.textBytes >= maxFamilyText {
+		f.byText, f.textBytes = map[string]*Family{}, 0
+	}
+	if !slices.Equal(f.labels, scanned.Labels) {
+		f.labels = make([]string, len(scanned.Labels))
+		for i, key := range scanned.Labels {
+			f.labels[i] = strings.Clone(key)
+		}
+	}
+	shared := &Family{strings.Clone(scanned.Metric), f.labels, scanned.Domain}
+	f.byText[string(text)] = shared
+	f.textBytes += len(text)
 	return shared
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unsafe"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/assert"
@@ -62,15 +63,34 @@ func TestASamplesFamilyNeverChanges(t *testing.T) {
 	}
 }
 
+func TestAFamilysStringsAreCopies(t *testing.T) {
+	var s check.Scanner
+	s.Reset(newChecker(t, check.Config{}), check.Target{Name: fixture.Name})
+	random := rand.New(rand.NewPCG(7, 8))
+	for i := range 200 {
+		ts := variedSeries(random, now)
+		require.True(t, s.Series(i, ts) && s.Point(0))
+		family := s.Sample().Family
+		require.NotSame(t, unsafe.StringData(ts.Metric.Type), unsafe.StringData(family.Metric))
+		for j, key := range slices.Sorted(maps.Keys(ts.Metric.Labels)) {
+			require.NotSame(t, unsafe.StringData(key), unsafe.StringData(family.Labels[j]))
+		}
+	}
+}
+
 func TestSeriesOfAMetricShareTheirFamily(t *testing.T) {
 	var s check.Scanner
 	s.Reset(newChecker(t, check.Config{}), check.Target{Name: fixture.Name})
 	families := map[*check.Family]bool{}
-	for i := range 100 {
-		require.True(t, s.Series(i, ofMetric(i%5, fixture.Int(1))) && s.Point(0))
-		families[s.Sample().Family] = true
+	distinct, random := map[string]bool{}, rand.New(rand.NewPCG(5, 6))
+	for i := range 1000 {
+		require.True(t, s.Series(i, variedSeries(random, now)) && s.Point(0))
+		family := s.Sample().Family
+		families[family], distinct[fmt.Sprint(*family)] = true, true
 	}
-	assert.Len(t, families, 5)
+	assert.Greater(t, len(distinct), 20)
+	// A type that passes starts with a Family of no labels, which may later be made again.
+	assert.InDelta(t, len(distinct), len(families), 3)
 }
 
 // A history remembers nothing useful of a Family that it sees only once.

@@ -86,7 +86,7 @@ type Result struct {
 
 // Judge checks a point against its descriptor and its series' last point. It does not
 // check the point's age: see [Checker.CheckAge]. It stores nothing, but may fill in an
-// unset s.Kind. Its findings name no series.
+// unset s.Kind. Its findings name no series. s.Family must never change.
 func (h *History) Judge(project string, s *Sample, now int64) Result {
 	h.advance(now)
 	r := reporter{Checker: h.checker}

@@ -1,11 +1,15 @@
 package check
 
-import "github.com/tsgate/tsgate/internal/descriptor"
+import (
+	"strings"
+
+	"github.com/tsgate/tsgate/internal/descriptor"
+)
 
 // matches remembers the descriptor that had all of a Family's labels. The Family's next
 // point then needs neither a lookup by name nor a comparison of label keys.
 //
-// The invariant: nothing is remembered across a change to any descriptor.
+// The invariant: no entry is used after a change to any descriptor.
 type matches struct {
 	byFamily map[*Family]match
 	// version is the store's when the entries were made.
@@ -31,5 +35,5 @@ func (m *matches) put(store *descriptor.Store, project string, s *Sample, d *des
 	if m.byFamily == nil || m.version != store.Version() || len(m.byFamily) >= maxFamilies {
 		m.byFamily, m.version = map[*Family]match{}, store.Version()
 	}
-	m.byFamily[s.Family] = match{project, d}
+	m.byFamily[s.Family] = match{strings.Clone(project), d}
 }

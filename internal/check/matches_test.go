@@ -2,13 +2,31 @@ package check
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tsgate/tsgate/internal/descriptor"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
+
+func TestFamiliesAndMatchesAreBounded(t *testing.T) {
+	for keyBytes, most := range map[int]int{1: maxFamilies, 4096: maxFamilyText/4096 + 1} {
+		var f families
+		var m matches
+		var store descriptor.Store
+		labels := []string{strings.Repeat("k", keyBytes)}
+		for i := range 2*maxFamilies - 1 {
+			shared := f.intern(&Family{Metric: fmt.Sprint(i), Labels: labels})
+			m.put(&store, fixture.Project, &Sample{Family: shared}, &descriptor.Descriptor{})
+		}
+		assert.LessOrEqual(t, len(f.byText), most)
+		assert.LessOrEqual(t, len(m.byFamily), maxFamilies)
+	}
+}
 
 // BenchmarkMatches shows what it buys to find a descriptor by a Family's address. It reports
 // its time as a share of that of finding it by name and comparing the labels.

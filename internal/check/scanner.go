@@ -51,7 +51,7 @@ func (s *Sample) Same(other *Sample) bool {
 }
 
 // Scanner runs the rules that need only one series. It allocates nothing for a
-// valid one, and may be reused through Reset.
+// valid one of a Family that it has seen, and may be reused through Reset.
 type Scanner struct {
 	reporter
 	target  Target

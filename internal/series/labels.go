@@ -12,8 +12,8 @@ type Labels struct {
 	prefixes []labelPrefix
 }
 
-// labelPrefix is a label's encoding up to its value, with the lengths that depend on the
-// value left out. It has a fixed size, so copying it takes no call.
+// labelPrefix is a label's encoding up to its value. The two lengths that depend on the
+// value are placeholders. It has a fixed size, so copying it takes no call.
 type labelPrefix [32]byte
 
 const (
@@ -59,7 +59,7 @@ func (l *Labels) lookUp(m map[string]string) (found bool) {
 	return true
 }
 
-// appendTo appends the labels at indexes from up to to, with the bytes that appendLabel
+// appendTo appends the labels [from, to), with the bytes that appendLabel
 // gives. It also returns a length that no key and value together exceed.
 func (l *Labels) appendTo(b []byte, from, to int) (_ []byte, longest int) {
 	const maxSize = shortLabel + labelFraming

@@ -29,7 +29,7 @@ type Point struct {
 func (p *Point) Sample() *check.Sample { return &p.Checked }
 
 // prefetch reads some points in one tight loop, so that the processor fetches them at
-// once. Each field is in another of a Point's four cache lines.
+// once. Each field is in a different one of a Point's four cache lines.
 func prefetch(points []*Point) {
 	var sum int64
 	for _, p := range points {
