@@ -109,7 +109,7 @@ func appendPoint(b []byte, p *monitoringpb.Point) (_ []byte, err error) {
 	point := len(b)
 	b = append(b, tag(pointsField), 0, tag(intervalField), 0)
 	b = appendTime(appendTime(b, endTimeField, p.Interval.EndTime), startTimeField, p.Interval.StartTime)
-	if b, err = appendValue(closeField(b, point+2), p.Value); err != nil {
+	if b, err = AppendValue(closeField(b, point+2), p.Value); err != nil {
 		return nil, err
 	}
 	return closeField(b, point), nil
@@ -123,7 +123,8 @@ func appendTime(b []byte, field protowire.Number, t *timestamppb.Timestamp) []by
 	return closeField(framed, len(b))
 }
 
-func appendValue(b []byte, value *monitoringpb.TypedValue) (framed []byte, err error) {
+// AppendValue appends value as the field of a Point. It appends nothing for nil.
+func AppendValue(b []byte, value *monitoringpb.TypedValue) (framed []byte, err error) {
 	if value == nil || !valueFields.cover(value) {
 		return appendMessage(b, valueField, value)
 	}

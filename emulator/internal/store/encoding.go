@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
 )
 
 // appendLabels packs the resource type and both label sets. proto.Marshal would
@@ -84,7 +85,7 @@ func (s *Store) encodeValue(p *point, value *monitoringpb.TypedValue) {
 		valueType = metric.MetricDescriptor_STRING
 	}
 	// Only invalid UTF-8 fails to encode, and a request that holds any is refused.
-	s.scratch, _ = proto.MarshalOptions{}.MarshalAppend(s.scratch[:0], value)
+	s.scratch, _ = series.AppendValue(s.scratch[:0], value)
 	p.valueType, p.value, p.size = uint8(valueType), s.blobs.push(s.scratch), int32(len(s.scratch))
 }
 
@@ -98,7 +99,8 @@ func (s *Store) decodeValue(p *point) *monitoringpb.TypedValue {
 	case metric.MetricDescriptor_BOOL:
 		value.Value = &monitoringpb.TypedValue_BoolValue{BoolValue: protowire.DecodeBool(p.value)}
 	default:
-		_ = proto.Unmarshal(s.blobs.at(p.value, p.size), value) // encodeValue wrote it
+		// encodeValue wrote it, as the field of a Point.
+		_ = proto.UnmarshalOptions{Merge: true}.Unmarshal(s.blobs.at(p.value, p.size), &monitoringpb.Point{Value: value})
 	}
 	return value
 }

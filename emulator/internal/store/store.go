@@ -97,8 +97,10 @@ type Store struct {
 	entries paged[entry]
 	free    []int32
 	slots   map[series.Key]int32
-	metrics map[MetricID]*Metric
-	scratch []byte
+	// lastSlot is that of the series last written.
+	lastSlot int32
+	metrics  map[MetricID]*Metric
+	scratch  []byte
 }
 
 // New returns an empty store.
@@ -117,12 +119,13 @@ func (s *Store) Counts() Counts {
 // the same end. The store keeps no reference to the point's messages.
 func (s *Store) Add(w *Write) (isNew bool) {
 	resent := s.counts.Resent
-	slot, known := s.slots[w.Key]
+	slot, known := s.slotOf(w.Key)
 	if known {
 		s.supersede(s.entry(slot), w)
 	} else {
 		slot = s.open(w)
 	}
+	s.lastSlot = slot
 	e := s.entry(slot)
 	p := point{start: w.Start, end: w.End, previous: e.last, slot: slot}
 	s.encodeValue(&p, w.Value)
@@ -135,6 +138,18 @@ func (s *Store) Add(w *Write) (isNew bool) {
 		s.evictOldest()
 	}
 	return s.counts.Resent == resent
+}
+
+// slotOf tries the slot after the last one written before it asks the index. Exporters tend
+// to write their series in the same order each time, which is then the order of their slots.
+func (s *Store) slotOf(key series.Key) (slot int32, known bool) {
+	if next := s.lastSlot + 1; int(next) < s.entries.len() {
+		if e := s.entry(next); e.key == key && e.metric != nil {
+			return next, true
+		}
+	}
+	slot, known = s.slots[key]
+	return slot, known
 }
 
 // Has reports whether the series holds a point with that end.
