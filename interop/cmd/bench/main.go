@@ -171,6 +171,9 @@ func (b *bench) run(only, profile string) (err error) {
 	return b.table(ctx, picked)
 }
 
+// manySamples is for a row whose ratios scatter more widely than its distance from the target.
+func (b *bench) manySamples() int { return 3 * b.samples }
+
 func (b *bench) table(ctx context.Context, picked *regexp.Regexp) error {
 	var (
 		began    = time.Now()

@@ -44,8 +44,7 @@ func (b *bench) validation(_ context.Context, mix work.Mix) ([]row, error) {
 	}
 
 	var marshal, stateless, stateful, allocs figures
-	// A pass is so short that it varies more than other measures, so it gets more samples.
-	for sample := range 3*b.samples + 1 {
+	for sample := range b.manySamples() + 1 {
 		work.Advance(series, period)
 		m, err1 := pass(func(req *request) error { _, err := proto.Marshal(req); return err })
 		s, err2 := pass(func(req *request) error { return valid(v.Request(req)) })

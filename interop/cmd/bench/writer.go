@@ -28,7 +28,7 @@ func (b *bench) writerCPU(ctx context.Context, mix work.Mix) ([]row, error) {
 	r.flush(w, series, 1)
 
 	var ours, theirs, allocs, theirAllocs figures
-	for range b.samples {
+	for range b.manySamples() {
 		p, o := r.flush(plain, series, flushes), r.flush(w, series, flushes)
 		theirs.add(microsEach(p.cpu, p.points))
 		ours.add(microsEach(o.cpu, o.points))
@@ -187,16 +187,15 @@ func (b *bench) idle(ctx context.Context, mix work.Mix) ([]row, error) {
 }
 
 func (b *bench) emulatorCPU(ctx context.Context, mix work.Mix) ([]row, error) {
-	const flushes = 2
 	series := b.fleet(mix)
 	full, bare := newRig(ctx, roleEmulator, "0s"), newRig(ctx, roleUnmarshal, "0s")
 	toFull, toBare := full.peer(peer.Plain), bare.peer(peer.Plain)
 	full.flush(toFull, series, 1)
 	bare.flush(toBare, series, 1)
 	var ours, theirs figures
-	for range b.samples {
-		theirs.add(microsEach(bare.flush(toBare, series, flushes).serverCPU, flushes*len(series)))
-		ours.add(microsEach(full.flush(toFull, series, flushes).serverCPU, flushes*len(series)))
+	for range b.manySamples() {
+		theirs.add(microsEach(bare.flush(toBare, series, 1).serverCPU, len(series)))
+		ours.add(microsEach(full.flush(toFull, series, 1).serverCPU, len(series)))
 	}
 	if err := errors.Join(full.close(), bare.close()); err != nil {
 		return nil, err
