@@ -93,6 +93,26 @@ func TestBodyWaitsForMemoryOnlyHalfOfTheCallersTime(t *testing.T) {
 	})
 }
 
+func TestPiecesOfARequestComeOldestFirst(t *testing.T) {
+	now, req := fixture.Now(), fixture.Request()
+	for age := range 200 {
+		end := now.Add(-time.Duration(age) * time.Minute)
+		req.TimeSeries = append(req.TimeSeries, fixture.Gauge(0, end, 1), fixture.Counter(0, now.Add(-20*time.Hour), end, 1))
+	}
+	measured, err := gateOf(64 << 10).Series(encode(t, req))
+	require.NoError(t, err)
+	var ends []int64
+	require.NoError(t, measured.Decode(t.Context(), func(piece Piece) error {
+		require.Less(t, len(piece.Series), measured.Len)
+		for _, ts := range piece.Series {
+			ends = append(ends, ts.GetPoints()[0].GetInterval().GetEndTime().GetSeconds())
+		}
+		return nil
+	}))
+	assert.Len(t, ends, measured.Len)
+	assert.IsNonDecreasing(t, ends)
+}
+
 func attribute(key, value string) []*commonpb.KeyValue {
 	return []*commonpb.KeyValue{{Key: key, Value: &commonpb.AnyValue{Value: &commonpb.AnyValue_StringValue{StringValue: value}}}}
 }

@@ -18,7 +18,7 @@ const (
 	metricType, metricLabels     = 3, 2
 	resourceType, resourceLabels = 1, 2
 	entryKey, entryValue         = 1, 2
-	pointInterval, intervalEnd   = 1, 1
+	pointInterval, intervalEnd   = 1, 2
 )
 
 // Decoders and label maps above these sizes are not kept for reuse.
