@@ -52,6 +52,7 @@ func (l *log) compactStep(s *segment) error {
 		}
 	}
 	if len(moved.headers) > 0 {
+		l.freeing.Wait() // the disk may have no other room
 		if err := l.append(&moved); err != nil {
 			return err
 		}

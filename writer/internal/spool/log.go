@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 )
 
 // defaultSegmentBytes is large enough that few appends have to create a file.
@@ -33,6 +34,8 @@ type log struct {
 	newest *segment
 	// lastUsed is the only other segment with an open file.
 	lastUsed *segment
+	// freeing counts the deleted segment whose space is not free yet. There is at most one.
+	freeing sync.WaitGroup
 
 	index               map[uint64]location
 	lastID, lastSegment uint64
@@ -231,11 +234,8 @@ func (l *log) apply(id uint64, c *change) error {
 // flush deletes the sealed segments that are drained, and writes the changes to the rest.
 func (l *log) flush() (err error) {
 	l.segments = slices.DeleteFunc(l.segments, func(s *segment) bool {
-		if s.points == 0 && s != l.newest {
-			s.closeFile()
-			if err := os.Remove(s.path); err == nil || errors.Is(err, fs.ErrNotExist) {
-				return true
-			}
+		if s.points == 0 && s != l.newest && l.remove(s) {
+			return true
 		}
 		if s.changed {
 			err = errors.Join(err, l.withFile(s, s.writeChanges))
@@ -243,6 +243,16 @@ func (l *log) flush() (err error) {
 		return false
 	})
 	return err
+}
+
+// remove deletes a segment's file, and reports whether it is gone. Its space is freed in
+// the background, because that takes as long as ten appends.
+func (l *log) remove(s *segment) bool {
+	s.closeFile()
+	l.freeing.Wait()
+	free, err := unlink(s.path)
+	l.freeing.Go(free)
+	return err == nil || errors.Is(err, fs.ErrNotExist)
 }
 
 func (l *log) withFile(s *segment, f func() error) error {
@@ -271,5 +281,6 @@ func (l *log) close(clean bool) error {
 		}))
 	}
 	l.lastUsed.closeFile()
+	l.freeing.Wait()
 	return errors.Join(err, syncDir(l.dir))
 }

@@ -31,3 +31,9 @@ func syncDir(path string) error {
 	}
 	return errors.Join(err, dir.Close())
 }
+
+// unlink deletes a file's name. The file keeps its space until free is called.
+func unlink(path string) (free func(), err error) {
+	file, _ := os.Open(path) // if this fails, Remove frees the space
+	return func() { _ = file.Close() }, os.Remove(path)
+}

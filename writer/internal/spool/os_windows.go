@@ -21,3 +21,6 @@ func tryLock(file *os.File) error {
 
 // syncDir does nothing. Windows cannot sync a folder, and NTFS journals a file's name with the file.
 func syncDir(string) error { return nil }
+
+// unlink frees a file's space at once, because Windows cannot delete an open file.
+func unlink(path string) (free func(), err error) { return func() {}, os.Remove(path) }

@@ -130,6 +130,7 @@ func (s *Spool) appendOrFreeSpace(group []*batch) error {
 	}
 	// The disk may be full of points that are settled by now.
 	_ = s.flush()
+	s.log.freeing.Wait()
 	return s.log.append(group...)
 }
 
