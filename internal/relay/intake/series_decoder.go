@@ -18,7 +18,8 @@ const (
 	metricType, metricLabels     = 3, 2
 	resourceType, resourceLabels = 1, 2
 	entryKey, entryValue         = 1, 2
-	pointInterval, intervalEnd   = 1, 2
+	pointInterval, pointValue    = 1, 2
+	intervalStart, intervalEnd   = 1, 2
 )
 
 // Decoders and label maps above these sizes are not kept for reuse.
@@ -27,9 +28,9 @@ const pooledSeries, pooledLabels = 512, 32
 // A decoder decodes series into messages that it reuses.
 //
 // The protobuf library spends most of its time and allocations on a series' two label
-// maps. The decoder fills those itself, and leaves the rest to the library. The result
-// is the library's, with one exception: invalid UTF-8 in a type or a label is kept, so
-// that the writer rejects that series alone.
+// maps, and on its point. The decoder fills those itself, and leaves the rest to the
+// library. The result is the library's, with one exception: invalid UTF-8 in a type or a
+// label is kept, so that the writer rejects that series alone.
 type decoder struct {
 	slots []*slot
 	used  int
@@ -44,6 +45,7 @@ type slot struct {
 	series   monitoringpb.TimeSeries
 	metric   metric.Metric
 	resource monitoredres.MonitoredResource
+	first    pointSlot
 }
 
 var decoders = sync.Pool{New: func() any { return new(decoder) }}
@@ -55,6 +57,7 @@ func (d *decoder) release() {
 	}
 	for _, s := range d.slots[:d.used] {
 		s.series.Reset()
+		s.first = pointSlot{}
 		s.metric.Type, s.metric.Labels = "", emptied(s.metric.Labels)
 		s.resource.Type, s.resource.Labels = "", emptied(s.resource.Labels)
 	}
@@ -76,15 +79,15 @@ func (d *decoder) decode(encoded []byte) (*monitoringpb.TimeSeries, error) {
 	}
 	s := d.slots[d.used]
 	d.used++
-	if d.decodeLabels(s, encoded) {
+	if d.decodeCommon(s, encoded) {
 		return &s.series, proto.UnmarshalOptions{Merge: true}.Unmarshal(d.rest, &s.series)
 	}
 	return &s.series, proto.Unmarshal(encoded, &s.series)
 }
 
-// decodeLabels sets the series' metric and resource, and puts its other fields in d.rest.
-// It returns false for an unusual encoding, such as an unknown or a repeated field.
-func (d *decoder) decodeLabels(s *slot, encoded []byte) bool {
+// decodeCommon sets the series' metric, resource and first point, and puts its other fields
+// in d.rest. It returns false for an unusual encoding, such as an unknown or a repeated field.
+func (d *decoder) decodeCommon(s *slot, encoded []byte) bool {
 	d.rest = d.rest[:0]
 	f := fields{message: encoded}
 	for f.next() {
@@ -105,6 +108,10 @@ func (d *decoder) decodeLabels(s *slot, encoded []byte) bool {
 				d.resource, d.resourceBytes = &s.resource, f.value()
 			}
 			s.series.Resource = d.resource
+		case f.is(seriesPoints) && s.series.Points == nil:
+			if s.series.Points = s.first.decode(f.value()); s.series.Points == nil {
+				return false
+			}
 		default:
 			d.rest = append(d.rest, f.whole()...)
 		}
