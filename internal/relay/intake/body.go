@@ -34,8 +34,11 @@ type Body struct {
 	overdrawn bool
 }
 
-// Release gives the body's memory back.
-func (b *Body) Release() { b.budget.refund(b) }
+// Release gives the body's memory back. Another request may then get its bytes.
+func (b *Body) Release() {
+	recycle(b.Bytes)
+	b.budget.refund(b)
+}
 
 // Receive reads a body, inflates it, and turns JSON into protobuf.
 func (g *Gate) Receive(ctx context.Context, src server.Body, format Format) (*Body, error) {
@@ -85,7 +88,7 @@ func (g *Gate) fill(ctx context.Context, body *Body, src server.Body) error {
 	}
 
 	// The buffer has one spare byte, so that the last Read can report the end.
-	body.Bytes = make([]byte, 0, min(firstBuffer, most+1))
+	body.Bytes = newBuffer(min(firstBuffer, most+1))
 	for {
 		n, err := reader.Read(body.Bytes[len(body.Bytes):cap(body.Bytes)])
 		body.Bytes = body.Bytes[:len(body.Bytes)+n]
@@ -144,10 +147,12 @@ func (r *pacedReader) pause() {
 }
 
 func (b *Body) grow(ctx context.Context, size int) error {
-	if err := b.budget.charge(ctx, b, size-cap(b.Bytes)); err != nil {
+	if err := b.budget.charge(ctx, b, bufferSize(size)-cap(b.Bytes)); err != nil {
 		return err
 	}
-	b.Bytes = append(make([]byte, 0, size), b.Bytes...)
+	old := b.Bytes
+	b.Bytes = append(newBuffer(size), old...)
+	recycle(old)
 	return nil
 }
 

@@ -93,6 +93,36 @@ func TestBodyWaitsForMemoryOnlyHalfOfTheCallersTime(t *testing.T) {
 	})
 }
 
+func TestBodiesInProgressShareNoBuffer(t *testing.T) {
+	g, random := NewGate(Limits{Body: 8 << 20, Bodies: 64 << 20, Decoded: 64 << 20}), rand.New(rand.NewPCG(4, 0))
+	var bodies [4]*Body
+	var want [4]string
+	for i := range 100 {
+		at := random.IntN(len(bodies))
+		if bodies[at] != nil {
+			bodies[at].Release()
+		}
+		req := fixture.Request(fixture.Gauge(i, fixture.Now(), 1))
+		req.Name = strings.Repeat(strconv.Itoa(i%10), random.IntN(1<<random.IntN(21)))
+		content, isJSON := encode(t, req), i%3 == 0
+		if want[at] = req.GetName(); isJSON {
+			content = []byte(protojson.Format(req))
+		}
+		src := unread(bytes.NewReader(content))
+		src.JSON = isJSON
+		var err error
+		bodies[at], err = g.Receive(t.Context(), src, TimeSeries)
+		require.NoError(t, err)
+		for at, body := range bodies {
+			if body != nil {
+				var got monitoringpb.CreateTimeSeriesRequest
+				require.NoError(t, proto.Unmarshal(body.Bytes, &got))
+				require.True(t, got.GetName() == want[at], "body %d changed in round %d", at, i)
+			}
+		}
+	}
+}
+
 func TestPiecesOfARequestComeOldestFirst(t *testing.T) {
 	now, req := fixture.Now(), fixture.Request()
 	for age := range 200 {
