@@ -117,7 +117,7 @@ func TestBodiesInProgressShareNoBuffer(t *testing.T) {
 			if body != nil {
 				var got monitoringpb.CreateTimeSeriesRequest
 				require.NoError(t, proto.Unmarshal(body.Bytes, &got))
-				require.True(t, got.GetName() == want[at], "body %d changed in round %d", at, i)
+				require.Equal(t, want[at], got.GetName(), "body %d changed in round %d", at, i)
 			}
 		}
 	}
