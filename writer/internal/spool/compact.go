@@ -52,7 +52,6 @@ func (l *log) compactStep(s *segment) error {
 		}
 	}
 	if len(moved.headers) > 0 {
-		l.freeing.Wait() // the disk may have no other room
 		if err := l.append(&moved); err != nil {
 			return err
 		}
@@ -90,7 +89,6 @@ func (l *log) entries(at location) (*recordHeader, []Entry, error) {
 // replace rewrites each record that has a replacement. A record that cannot be read
 // does not stop the others.
 func (l *log) replace(changes []Replacement) (err error) {
-	l.freeing.Wait() // the disk may have no other room
 	byRecord := map[uint64][]*Entry{}
 	for i := range changes {
 		byRecord[changes[i].ID] = append(byRecord[changes[i].ID], &changes[i].Entry)

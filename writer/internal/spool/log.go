@@ -76,7 +76,14 @@ func (l *log) createSegment() error {
 
 // append writes the batches and syncs them, all or none. A record with no id gets one.
 // A record with an id takes the place of its older copy.
+// It first waits for a deleted segment's space, because the disk may have no other room.
 func (l *log) append(batches ...*batch) error {
+	l.freeing.Wait()
+	return l.appendAtOnce(batches...)
+}
+
+// appendAtOnce is append without the wait, for a caller that tries again if it fails.
+func (l *log) appendAtOnce(batches ...*batch) error {
 	if l.isFull() {
 		l.seal()
 	}

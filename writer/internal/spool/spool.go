@@ -125,12 +125,11 @@ func (s *Spool) appendOrFreeSpace(group []*batch) error {
 		s.log.seal()
 		_ = s.flush()
 	}
-	if s.log.append(group...) == nil {
+	if s.log.appendAtOnce(group...) == nil {
 		return nil
 	}
 	// The disk may be full of points that are settled by now.
 	_ = s.flush()
-	s.log.freeing.Wait()
 	return s.log.append(group...)
 }
 
