@@ -25,6 +25,7 @@ func (s *Server) controlRoutes() *http.ServeMux {
 	mux.HandleFunc("GET /tsgate/report", s.serveReport)
 	mux.Handle("GET /tsgate/health", control(nil, func() healthJSON { return healthJSON{"ok"} }))
 	mux.Handle("GET /tsgate/stats", control(nil, s.Stats))
+	mux.Handle("GET /tsgate/totals", control(nil, s.totalsJSON))
 	mux.Handle("GET /tsgate/findings", control(nil, s.findingsJSON))
 	mux.Handle("GET /tsgate/faults", control(nil, s.faultsJSON))
 	mux.Handle("POST /tsgate/faults", control(s.addFaultSpec, s.faultsJSON))

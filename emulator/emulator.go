@@ -11,6 +11,7 @@
 //	client, err := monitoring.NewMetricClient(ctx, srv.ClientOptions()...)
 //	// ... run the code under test, and close the client ...
 //	srv.AssertAccepted(t, 3) // the points that it should have written
+//	srv.AssertTotal(t, "custom.googleapis.com/orders", 68) // what a counter should add up to
 //	srv.AssertNothingRefused(t)
 //	srv.AssertNothingLost(t)
 //
@@ -173,6 +174,7 @@ func (s *Server) Reset() {
 	s.state = state{
 		mapper:  mapper,
 		history: s.checker.NewHistory(check.Live),
+		lost:    newLostPoints(),
 		store:   store.New(store.Limits{Points: s.cfg.RetainPoints, Bytes: s.cfg.RetainBytes}),
 	}
 	for _, f := range s.cfg.Faults {

@@ -18,14 +18,19 @@ const (
 	maxLostMetrics   = 1000
 )
 
-// lostPoints are the points that a fault failed and that have not been accepted since.
-// The zero value is empty.
+// lostPoints are the points that a fault failed and that have not been accepted since,
+// and those that a reset erased.
 type lostPoints struct {
 	// tracked leads to the count of each point's metric, or to nil if metrics was full.
 	tracked map[pointID]*report.Loss
 	metrics map[string]*report.Loss
-	// untracked counts the failures that tracked had no room for. They stay lost.
+	// untracked counts the erased points, and the failures that tracked had no room for.
+	// They stay lost.
 	untracked int
+}
+
+func newLostPoints() lostPoints {
+	return lostPoints{tracked: map[pointID]*report.Loss{}, metrics: map[string]*report.Loss{}}
 }
 
 // A pointID is the same for a point and its retries. The end is in microseconds.
@@ -44,17 +49,25 @@ func (l *lostPoints) add(id pointID, metricType string) {
 		l.untracked++
 		return
 	}
-	if l.tracked == nil {
-		l.tracked, l.metrics = map[pointID]*report.Loss{}, map[string]*report.Loss{}
-	}
+	l.tracked[id] = l.addToMetric(metricType, 1)
+}
+
+func (l *lostPoints) addErased(metricType string, points int) {
+	l.untracked += points
+	l.addToMetric(metricType, points)
+}
+
+// addToMetric returns the metric's count, or nil if there is no room for it.
+func (l *lostPoints) addToMetric(metricType string, points int) *report.Loss {
 	metric := l.metrics[metricType]
 	if metric == nil && len(l.metrics) < maxLostMetrics && len(metricType) <= keptBytes {
 		metric = &report.Loss{Type: strings.Clone(metricType)}
 		l.metrics[metric.Type] = metric
 	}
-	if l.tracked[id] = metric; metric != nil {
-		metric.Points++
+	if metric != nil {
+		metric.Points += points
 	}
+	return metric
 }
 
 func (l *lostPoints) remove(id pointID) {
@@ -89,12 +102,17 @@ func (s *Server) noteFailed(project string, ts *monitoringpb.TimeSeries) {
 	}
 }
 
-// storePoint stores an accepted point, which is then not lost. It reports whether the
-// point is new, and not an earlier one sent again. It needs s.mu.
+// storePoint stores an accepted point, which is then not lost, though those that it erases
+// are. It reports whether the point is new, and not an earlier one sent again. It needs s.mu.
 func (s *Server) storePoint(w *store.Write) bool {
 	s.lost.remove(pointID{w.Key, w.End})
 	if ts := w.Series; ts.GetUnit() != "" || ts.GetDescription() != "" {
 		s.history.Describe(w.Project, ts.GetMetric().GetType(), ts.GetUnit(), ts.GetDescription())
 	}
-	return s.store.Add(w)
+	before := s.store.Counts().Overlapped
+	isNew := s.store.Add(w)
+	if erased := s.store.Counts().Overlapped - before; erased > 0 {
+		s.lost.addErased(w.Series.GetMetric().GetType(), erased)
+	}
+	return isNew
 }

@@ -18,7 +18,7 @@ const (
 )
 
 // WriteReport writes the run so far as one self-contained HTML page: points over
-// time, findings by rule with examples and fixes, and series per metric.
+// time, findings by rule with examples and fixes, counters' totals, and series per metric.
 func (s *Server) WriteReport(w io.Writer) error { return report.Page.Write(w, s.report()) }
 
 func (s *Server) serveReport(w http.ResponseWriter, _ *http.Request) {
@@ -38,6 +38,10 @@ func (s *Server) report() *report.Report {
 		Errors:   s.brokenRules(validate.Error), Warnings: s.brokenRules(validate.Warning),
 	}
 	r.Losses = r.Losses[:min(len(r.Losses), reportedMetrics)]
+	r.Totals = map[string]string{}
+	for metricType, total := range s.store.Totals() {
+		r.Totals[metricType] = formatTotal(total)
+	}
 	for _, m := range s.store.Metrics() {
 		r.Metrics = append(r.Metrics, report.Metric{Project: m.Project, Type: m.Type, Series: m.Series, Points: m.Points})
 	}

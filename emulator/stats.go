@@ -19,8 +19,8 @@ type Stats struct {
 	// Faulted points were not stored because of an injected fault. A point counts each
 	// time that it fails.
 	Faulted int `json:"faulted"`
-	// Lost points were failed by a fault and have not been accepted since. The count
-	// falls when a point with the same series and end time is accepted.
+	// Lost points were failed by a fault and have not been accepted since, or are Overlapped.
+	// The count falls when a point with the same series and end time as a failed one is accepted.
 	Lost int `json:"lost"`
 
 	// Stored points can be read back. Accepted + Derived is Stored + Resent + Erased + Evicted.
@@ -43,6 +43,9 @@ type Stats struct {
 	// Derived points were added by the OTLP mapping: target_info, and all but the first
 	// of a summary's series.
 	Derived int `json:"derived,omitempty"`
+	// Overlapped points were accepted, and then erased by a point of the same series that
+	// starts inside their interval. They count as both Erased and Lost.
+	Overlapped int `json:"overlapped,omitempty"`
 	// Declared counts the calls of CreateMetricDescriptor that succeeded.
 	Declared int `json:"declared,omitempty"`
 }
@@ -60,6 +63,7 @@ func (s *Server) currentStats() Stats {
 	stats.Points, stats.Lost = stats.Accepted+stats.Refused+stats.Faulted, s.lost.count()
 	stats.Stored, stats.Series = held.Points, held.Series
 	stats.Resent, stats.Erased, stats.Evicted = held.Resent, held.Erased, held.Evicted
+	stats.Overlapped = held.Overlapped
 	return stats
 }
 

@@ -53,21 +53,22 @@ func (s *Server) AssertAccepted(t TB, points int) bool {
 	if accepted == points {
 		return true
 	}
-	hint := ""
-	if accepted+stats.Refused+stats.Lost < points {
+	hint, failed := "", stats.Lost-stats.Overlapped
+	if accepted+stats.Refused+failed < points {
 		hint = " The rest never arrived: check that the client was flushed, and look at its errors or the writer's Report.Err."
 	}
-	t.Errorf("Points accepted: %d, want %d (%d refused, %d lost to a fault).%s", accepted, points, stats.Refused, stats.Lost, hint)
+	t.Errorf("Points accepted: %d, want %d (%d refused, %d lost to a fault).%s", accepted, points, stats.Refused, failed, hint)
 	return false
 }
 
 // AssertNothingLost fails the test if a fault failed a point that has not been accepted
-// since, and gives the metrics of such points. Call it once the client has finished its
-// retries. It reports whether the test may go on.
+// since, or if a point was erased by one that starts inside its interval, as when two
+// workers write one counter. It gives the metrics of such points. Call it once the client
+// has finished its retries. It reports whether the test may go on.
 func (s *Server) AssertNothingLost(t TB) bool {
 	t.Helper()
 	s.mu.Lock()
-	lost, metrics := s.lost.count(), s.lost.byMetric()
+	lost, erased, metrics := s.lost.count(), s.store.Counts().Overlapped, s.lost.byMetric()
 	s.mu.Unlock()
 	if lost == 0 {
 		return true
@@ -81,7 +82,8 @@ func (s *Server) AssertNothingLost(t TB) bool {
 	if rest > 0 {
 		fmt.Fprintf(&list, "\n  and %d more", rest)
 	}
-	t.Errorf("Points lost: %d. A fault failed them, and no retry stored them:%s", lost, list.String())
+	t.Errorf("Points lost: %d (%d failed by a fault and stored by no retry, %d erased by an overlapping start time):%s",
+		lost, lost-erased, erased, list.String())
 	return false
 }
 

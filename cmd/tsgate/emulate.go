@@ -56,7 +56,7 @@ points were lost under --fail-on-loss; 2 if it could not run; and otherwise 0.`,
 	flags.BoolVar(&o.TLS, "tls", false, "serve TLS with a new certificate, and set the variables that make clients trust it")
 	flags.BoolVar(&o.Metadata, "metadata", false, "serve a stand-in for the metadata server's token route, and set GCE_METADATA_HOST")
 	flags.Var(&f.project, "project", "the project `ID` that --metadata gives (default "+emulate.DefaultProject+"), and an exporter's --mapping falls back on")
-	flags.BoolVar(&o.FailOnLoss, "fail-on-loss", false, "exit 1 if a fault failed a point that no retry stored")
+	flags.BoolVar(&o.FailOnLoss, "fail-on-loss", false, "exit 1 if a fault failed a point that no retry stored, or an overlapping start time erased one")
 	flags.BoolVar(&o.AllowNoPoints, "allow-no-points", false, "pass a COMMAND that only declares descriptors")
 	flags.StringArrayVar(&f.faults, "fault", nil, "fail as this `SPEC` says, such as unavailable,every=5; may be repeated")
 	flags.Uint64Var(&o.Server.Seed, "seed", 0, "seed the faults' random choices with `N`")

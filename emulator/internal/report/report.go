@@ -26,6 +26,8 @@ type Report struct {
 	Timeline                          Timeline
 	Errors, Warnings                  []Rule
 	Metrics                           []Metric
+	// Totals has what each counter adds up to, by its type.
+	Totals map[string]string
 	// MoreMetrics is how many were left out of Metrics.
 	MoreMetrics int
 }
@@ -40,7 +42,7 @@ type Rule struct {
 // Example is one finding.
 type Example struct{ Place, Resource, Message, Client string }
 
-// Loss is how many points of a metric were lost to faults.
+// Loss is how many points of a metric were lost.
 type Loss struct {
 	Type   string
 	Points int

@@ -27,8 +27,10 @@ type Counts struct {
 	// Resent points replaced one with the same end time.
 	Resent int
 	// Erased points were overlapped by a reset, or their metric was deleted.
-	Erased  int
-	Evicted int
+	Erased int
+	// Overlapped are the erased points that a reset overlapped.
+	Overlapped int
+	Evicted    int
 }
 
 // Write is one accepted point. Times are in microseconds since the epoch.
@@ -66,6 +68,8 @@ type point struct {
 	slot      int32
 	valueType uint8
 	erased    bool
+	// continued is set if the series' next point has the same start, and so holds this one's count.
+	continued bool
 }
 
 // An entry is a series. Its slot in Store.entries is free if metric is nil.
@@ -100,15 +104,19 @@ type Store struct {
 	// lastSlot is that of the series last written.
 	lastSlot int32
 	metrics  map[MetricID]*Metric
+	evicted  evictedTotals
 	scratch  []byte
 }
 
 // New returns an empty store.
 func New(limits Limits) *Store {
-	return &Store{limits: limits, slots: map[series.Key]int32{}, metrics: map[MetricID]*Metric{}}
+	return &Store{
+		limits: limits, slots: map[series.Key]int32{}, metrics: map[MetricID]*Metric{},
+		evicted: evictedTotals{byMetric: map[MetricID]*float64{}, open: map[series.Key]evictedRun{}},
+	}
 }
 
-// Counts returns the store's totals.
+// Counts says what became of the points.
 func (s *Store) Counts() Counts {
 	c := s.counts
 	c.Series = len(s.slots)
@@ -124,9 +132,13 @@ func (s *Store) Add(w *Write) (isNew bool) {
 		s.supersede(s.entry(slot), w)
 	} else {
 		slot = s.open(w)
+		s.evicted.resume(w)
 	}
 	s.lastSlot = slot
 	e := s.entry(slot)
+	if last := s.at(e.last); last != nil {
+		last.continued = last.start == w.Start
+	}
 	p := point{start: w.Start, end: w.End, previous: e.last, slot: slot}
 	s.encodeValue(&p, w.Value)
 	e.last, e.client = s.log.next, w.Client
@@ -175,6 +187,7 @@ func (s *Store) LastClient(key series.Key) string {
 
 // Delete erases a metric's series.
 func (s *Store) Delete(id MetricID) {
+	delete(s.evicted.byMetric, id)
 	m := s.metrics[id]
 	for slot := int32(0); m != nil && m.Series > 0; slot++ {
 		if e := s.entry(slot); e.metric == m {
@@ -210,6 +223,7 @@ func (s *Store) supersede(e *entry, w *Write) {
 			s.counts.Resent++
 		case p.start < w.Start && w.Start < p.end:
 			s.counts.Erased++
+			s.counts.Overlapped++
 		default:
 			return
 		}
@@ -273,6 +287,7 @@ func (s *Store) evictOldest() {
 	if p.erased || e.metric == nil || pos < e.born {
 		return // already counted as resent or erased
 	}
+	s.keepTotal(e, &p)
 	s.counts.Evicted++
 	s.count(e, -1)
 	if e.points == 0 {

@@ -82,7 +82,7 @@ func TestAResetErasesEveryIntervalThatItStartsIn(t *testing.T) {
 	for _, interval := range [][2]int64{{1, 10}, {1, 20}, {1, 30}, {15, 40}, {40, 50}} {
 		s.Add(write(0, "a", interval[0], interval[1], values[0]))
 	}
-	assert.Equal(t, Counts{Series: 1, Points: 3, Erased: 2}, s.Counts())
+	assert.Equal(t, Counts{Series: 1, Points: 3, Erased: 2, Overlapped: 2}, s.Counts())
 }
 
 func TestBytesBoundEverything(t *testing.T) {

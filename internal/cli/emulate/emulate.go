@@ -38,7 +38,7 @@ type Options struct {
 	// OTLP adds the variables that point an OpenTelemetry SDK at the emulator.
 	OTLP bool
 
-	// FailOnLoss fails a run in which a fault lost points.
+	// FailOnLoss fails a run in which points were lost.
 	FailOnLoss bool
 	// AllowNoPoints passes a run that only declares descriptors.
 	AllowNoPoints bool

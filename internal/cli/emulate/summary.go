@@ -3,7 +3,10 @@ package emulate
 import (
 	"fmt"
 	"io"
+	"maps"
 	"os/exec"
+	"slices"
+	"strconv"
 
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/cli/terminal"
@@ -14,6 +17,11 @@ import (
 const examplesPerRule = 3
 
 func printSummary(w io.Writer, srv *emulator.Server) {
+	// The totals come first, so that a long list of them does not hide the findings.
+	totals := srv.Totals()
+	for _, metricType := range slices.Sorted(maps.Keys(totals)) {
+		fmt.Fprintf(w, "total of %s: %s\n", terminal.Escape(metricType), strconv.FormatFloat(totals[metricType], 'f', -1, 64))
+	}
 	shown, total := map[validate.Finding]int{}, 0
 	for _, f := range srv.Findings() {
 		kind := validate.Finding{Rule: f.Rule, Severity: f.Severity}
@@ -32,7 +40,7 @@ func printSummary(w io.Writer, srv *emulator.Server) {
 		fmt.Fprintf(w, "... and %d more of these\n", more)
 	}
 	fmt.Fprintf(w, "requests: %d; points: %d accepted, %d refused, %d failed by a fault", s.Requests, s.Accepted, s.Refused, s.Faulted)
-	if s.Faulted > 0 {
+	if s.Faulted > 0 || s.Lost > 0 {
 		fmt.Fprintf(w, ", %d lost", s.Lost)
 	}
 	fmt.Fprintln(w)
@@ -60,8 +68,11 @@ func (o *Options) reasonsToFail(failure *exec.ExitError, stats emulator.Stats) [
 	case !o.AllowNoPoints:
 		reasons = append(reasons, "nothing was written but descriptors (--allow-no-points lets such a run pass)")
 	}
-	if o.FailOnLoss && stats.Lost > 0 {
-		reasons = append(reasons, "no retry stored "+terminal.Count(stats.Lost, "point")+" that a fault failed")
+	if failed := stats.Lost - stats.Overlapped; o.FailOnLoss && failed > 0 {
+		reasons = append(reasons, "no retry stored "+terminal.Count(failed, "point")+" that a fault failed")
+	}
+	if o.FailOnLoss && stats.Overlapped > 0 {
+		reasons = append(reasons, "an overlapping start time erased "+terminal.Count(stats.Overlapped, "point"))
 	}
 	return reasons
 }
