@@ -32,9 +32,11 @@ func goCommand(t *testing.T, args ...string) []string {
 var layers = [][]string{
 	{"internal/rule", "internal/lru"},
 	{"internal/series"},
-	{"internal/reply", "internal/descriptor"},
+	{"internal/reply", "internal/descriptor", "internal/state"},
 	{"internal/check"},
-	{"validate", "internal/prepare", "internal/otlp"},
+	{"validate", "internal/prepare"},
+	{"internal/commit", "internal/traffic"},
+	{"internal/pipeline", "internal/otlp"},
 	{"batch", "ratelimit", "internal/payload"},
 	{"internal/server"},
 	{"writer", "emulator"},
