@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 
@@ -13,11 +14,18 @@ import (
 // JSON fields and exit codes are pinned by the scripts, which compare whole outputs.
 func TestReleasedFlagsRemain(t *testing.T) {
 	var flags []string
-	for _, cmd := range commands() {
-		flags = append(flags, cmd.Name())
+	var add func(name string, cmd *cobra.Command)
+	add = func(name string, cmd *cobra.Command) {
+		flags = append(flags, name)
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			flags = append(flags, strings.TrimSpace(cmd.Name()+" --"+f.Name+" "+f.Value.Type()+" "+f.DefValue))
+			flags = append(flags, strings.TrimSpace(name+" --"+f.Name+" "+f.Value.Type()+" "+f.DefValue))
 		})
+		for _, sub := range cmd.Commands() {
+			add(name+" "+sub.Name(), sub)
+		}
+	}
+	for _, cmd := range commands() {
+		add(cmd.Name(), cmd)
 	}
 	assert.ElementsMatch(t, fixture.Released(t, "flags.txt"), flags, "add a new flag to the newest flags.txt; never remove or change one")
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/tsgate/tsgate/internal/cli/terminal"
 )
@@ -28,6 +29,7 @@ func commands() []*cobra.Command {
 		newStatsCommand(),
 		newEmulateCommand(),
 		newServeCommand(),
+		newDescriptorsCommand(),
 		newRulesCommand(),
 	}
 }
@@ -54,14 +56,16 @@ func usageErrorf(format string, args ...any) error {
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "tsgate",
-		Short: "Check, batch and write time series for Cloud Monitoring",
-		Long: `tsgate stands in front of Cloud Monitoring's timeSeries.create. It finds what the
-service would refuse, turns any payload into legal requests, writes them with
-every point accounted for, explains the service's errors, and emulates it.
+		Short: "Relay, check and write time series for Cloud Monitoring",
+		Long: `tsgate stands in front of Cloud Monitoring's timeSeries.create. Its relay takes any
+program's points, keeps them on disk, and delivers them with every point accounted
+for. It also finds what the service would refuse in a file, writes files, explains
+the service's errors, cleans up descriptors, and emulates the service.
 
 Exit status: 0 if nothing is wrong, 1 if the input has faults or points were
 lost, 2 if the command could not run.`,
-		Example: `  tsgate lint request.json               what would the service refuse?
+		Example: `  tsgate serve --project my-project      relay any program's points
+  tsgate lint request.json               what would the service refuse?
   tsgate explain < exporter.log          what do these errors mean?
   tsgate write --dry-run capture.jsonl   what would be saved?
   tsgate rules sampling-period           what does this rule ask for?`,
@@ -71,8 +75,25 @@ lost, 2 if the command could not run.`,
 	}
 	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v as well
 	root.SetVersionTemplate("tsgate {{.Version}}\n")
+	root.SetFlagErrorFunc(suggestFlag)
 	root.AddCommand(commands()...)
 	return root
+}
+
+// suggestFlag adds, to the error for an unknown flag, the flags that the user may have meant.
+func suggestFlag(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return err
+	}
+	// A long flag with one dash is read as a run of short ones.
+	typed, _, _ := strings.Cut(cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName()), "=")
+	var names []string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+	if near := terminal.Nearest(typed, names, min(len(typed)/2, 2)); len(near) > 0 {
+		return fmt.Errorf("%w; did you mean --%s?", err, strings.Join(near, " or --"))
+	}
+	return err
 }
 
 // run executes a command line, and returns its exit status.

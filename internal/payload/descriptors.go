@@ -27,7 +27,7 @@ type DescriptorFile struct {
 
 // ReadDescriptors reads a file of metric descriptors: one, an array or stream
 // of them, metricDescriptors.list output, create requests, or the exporter's
-// fixture wrapper. A file that holds none is an error.
+// fixture wrapper. A file that holds none is an error, unless it has an empty list of them.
 func ReadDescriptors(path string) (*DescriptorFile, error) {
 	src := Source{Name: path}
 	format := src.resolve(Auto)
@@ -56,7 +56,7 @@ func ReadDescriptors(path string) (*DescriptorFile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if len(found) == 0 {
+	if found == nil {
 		return nil, fmt.Errorf("%s holds no metric descriptor", path)
 	}
 	for i, d := range found {

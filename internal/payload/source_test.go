@@ -45,10 +45,11 @@ func TestReadDescriptors(t *testing.T) {
 		a + "\n" + b:                       "d.json",
 		"\ufeff" + "[" + a + "," + b + "]": "d.json",
 		string(gzipped(t, []byte(a+b))):    "d.json.gz",
-		`{"metricDescriptors":[` + a + `,` + b + `],"nextPageToken":"t"} {}`:          "d.json",
-		`[{"name":"p","metricDescriptor":` + a + `},{"metric_descriptor":` + b + `}]`: "d.json",
-		`metric_descriptors { type: "a" } metric_descriptors { type: "b" }`:           "d.txtpb",
-		"\x0a\x03\x42\x01a\x0a\x03\x42\x01b":                                          "d.binpb",
+		`{"metricDescriptors":[` + a + `,` + b + `],"nextPageToken":"t"} {}`:                                         "d.json",
+		`[{"name":"p","metricDescriptor":` + a + `},{"metric_descriptor":` + b + `}]`:                                "d.json",
+		`{"type":"a","new":{"x":1},"labels":[{"key":"k","since":2}],"metadata":{"samplePeriod":"1s","tier":[]}}` + b: "d.json",
+		`metric_descriptors { type: "a" } metric_descriptors { type: "b" }`:                                          "d.txtpb",
+		"\x0a\x03\x42\x01a\x0a\x03\x42\x01b":                                                                         "d.binpb",
 	} {
 		found, err := ReadDescriptors(writeFile(t, filepath.Join(t.TempDir(), name), content))
 		require.NoError(t, err, content)
@@ -62,9 +63,12 @@ func TestReadDescriptors(t *testing.T) {
 	assert.Equal(t, "kind", found.Descriptors[1].Labels[0].Key)
 
 	for content, want := range map[string]string{
-		"":                      "holds no metric descriptor",
-		a + "\n{,":              "line 2, column 2: malformed JSON",
-		a + `{"typ":"b"}`:       `descriptor 1: unknown field "typ"`,
+		"":                                     "holds no metric descriptor",
+		a + "\n{,":                             "line 2, column 2: malformed JSON",
+		a + `{"typ":"b"}`:                      `descriptor 1: unknown field "typ"`,
+		`{"type":"a","lables":[]}`:             `unknown field "lables"; did you mean "labels"?`,
+		`{"type":"a","labels":[{"keys":"k"}]}`: `unknown field "keys"; did you mean "key"?`,
+		`{"type":"a","new":1,"metricKind":"GUAGE"}`: `GUAGE`,
 		`{"unit":"s"}`:          "descriptor 0 has no type",
 		`[1]`:                   "descriptor 0: expected an object",
 		`[[[[[[` + a + `]]]]]]`: "descriptor 0: expected an object",

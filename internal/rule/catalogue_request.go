@@ -104,7 +104,7 @@ var quotaRules = []Rule{
 		ID:      DescriptorQuota,
 		Summary: "The project has too many metric descriptors",
 		Cause:   "A project may have 10,000 custom descriptors, and 25,000 workload, external and Prometheus ones.",
-		Fix:     "Delete unused descriptors, and keep what varies out of metric types.",
+		Fix:     "Delete unused descriptors with `tsgate descriptors delete --unused-for 30d`, and keep what varies out of metric types.",
 		Source:  guideAndSeen, Code: codes.ResourceExhausted, Scope: WholeRequest, Blame: TheMetric,
 	},
 	{

@@ -58,14 +58,14 @@ var metricRules = []Rule{
 		ID:      MetricKindMismatch,
 		Summary: "The metric kind differs from the descriptor's",
 		Cause:   "A metric's kind is fixed when its descriptor is declared or made by the first write.",
-		Fix:     "Write the descriptor's kind, or use a new metric type.",
+		Fix:     "Write the descriptor's kind. To change it, use a new metric type, as the `rename` transform does, or delete the metric and its data with `tsgate descriptors delete`.",
 		Source:  guideAndSeen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
 		ID:      ValueTypeMismatch,
 		Summary: "The value type differs from the one declared",
 		Cause:   "A metric's value type is fixed by its descriptor, and INT64 and DOUBLE are not converted. `value_type`, if set, must match the point.",
-		Fix:     "Write the same type every time, even for whole numbers, or use a new metric type.",
+		Fix:     "Write the same type every time, even for whole numbers. To change it, use a new metric type, as the `rename` transform does, or delete the metric and its data with `tsgate descriptors delete`.",
 		Source:  guideAndSeen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
@@ -105,7 +105,7 @@ var metricRules = []Rule{
 		ID:      LabelCount,
 		Summary: "A metric has too many labels",
 		Cause:   "A metric may have 30 label keys, or 200 under Prometheus. Every key ever written to it counts.",
-		Fix:     "Drop labels. If old keys fill the descriptor, delete it or use a new metric type.",
+		Fix:     "Drop labels. If old keys fill the descriptor, use a new metric type, or delete the metric and its data with `tsgate descriptors delete`.",
 		Source:  guideAndSeen, Code: codes.InvalidArgument,
 	},
 	{
