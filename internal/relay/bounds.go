@@ -1,6 +1,6 @@
 package relay
 
-import "github.com/tsgate/tsgate/internal/relay/intake"
+import "github.com/tsgate/tsgate/internal/input/intake"
 
 // bounds divide the relay's memory among all that grows with its traffic.
 type bounds struct {

@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc/codes"
 	grpcstatus "google.golang.org/grpc/status"
 
-	"github.com/tsgate/tsgate/internal/relay/intake"
+	"github.com/tsgate/tsgate/internal/input/intake"
 	"github.com/tsgate/tsgate/internal/reply"
 )
 

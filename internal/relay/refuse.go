@@ -14,7 +14,7 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/tsgate/tsgate/internal/relay/intake"
+	"github.com/tsgate/tsgate/internal/input/intake"
 	"github.com/tsgate/tsgate/internal/relay/status"
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"

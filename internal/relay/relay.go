@@ -4,7 +4,7 @@
 // A write passes through these files in turn:
 //
 //	access.go       who may call, and for which projects
-//	intake/         reads and decodes the body within the memory bounds
+//	inputs.go       the routes, and internal/input/intake, which reads a body within the memory bounds
 //	series.go       CreateTimeSeries, and its partial failure
 //	export.go       OTLP, and its partial success
 //	store.go        hands points to the writer, and decides when to acknowledge them
@@ -25,8 +25,8 @@ import (
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
 
+	"github.com/tsgate/tsgate/internal/input/intake"
 	"github.com/tsgate/tsgate/internal/otlp"
-	"github.com/tsgate/tsgate/internal/relay/intake"
 	"github.com/tsgate/tsgate/internal/relay/status"
 	"github.com/tsgate/tsgate/internal/server"
 	"github.com/tsgate/tsgate/writer"
@@ -122,7 +122,7 @@ func New(ctx context.Context, cfg Config) (_ *Relay, err error) {
 	r.background.Go(func() { r.descriptors.deliverHeld(ctx) })
 	r.background.Go(func() { r.sample(ctx) })
 	r.server = server.New(server.Config{
-		Name: "relay", Writes: r, Metrics: metricService{relay: r}, Routes: r.routes(),
+		Name: "relay", Inputs: []server.Input{r.seriesInput(), r.exportInput()}, Metrics: metricService{relay: r}, Routes: r.routes(),
 		MaxRequestBytes: maxDescriptorBytes, ReadTimeout: readTimeout, MaxHeaderBytes: maxHeaderBytes,
 		GRPCOptions: []grpc.ServerOption{grpc.KeepaliveEnforcementPolicy(allowPings), grpc.NumStreamWorkers(streamWorkers)},
 		Admit:       r.admit, OtherSignal: r.refusedSignal, Refused: r.refusedByTransport,

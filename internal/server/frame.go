@@ -46,7 +46,7 @@ func frameOptions() []grpc.ServerOption {
 }
 
 // withFrame calls handle with the unread message of a unary call.
-func (s *Server) withFrame(ctx context.Context, handle func(context.Context, Body) (any, error)) (any, error) {
+func (s *Server) withFrame(ctx context.Context, handle Method) (any, error) {
 	stream, ok := grpc.ServerTransportStreamFromContext(ctx).(frameStream)
 	if !ok {
 		return nil, status.Error(codes.Internal, "This version of gRPC does not expose the frames of its messages.")

@@ -36,7 +36,7 @@ func (s *Server) newGRPC() *grpc.Server {
 		grpc.WaitForHandlers(true),
 		grpc.UnknownServiceHandler(s.unknownMethod),
 	}
-	if s.cfg.Writes != nil {
+	if len(s.methods) > 0 {
 		options = append(options, frameOptions()...)
 	}
 	server := grpc.NewServer(append(options, s.cfg.GRPCOptions...)...)
@@ -54,12 +54,12 @@ func (s *Server) unknownMethod(_ any, stream grpc.ServerStream) error {
 }
 
 // withReceive returns a copy of a service whose methods call Admit, and then read
-// their requests through receive or leave that to Config.Writes.
+// their requests through receive or leave that to an input.
 func (s *Server) withReceive(desc grpc.ServiceDesc) *grpc.ServiceDesc {
 	desc.Methods = slices.Clone(desc.Methods)
 	for i, m := range desc.Methods {
 		isWrite := strings.HasPrefix(m.MethodName, "Create") || m.MethodName == "Export"
-		unread := s.unreadMethod("/" + desc.ServiceName + "/" + m.MethodName)
+		unread := s.methods["/"+desc.ServiceName+"/"+m.MethodName]
 		desc.Methods[i].Handler = func(srv any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
 			release, err := s.cfg.Admit(ctx, unread != nil)
 			if err != nil {

@@ -56,25 +56,24 @@ func (s *Server) newHTTP() *http.Server {
 
 func (s *Server) routes() http.Handler {
 	api := rest.Handler(rest.Config{Name: s.cfg.Name, Service: s.cfg.Metrics, MaxBytes: s.cfg.MaxRequestBytes, Refused: s.cfg.Refused})
-	unread, matchesUnread := s.unreadRoutes()
 	// A ServeMux here would redirect a path such as /v3/projects//timeSeries.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.isOwnRoute(r) {
 			s.cfg.Routes.ServeHTTP(w, r)
 			return
 		}
-		isOTLP, isUnread := isOTLPPath(r.URL.Path), matchesUnread(r)
-		release, err := s.cfg.Admit(r.Context(), isUnread || r.URL.Path == otlpMetricsPath && s.cfg.Writes != nil)
+		_, isInput := s.inputRoute(r)
+		release, err := s.cfg.Admit(r.Context(), isInput)
 		if err != nil {
-			WriteError(w, r, status.Convert(err))
+			s.writeError(w, r, status.Convert(err))
 			return
 		}
 		defer release()
 		switch {
-		case isOTLP:
+		case isInput:
+			s.inputMux.ServeHTTP(w, r)
+		case isOTLPPath(r.URL.Path):
 			s.serveOTLP(w, r)
-		case isUnread:
-			unread.ServeHTTP(w, r)
 		default:
 			api.ServeHTTP(w, r)
 		}
@@ -103,12 +102,12 @@ func (s *Server) checkOrigin(next http.Handler) http.Handler {
 		loopback, _ := r.Context().Value(onLoopback{}).(bool)
 		switch {
 		case loopback && r.TLS == nil && !isLoopbackHost(r.Host):
-			WriteError(w, r, status.Newf(codes.PermissionDenied,
+			s.writeError(w, r, status.Newf(codes.PermissionDenied,
 				"The tsgate %s listens on loopback, so the Host must be localhost or a loopback address, not %.200q.", s.cfg.Name, r.Host))
 		case origins.Check(&checked) != nil:
-			WriteError(w, r, status.Newf(codes.PermissionDenied, "The tsgate %s takes no requests from a page of another origin.", s.cfg.Name))
+			s.writeError(w, r, status.Newf(codes.PermissionDenied, "The tsgate %s takes no requests from a page of another origin.", s.cfg.Name))
 		case !s.addHandler():
-			WriteError(w, r, status.Newf(codes.Unavailable, "The tsgate %s is closing.", s.cfg.Name))
+			s.writeError(w, r, status.Newf(codes.Unavailable, "The tsgate %s is closing.", s.cfg.Name))
 		default:
 			defer s.handlers.Done()
 			headers := metadata.MD{"user-agent": {r.UserAgent()}, "authorization": r.Header.Values("Authorization")}
@@ -123,12 +122,13 @@ func isLoopbackHost(hostPort string) bool {
 	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
 }
 
-// WriteError answers an HTTP request with an error, in the form that its route's
-// clients read. A RetryInfo detail also becomes a Retry-After header.
-func WriteError(w http.ResponseWriter, r *http.Request, st *status.Status) {
-	if isOTLPPath(r.URL.Path) {
-		writeOTLPError(w, r, rest.HTTPCode(st.Code()), st)
-	} else {
-		rest.WriteError(w, r, st)
+// writeError answers an HTTP request with an error, in the form that its route's clients read.
+func (s *Server) writeError(w http.ResponseWriter, r *http.Request, st *status.Status) {
+	write := rest.WriteErrorAs
+	if route, found := s.inputRoute(r); found {
+		write = route.WriteError
+	} else if isOTLPPath(r.URL.Path) {
+		write = writeOTLPError
 	}
+	write(w, r, rest.HTTPCode(st.Code()), st)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"mime"
 	"net/http"
 	"os"
 	"strings"
@@ -55,9 +54,20 @@ func (s *Server) refuseSignal(ctx context.Context, signal string) *status.Status
 
 const protobufType, jsonType = "application/x-protobuf", "application/json"
 
-func mediaType(r *http.Request) string {
-	name, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // a malformed type is an unknown one
-	return name
+// OTLP returns the input that gives OTLP exports to export, from gRPC and from HTTP.
+func OTLP(export func(context.Context, Body) (*colmetricspb.ExportMetricsServiceResponse, error)) Input {
+	method := func(ctx context.Context, body Body) (proto.Message, error) { return export(ctx, body) }
+	serve := func(w http.ResponseWriter, r *http.Request, body Body) error {
+		resp, err := export(r.Context(), body)
+		if err == nil {
+			writeExportResponse(w, resp, body.JSON)
+		}
+		return err
+	}
+	return Input{
+		Methods: map[string]Method{colmetricspb.MetricsService_Export_FullMethodName: method},
+		Routes:  map[string]Route{"POST " + otlpMetricsPath: {Serve: serve, WriteError: writeOTLPError, MediaTypes: []string{protobufType, jsonType}}},
+	}
 }
 
 func (s *Server) serveOTLP(w http.ResponseWriter, r *http.Request) {
@@ -70,8 +80,6 @@ func (s *Server) serveOTLP(w http.ResponseWriter, r *http.Request) {
 	case media != protobufType && media != jsonType:
 		s.refuseExport(w, r, http.StatusUnsupportedMediaType, rule.PayloadSyntax,
 			fmt.Sprintf("The Content-Type must be %s or %s, not %.100q.", protobufType, jsonType, r.Header.Get("Content-Type")))
-	case s.cfg.Writes != nil:
-		s.serveUnreadExport(w, r, media == jsonType)
 	default:
 		s.serveExport(w, r, media == jsonType)
 	}
@@ -91,7 +99,7 @@ func (s *Server) serveExport(w http.ResponseWriter, r *http.Request, isJSON bool
 	}
 
 	if resp, err := s.cfg.Export(r.Context(), req); err != nil {
-		WriteError(w, r, status.Convert(err))
+		s.writeError(w, r, status.Convert(err))
 	} else {
 		writeExportResponse(w, resp, isJSON)
 	}

@@ -27,9 +27,9 @@ type Config struct {
 	Metrics monitoringpb.MetricServiceServer
 	// Export is served over gRPC, and at POST /v1/metrics. Without it, OTLP is unimplemented.
 	Export ExportFunc
-	// Writes, if set, gets the calls that carry points, in place of Metrics and Export.
-	// MaxRequestBytes does not apply to them.
-	Writes Writes
+	// Inputs are served in place of any method or route of Metrics and Export that they
+	// name. MaxRequestBytes does not apply to them.
+	Inputs []Input
 	// Routes has the program's own pages, such as "GET /{$}". It also gets every
 	// path under /tsgate/.
 	Routes *http.ServeMux
@@ -50,8 +50,8 @@ type Config struct {
 	// Admit runs before the body of a call to Metrics or Export is read, over either
 	// protocol. Its error is the reply. Otherwise release is called when the handler
 	// has returned. The context's incoming metadata has "authorization" and "user-agent".
-	// unread is set if the call is for Writes.
-	Admit func(ctx context.Context, unread bool) (release func(), err error)
+	// isInput is set if the call is for one of Inputs.
+	Admit func(ctx context.Context, isInput bool) (release func(), err error)
 
 	// OtherSignal is told of each export of "traces", "logs" or "profiles", which is refused.
 	OtherSignal func(ctx context.Context, signal string)
@@ -73,6 +73,10 @@ type Server struct {
 	cfg  Config
 	grpc *grpc.Server
 	http *http.Server
+
+	methods     map[string]Method
+	inputRoutes map[string]Route
+	inputMux    http.ServeMux
 
 	// open ends at Close, and with it the context of each HTTP request.
 	open  context.Context
@@ -98,7 +102,10 @@ func New(cfg Config) *Server {
 	if cfg.Export == nil {
 		cfg.Export = colmetricspb.UnimplementedMetricsServiceServer{}.Export
 	}
-	s := &Server{cfg: cfg}
+	s := &Server{cfg: cfg, methods: map[string]Method{}, inputRoutes: map[string]Route{}}
+	for _, input := range cfg.Inputs {
+		s.addInput(input)
+	}
 	s.open, s.close = context.WithCancel(context.Background())
 	s.grpc, s.http = s.newGRPC(), s.newHTTP()
 	return s

@@ -39,7 +39,7 @@ var layers = [][]string{
 	{"internal/pipeline", "internal/otlp"},
 	{"batch", "ratelimit", "internal/payload"},
 	{"internal/server"},
-	{"writer", "emulator"},
+	{"writer", "emulator", "internal/input"},
 	{"otelexporter", "internal/relay"},
 	{"internal/cli"},
 	{"cmd"},
