@@ -22,7 +22,7 @@ import (
 // ServeGRPC serves gRPC on l, and closes l when it returns. It returns nil once
 // the server is closed.
 func (s *Server) ServeGRPC(l net.Listener) error {
-	if err := s.grpc.Serve(&peerListener{Listener: l}); !errors.Is(err, grpc.ErrServerStopped) {
+	if err := s.grpc.Serve(&peerListener{Listener: l, open: &s.connections}); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
 	return nil

@@ -30,6 +30,8 @@ func (s *Server) handOverPlaintext(next http.Handler) http.Handler {
 
 // handOverTLS serves gRPC on a connection that has negotiated HTTP/2.
 func (s *Server) handOverTLS(_ *http.Server, conn *tls.Conn, _ http.Handler) {
+	s.connections.Add(-1) // gRPC counts it too
+	defer s.connections.Add(1)
 	s.serveGRPCConn(conn, conn)
 }
 

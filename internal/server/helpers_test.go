@@ -71,7 +71,7 @@ func (r *rig) CreateTimeSeries(_ context.Context, req *monitoringpb.CreateTimeSe
 
 func start(t *testing.T, cfg server.Config) *rig { return startTLS(t, cfg, nil, nil) }
 
-func startTLS(t *testing.T, cfg server.Config, certificate *tls.Certificate, clientTLS *tls.Config) *rig {
+func startTLS(t *testing.T, cfg server.Config, certificate func() *tls.Certificate, clientTLS *tls.Config) *rig {
 	t.Helper()
 	r := &rig{t: t, clientTLS: clientTLS, client: &http.Client{Transport: &http.Transport{TLSClientConfig: clientTLS.Clone(), ForceAttemptHTTP2: true}}}
 	cfg.Name, cfg.Metrics, cfg.MaxRequestBytes = "relay", r, maxBytes

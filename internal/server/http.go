@@ -48,6 +48,14 @@ func (s *Server) newHTTP() *http.Server {
 		BaseContext: func(l net.Listener) context.Context {
 			return context.WithValue(s.open, onLoopback{}, IsLoopback(l))
 		},
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				s.connections.Add(1)
+			case http.StateClosed, http.StateHijacked:
+				s.connections.Add(-1)
+			}
+		},
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return peer.NewContext(ctx, &peer.Peer{Addr: &peerAddr{c.RemoteAddr(), c.RemoteAddr().String(), c}})
 		},

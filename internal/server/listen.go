@@ -17,8 +17,8 @@ type Listeners struct {
 }
 
 // Listen opens the addresses of the flags --grpc and --http. An error names the flag.
-// With a certificate, both listeners use TLS.
-func Listen(grpcAddr, httpAddr string, certificate *tls.Certificate) (*Listeners, error) {
+// If certificate is not nil, both listeners use TLS, and call it for each handshake.
+func Listen(grpcAddr, httpAddr string, certificate func() *tls.Certificate) (*Listeners, error) {
 	grpcListener, err := listen("--grpc", grpcAddr, certificate, "h2")
 	if err != nil {
 		return nil, err
@@ -31,7 +31,7 @@ func Listen(grpcAddr, httpAddr string, certificate *tls.Certificate) (*Listeners
 	return &Listeners{GRPC: grpcListener, HTTP: httpListener, TLS: certificate != nil}, nil
 }
 
-func listen(flag, addr string, certificate *tls.Certificate, protocols ...string) (net.Listener, error) {
+func listen(flag, addr string, certificate func() *tls.Certificate, protocols ...string) (net.Listener, error) {
 	if _, _, err := net.SplitHostPort(addr); err != nil {
 		return nil, &AddressError{flag, addr}
 	}
@@ -40,7 +40,8 @@ func listen(flag, addr string, certificate *tls.Certificate, protocols ...string
 		return nil, fmt.Errorf("%s: %w; give another address, or port 0 for a free one", flag, err)
 	}
 	if certificate != nil {
-		l = tls.NewListener(l, &tls.Config{Certificates: []tls.Certificate{*certificate}, NextProtos: protocols})
+		current := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate(), nil }
+		l = tls.NewListener(l, &tls.Config{GetCertificate: current, NextProtos: protocols})
 	}
 	return l, nil
 }

@@ -7,6 +7,8 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
@@ -48,6 +50,7 @@ func peerOf(ctx context.Context) *peerAddr {
 type peerListener struct {
 	net.Listener
 	accepted int
+	open     *atomic.Int64
 }
 
 func (l *peerListener) Accept() (net.Conn, error) {
@@ -61,12 +64,19 @@ func (l *peerListener) Accept() (net.Conn, error) {
 	if _, ok := addr.Addr.(*net.TCPAddr); ok {
 		addr.name = addr.Addr.String()
 	}
-	return peerConn{c, addr}, nil
+	l.open.Add(1)
+	return peerConn{c, addr, sync.OnceFunc(func() { l.open.Add(-1) })}, nil
 }
 
 type peerConn struct {
 	net.Conn
-	addr *peerAddr
+	addr   *peerAddr
+	closed func()
+}
+
+func (c peerConn) Close() error {
+	c.closed()
+	return c.Conn.Close()
 }
 
 func (c peerConn) RemoteAddr() net.Addr { return c.addr }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
@@ -78,6 +79,8 @@ type Server struct {
 	inputRoutes map[string]Route
 	inputMux    http.ServeMux
 
+	connections atomic.Int64
+
 	// open ends at Close, and with it the context of each HTTP request.
 	open  context.Context
 	close context.CancelFunc
@@ -110,6 +113,9 @@ func New(cfg Config) *Server {
 	s.grpc, s.http = s.newGRPC(), s.newHTTP()
 	return s
 }
+
+// Connections returns how many clients' connections are open, idle or not.
+func (s *Server) Connections() int { return int(s.connections.Load()) }
 
 // Shutdown stops taking requests, and waits for those in progress. When ctx ends
 // first, it cancels them. Either way the server is then closed.

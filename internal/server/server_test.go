@@ -103,7 +103,7 @@ func TestTLS(t *testing.T) {
 	source.Close()
 	roots := x509.NewCertPool()
 	roots.AddCert(source.Certificate())
-	r := startTLS(t, server.Config{}, &source.TLS.Certificates[0], &tls.Config{RootCAs: roots})
+	r := startTLS(t, server.Config{}, func() *tls.Certificate { return &source.TLS.Certificates[0] }, &tls.Config{RootCAs: roots})
 
 	assert.Equal(t, "TSGATE_HTTP_ENDPOINT=https://"+r.listeners.HTTP.Addr().String(), r.listeners.Env()[1])
 	assert.Equal(t, http.StatusOK, r.post(seriesPath, "{}").code)

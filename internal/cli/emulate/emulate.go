@@ -132,12 +132,14 @@ func (o *Options) openEndpoints() (_ *endpoints, err error) {
 			e.close()
 		}
 	}()
-	var certificate *tls.Certificate
+	var certificate func() *tls.Certificate
 	var caFile string
 	if o.TLS {
-		if certificate, caFile, err = newCertificate(); err != nil {
+		var made *tls.Certificate
+		if made, caFile, err = newCertificate(); err != nil {
 			return nil, fmt.Errorf("--tls: %w", err)
 		}
+		certificate = func() *tls.Certificate { return made }
 		e.cleanups = append(e.cleanups, func() { _ = os.Remove(caFile) }) // a leftover holds no secret
 	}
 	if e.listeners, err = server.Listen(o.GRPC, o.HTTP, certificate); err != nil {

@@ -23,13 +23,13 @@ func (o *Options) listen() (_ *server.Listeners, err error) {
 			return nil, fmt.Errorf("--token-file: %w", err)
 		}
 	}
-	var certificate *tls.Certificate
+	var certificate func() *tls.Certificate
 	if o.TLSCert != "" {
 		pair, err := tls.LoadX509KeyPair(o.TLSCert, o.TLSKey)
 		if err != nil {
 			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
-		certificate = &pair
+		certificate = func() *tls.Certificate { return &pair }
 	}
 	listeners, err := server.Listen(o.GRPC, o.HTTP, certificate)
 	if err != nil {
