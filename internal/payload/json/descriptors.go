@@ -17,7 +17,7 @@ import (
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/internal/jsonlex"
 	"github.com/tsgate/tsgate/internal/payload/internal/schema"
-	"github.com/tsgate/tsgate/internal/payload/internal/spelling"
+	"github.com/tsgate/tsgate/internal/spelling"
 )
 
 // Descriptors decodes the metric descriptors in a JSON file, whatever is around them. The
@@ -131,7 +131,7 @@ func unwrapDescriptors(value jsontext.Value) (inner []jsontext.Value, wrapped bo
 		return nil, false, err
 	}
 	for name, member := range members {
-		switch input.Fold(name) {
+		switch spelling.Fold(name) {
 		case "metricdescriptor", "metricdescriptors", "createmetricdescriptorrequests":
 			if member.Kind() != 'n' {
 				return []jsontext.Value{member}, true, nil

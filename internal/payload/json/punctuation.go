@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
-	"github.com/tsgate/tsgate/internal/payload/internal/spelling"
 	"github.com/tsgate/tsgate/internal/payload/otlp"
+	"github.com/tsgate/tsgate/internal/spelling"
 )
 
 // next moves the cursor over white space, and returns the byte there. It

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/internal/jsonlex"
-	"github.com/tsgate/tsgate/internal/payload/internal/spelling"
+	"github.com/tsgate/tsgate/internal/spelling"
 )
 
 func (d *decoder) string() string {

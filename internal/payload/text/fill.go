@@ -14,7 +14,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/internal/schema"
-	"github.com/tsgate/tsgate/internal/payload/internal/spelling"
+	"github.com/tsgate/tsgate/internal/spelling"
 )
 
 func toSeries(f parsedField) (*monitoringpb.TimeSeries, *input.Error) {

@@ -19,7 +19,7 @@ import (
 	"github.com/tsgate/tsgate/internal/payload/internal/chunk"
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/internal/schema"
-	"github.com/tsgate/tsgate/internal/payload/internal/spelling"
+	"github.com/tsgate/tsgate/internal/spelling"
 )
 
 // A reader walks the top-level fields of text proto: those of requests, of

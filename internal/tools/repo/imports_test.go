@@ -32,7 +32,7 @@ func goCommand(t *testing.T, args ...string) []string {
 var layers = [][]string{
 	{"internal/rule", "internal/lru"},
 	{"internal/series"},
-	{"internal/reply", "internal/descriptor", "internal/state"},
+	{"internal/reply", "internal/descriptor", "internal/state", "internal/spelling"},
 	{"internal/check"},
 	{"validate", "internal/prepare"},
 	{"internal/commit", "internal/traffic"},

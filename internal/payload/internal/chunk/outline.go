@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
+	"github.com/tsgate/tsgate/internal/spelling"
 )
 
 // A Node is a field, map entry or list entry in the outline of a value.
@@ -45,9 +46,9 @@ func (n *Node) find(path string) *Node {
 }
 
 func (n *Node) field(name string) *Node {
-	folded := input.Fold(name)
+	folded := spelling.Fold(name)
 	for _, child := range n.Children {
-		if child.Name == name || input.Fold(child.Name) == folded {
+		if child.Name == name || spelling.Fold(child.Name) == folded {
 			return child
 		}
 		if child.Name == "Value" || child.Name == "Options" { // a oneof, as Go's encoding/json writes it

@@ -63,6 +63,3 @@ func Quote(text string) string {
 	}
 	return strconv.Quote(text)
 }
-
-// Fold drops the differences between camelCase, snake_case and Go's names.
-func Fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }

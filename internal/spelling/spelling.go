@@ -7,7 +7,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"github.com/tsgate/tsgate/internal/payload/internal/input"
+	"github.com/tsgate/tsgate/internal/series"
 )
 
 // Suggest ends a message about an unknown word: with the near miss, or else with every choice.
@@ -23,10 +23,10 @@ func NearMiss(word string, choices []string) string {
 	if len(word) > 64 {
 		return ""
 	}
-	word = input.Fold(word)
+	word = Fold(word)
 	nearest, least := "", min(max(len(word)/2, 1), 2)+1
 	for _, choice := range choices {
-		if distance := levenshtein.ComputeDistance(word, input.Fold(choice)); distance < least {
+		if distance := levenshtein.ComputeDistance(word, Fold(choice)); distance < least {
 			nearest, least = choice, distance
 		}
 	}
@@ -35,5 +35,8 @@ func NearMiss(word string, choices []string) string {
 
 // UnknownEnum is the message for a word that names no value of an enum.
 func UnknownEnum(word string, names []string) string {
-	return "unknown value " + input.Quote(word) + "; " + Suggest(word, names)
+	return "unknown value " + series.Quote(word) + "; " + Suggest(word, names)
 }
+
+// Fold drops the differences between camelCase, snake_case and Go's names.
+func Fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
