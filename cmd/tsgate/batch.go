@@ -7,6 +7,7 @@ import (
 	"github.com/tsgate/tsgate/internal/cli/send"
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/validate"
 )
 
 // pipelineFlags are those that batch and write share.
@@ -14,17 +15,15 @@ type pipelineFlags struct {
 	check  checkFlags
 	input  inputFlags
 	otlp   otlpFlags
-	repair repairList
+	repair []validate.Rule
 	all    bool
 }
 
-func (f *pipelineFlags) register(cmd *cobra.Command) {
+func (f *pipelineFlags) register(cmd *cobra.Command, repairs string) {
 	f.check.register(cmd)
 	f.input.register(cmd)
 	f.otlp.register(cmd, otlp.GoogleCloud)
-	cmd.Flags().Var(&f.repair, "repair", "repair what can be repaired; --repair=ID,... for only those rules")
-	cmd.Flags().Lookup("repair").NoOptDefVal = repairAll
-	complete(cmd, "repair", completeRepair)
+	repairVar(cmd, &f.repair, repairs)
 	cmd.Flags().BoolVar(&f.all, "all", false, "show every loss and repair, not just a few of each rule")
 }
 
@@ -68,6 +67,6 @@ Exit status: 0 if no data was lost, 1 if some was, 2 if it could not run.`,
 			return err
 		},
 	}
-	flags.register(cmd)
+	flags.register(cmd, repairNone)
 	return cmd
 }

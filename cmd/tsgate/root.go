@@ -77,6 +77,7 @@ lost, 2 if the command could not run.`,
 	root.SetVersionTemplate("tsgate {{.Version}}\n")
 	root.SetFlagErrorFunc(suggestFlag)
 	root.AddCommand(commands()...)
+	addConfig(root)
 	return root
 }
 
@@ -99,7 +100,7 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 // run executes a command line, and returns its exit status.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) exitStatus {
 	root := newRootCommand()
-	root.SetArgs(args)
+	root.SetArgs(joinRepair(args))
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -124,7 +125,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		err = errors.New("interrupted")
 	}
 	printError(stderr, err)
-	if _, ok := errors.AsType[usageError](err); ok || !started {
+	_, inFile := errors.AsType[configError](err)
+	if _, ok := errors.AsType[usageError](err); ok || !started && !inFile {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	}
 	return exitCannotRun

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/cli/serve"
 	"github.com/tsgate/tsgate/internal/otlp"
-	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/server"
 	"github.com/tsgate/tsgate/validate"
 )
@@ -19,7 +17,6 @@ import (
 type serveFlags struct {
 	check   checkFlags
 	strict  bool
-	repair  relayRepairs
 	otlp    otlpFlags
 	project projectValue
 	allowed projectList
@@ -29,7 +26,7 @@ type serveFlags struct {
 }
 
 func newServeCommand() *cobra.Command {
-	f := serveFlags{repair: relayRepairs{repairList{validate.Rule(rule.SamplingPeriod)}}, options: serve.Options{LogFormat: "auto"}}
+	f := serveFlags{options: serve.Options{LogFormat: "auto"}}
 	cmd := &cobra.Command{
 		Use:   "serve [-- COMMAND...]",
 		Short: "Run a relay that delivers any program's points",
@@ -79,17 +76,15 @@ points were lost. 2 if the relay could not run.`,
 	f.check.registerProfile(cmd)
 	flags.Lookup("lenient").Hidden = true // it is the default here
 	flags.BoolVar(&f.strict, "strict", false, "also reject what the guide forbids but the live service has been seen to take")
-	flags.Var(&f.repair, "repair", "repair all that can be repaired; --repair=ID,... adds only those rules, and none clears the list")
-	flags.Lookup("repair").NoOptDefVal = repairAll
+	repairVar(cmd, &o.Relay.Writer.Repair, repairAll)
 	f.otlp.register(cmd, otlp.GoogleCloud)
 	flags.Var(&f.project, "project", "the project `ID` for OTLP resources that name none")
-	complete(cmd, "repair", completeRepair)
 	complete(cmd, "project", cobra.NoFileCompletions)
 	return cmd
 }
 
 func (f *serveFlags) checkArgs(cmd *cobra.Command, args []string) error {
-	if err := cmp.Or(commandAfterDashes(cmd, args), setFromEnvironment(cmd.Flags())); err != nil {
+	if err := commandAfterDashes(cmd, args); err != nil {
 		return err
 	}
 	switch o := &f.options; {
@@ -118,7 +113,7 @@ func (f *serveFlags) checkArgs(cmd *cobra.Command, args []string) error {
 func (f *serveFlags) config() (o serve.Options, err error) {
 	o = f.options
 	cfg := &o.Relay
-	cfg.Version, cfg.Projects, cfg.Writer.Repair = buildVersion(), f.allowed, f.repair.repairList
+	cfg.Version, cfg.Projects = buildVersion(), f.allowed
 	f.check.lenient = !f.strict
 	if cfg.Writer.Validate, err = f.check.config(); err != nil {
 		return o, err

@@ -133,7 +133,7 @@ func TestServeTakesAFinalFlushAfterSIGTERM(t *testing.T) {
 	time.Sleep(100 * time.Millisecond)
 
 	all := fixture.Gauges(3, time.Now())
-	all[1].Metric.Labels["bad-key"] = "x"
+	all[1].Metric.Type = ""
 	text, err := protojson.Marshal(fixture.Request(all...))
 	require.NoError(t, err)
 	var req restapi.CreateTimeSeriesRequest

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/tsgate/tsgate/internal/cli/send"
+	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/writer"
 )
 
@@ -45,7 +46,7 @@ refuses the caller and the points stay in the spool, 2 if it could not run.`,
 		Args: flags.checkArgs,
 		RunE: flags.run,
 	}
-	flags.register(cmd)
+	flags.register(cmd, string(rule.SamplingPeriod))
 	set := cmd.Flags()
 	set.BoolVar(&flags.dryRun, "dry-run", false, "write to an emulator in memory")
 	set.StringVar(&flags.endpoint, "endpoint", "", "the gRPC server's `HOST:PORT` (default: Google's)")
