@@ -69,6 +69,9 @@ type Loss struct {
 	Redundant bool
 }
 
+// LostData reports whether the loss cost data. It did unless it is Redundant.
+func (l Loss) LostData() bool { return !l.Redundant }
+
 // Repair is a change made to a series.
 type Repair struct {
 	// Series and Point are indexes into the request. Point is -1 for a change that is

@@ -176,12 +176,10 @@ func TestKeyNeverChanges(t *testing.T) {
 	ts := fixture.Gauge(7, now, 1)
 	key := batch.KeyOf(fixture.Name, ts)
 	assert.Equal(t, "925c28f2711248e9d8166266265998b3", key.String())
-	assert.Equal(t, 851, key.Partition(1000))
 
 	ts.Resource.Labels["project_id"] = fixture.Project
 	assert.Equal(t, key, batch.KeyOf(fixture.Name, ts))
 	assert.NotEqual(t, key, batch.KeyOf("projects/other", fixture.Gauge(7, now, 1)))
-	assert.Panics(t, func() { key.Partition(0) })
 }
 
 func TestFirstPointGivenDecidesANewMetricsType(t *testing.T) {

@@ -77,15 +77,3 @@ func ExampleSplit_unlistedMetrics() {
 	// false loses 1
 	// true loses 0
 }
-
-func ExampleKey_Partition() {
-	const writers = 3
-	for _, queue := range []string{"orders", "refunds", "returns"} {
-		key := batch.KeyOf("projects/demo-project", queueDepth(queue))
-		fmt.Println(queue, "goes to writer", key.Partition(writers))
-	}
-	// Output:
-	// orders goes to writer 0
-	// refunds goes to writer 2
-	// returns goes to writer 0
-}

@@ -52,16 +52,5 @@ func (k Key) Shard(n int) int {
 	}
 }
 
-// Partition returns which of n writers owns the series, from 0. It panics if n is
-// not positive.
-//
-// Nearly every series moves to another writer when n changes. Prefer [Key.Shard].
-func (k Key) Partition(n int) int {
-	if n <= 0 {
-		panic("batch: Partition needs at least one partition")
-	}
-	return int(binary.BigEndian.Uint64(k[8:]) % uint64(n))
-}
-
 // String returns the key as 32 hexadecimal digits.
 func (k Key) String() string { return hex.EncodeToString(k[:]) }

@@ -46,7 +46,7 @@ type Spacing struct {
 // allowedPoint is a series' last point.
 type allowedPoint struct {
 	end int64 // in microseconds
-	// digest is a hash of the whole point. It is 0 for a point that Allow took.
+	// digest is a hash of the whole point.
 	digest uint64
 }
 
@@ -81,31 +81,15 @@ func (s *Spacing) Admit(name string, ts *monitoringpb.TimeSeries) bool {
 	if s.scratch, err = (proto.MarshalOptions{Deterministic: true}).MarshalAppend(s.scratch[:0], ts.Points[0]); err != nil {
 		return false
 	}
-	key, point := s.keyOf(name, ts), allowedPoint{end, xxh3.Hash(s.scratch)}
+	project, _ := series.Project(name)
+	s.identity.Load(project, ts)
+	key, point := s.identity.Key(), allowedPoint{end, xxh3.Hash(s.scratch)}
 	// A last point that is too far ahead was stamped by a clock that has since been set right.
 	if last, found := s.last.Get(key); found && point != last && last.end <= latest && end < rule.NextEnd(last.end, s.period) {
 		return false
 	}
-	s.remember(key, point)
-	return true
-}
-
-// Allow is [Spacing.Admit] without the clock and without retries. It refuses a point that
-// is sent again, and one point far in the future blocks its series until that time.
-// Prefer Admit.
-func (s *Spacing) Allow(name string, ts *monitoringpb.TimeSeries) bool {
-	end, ok := endOf(ts)
-	if !ok {
-		return false
-	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	key := s.keyOf(name, ts)
-	if last, found := s.last.Get(key); found && end < rule.NextEnd(last.end, s.period) {
-		return false
-	}
-	s.remember(key, allowedPoint{end: end})
+	s.last.Put(key, point)
+	s.last.Trim(s.size)
 	return true
 }
 
@@ -115,17 +99,4 @@ func endOf(ts *monitoringpb.TimeSeries) (end int64, ok bool) {
 		return 0, false
 	}
 	return check.Micros(ts.Points[0].Interval.EndTime), true
-}
-
-// keyOf needs s.mu.
-func (s *Spacing) keyOf(name string, ts *monitoringpb.TimeSeries) series.Key {
-	project, _ := series.Project(name)
-	s.identity.Load(project, ts)
-	return s.identity.Key()
-}
-
-// remember needs s.mu.
-func (s *Spacing) remember(key series.Key, point allowedPoint) {
-	s.last.Put(key, point)
-	s.last.Trim(s.size)
 }

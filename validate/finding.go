@@ -29,7 +29,7 @@ func (f Finding) String() string {
 	return fmt.Sprintf("%s: %s: %s (%s). %s", path, f.Severity, f.Message, f.Rule, f.Rule.Fix())
 }
 
-// Rule is the id of a rule, such as "point-order". Ids never change, and new ones
+// Rule is the id of a rule, such as [RulePointOrder]. Ids never change, and new ones
 // may be added.
 type Rule string
 

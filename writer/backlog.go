@@ -69,7 +69,6 @@ func (b *backlogs) addUnstored(how admission, w *pendingWrite, points []*point) 
 		if err != nil {
 			return points, err
 		}
-		scheduler.UnpackDivided(points[:n])
 		b.add(record{write: w, load: loadOf(points[:n], func(p *point) int32 { return p.Storage.Memory }), unstored: slices.Clone(points[:n])}, nil)
 		points = points[n:]
 	}

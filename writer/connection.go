@@ -9,11 +9,7 @@ import (
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/encoding"
-	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/mem"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
@@ -38,24 +34,7 @@ func connectionDefaults() []option.ClientOption {
 		option.WithGRPCDialOption(grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: time.Minute, Timeout: 20 * time.Second})),
 		option.WithGRPCDialOption(grpc.WithConnectParams(reconnect)),
 		option.WithGRPCDialOption(grpc.WithWriteBufferSize(writeBufferBytes)),
-		option.WithGRPCDialOption(grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{encoding.GetCodecV2(grpcproto.Name)}))),
 	}
-}
-
-// codec is the standard one, except that it does not copy a request's encoded series.
-// The standard one copies them into a pooled buffer of 1 MiB, which it clears first.
-type codec struct{ encoding.CodecV2 }
-
-// Name is empty so that the content type stays plain application/grpc.
-func (codec) Name() string { return "" }
-
-func (c codec) Marshal(message any) (mem.BufferSlice, error) {
-	req, ok := message.(*monitoringpb.CreateTimeSeriesRequest)
-	if !ok || len(req.TimeSeries) > 0 {
-		return c.CodecV2.Marshal(message)
-	}
-	name, err := proto.Marshal(&monitoringpb.CreateTimeSeriesRequest{Name: req.Name})
-	return mem.BufferSlice{mem.SliceBuffer(name), mem.SliceBuffer(req.ProtoReflect().GetUnknown())}, err
 }
 
 // messageOf puts the series in as unknown fields. Protobuf writes those out as they are,

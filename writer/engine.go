@@ -55,7 +55,7 @@ func newEngine(cfg Config, policy func(samplingPeriod time.Duration) scheduler.P
 		settings.Reserve = cfg.Quota.Reserve
 	}
 	e.scheduler = scheduler.New(settings)
-	e.memory = &memory{budget.New(budget.Load{Points: cfg.MaxPoints, Bytes: cfg.MaxBytes}), e.scheduler, limits.SeriesPerRequest}
+	e.memory = &memory{budget.New(budget.Load{Points: cfg.MaxPoints, Bytes: cfg.MaxBytes}), e.scheduler}
 	return e, e.ledger.meters.start(cfg.MeterProvider)
 }
 

@@ -20,7 +20,7 @@ func serviceError(req *monitoringpb.CreateTimeSeriesRequest, losses []Loss) erro
 		previous = -1
 	)
 	for _, loss := range losses {
-		if !loss.losesData() || loss.Series == previous {
+		if !loss.LostData() || loss.Series == previous {
 			continue
 		}
 		previous, only = loss.Series, cmp.Or(only, loss.cause)

@@ -66,4 +66,5 @@ func (l Loss) code() codes.Code {
 	return l.cause.Code
 }
 
-func (l Loss) losesData() bool { return !l.Redundant && !l.Superseded }
+// LostData reports whether the loss cost data. It did unless it is Redundant or Superseded.
+func (l Loss) LostData() bool { return !l.Redundant && !l.Superseded }

@@ -1,7 +1,6 @@
 package writer
 
 import (
-	"runtime"
 	"slices"
 
 	"github.com/tsgate/tsgate/writer/internal/budget"
@@ -26,8 +25,6 @@ type admission struct {
 type memory struct {
 	budget    *budget.Budget
 	scheduler *scheduler.Scheduler
-	// fullRequest is the number of series in a full request.
-	fullRequest int
 }
 
 // admit returns the points that were not let in. It clears the others from the slice, so
@@ -41,11 +38,6 @@ func (m *memory) admit(how admission, w *pendingWrite, points []*point) ([]*poin
 		m.scheduler.Enqueue(&w.Write, slices.Clone(points[:n]), n < len(points))
 		clear(points[:n])
 		points = points[n:]
-		if n >= m.fullRequest {
-			// Let these go out while they are in the processor's cache. Otherwise busy producers
-			// fill the memory first, and each point is fetched from it twice more.
-			runtime.Gosched()
-		}
 	}
 	return nil, nil
 }

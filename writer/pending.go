@@ -98,7 +98,7 @@ func (w *pendingWrite) loss(p *point, state State, why *scheduler.Cause) Loss {
 	loss := Loss{
 		Series: p.Position.Series, Point: p.Position.Point, State: state, Rule: validate.Rule(why.Rule), Message: why.Message,
 		Redundant: why.Redundant && state == Dropped, Superseded: why.Superseded,
-		Project: w.Project, Service: w.Service, Source: w.source, name: w.Name, encoded: p.Bytes(), cause: why,
+		Project: w.Project, Service: w.Service, Source: w.source, name: w.Name, encoded: p.Encoded, cause: why,
 	}
 	if w.inherited {
 		loss.Series, loss.Point = -1, -1

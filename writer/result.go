@@ -85,7 +85,7 @@ func (r Report) Err() error {
 	lost := r.Rejected + r.Dropped + r.Unknown
 	var first *Loss
 	for i := range r.Losses {
-		if !r.Losses[i].losesData() {
+		if !r.Losses[i].LostData() {
 			lost--
 		} else if first == nil {
 			first = &r.Losses[i]

@@ -27,8 +27,9 @@ type snapshot struct {
 // snapshotter is the Preparer's sink.
 type snapshotter struct {
 	snapshot
-	write   *scheduler.Write
-	encoder scheduler.Encoder
+	write *scheduler.Write
+	// wire is where a point is encoded, before it gets memory of its own.
+	wire []byte
 	// refused is a copy of series refusedAt, without its points.
 	refused   *monitoringpb.TimeSeries
 	refusedAt int
@@ -40,9 +41,7 @@ var snapshotters = sync.Pool{New: func() any { return new(snapshotter) }}
 func (e *engine) snapshot(all []*monitoringpb.TimeSeries, w *pendingWrite) snapshot {
 	s := snapshotters.Get().(*snapshotter)
 	s.write, s.points = &w.Write, make([]*point, 0, len(all))
-	s.encoder.Begin(len(all), e.memory.fullRequest)
 	w.Project = e.preparer.Read(check.Target{Name: w.Name, Service: w.Service}, all, s)
-	s.encoder.End()
 	var conflicting int
 	s.points, conflicting = prepare.Order(e.preparer, s.points, func(p *point, d prepare.Decision) { s.lost = append(s.lost, p.Declined(d)) })
 	agreeing := len(s.points) - conflicting
@@ -97,7 +96,12 @@ func interleave(points []*point) {
 }
 
 func (s *snapshotter) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, id *series.Identity, sample *check.Sample) {
-	p, size, err := s.encoder.Encode(at.Series, id, ts, at.Point)
+	// The points of a series share its Head.
+	var head []byte
+	if n := len(s.points); n > 0 && s.points[n-1].Position.Series == at.Series {
+		head, id = s.points[n-1].Encoded.Head, nil
+	}
+	wire, span, err := series.Encode(s.wire[:0], id, ts, at.Point)
 	if err != nil {
 		// Protobuf fails only on a string. This is one that no rule checks.
 		s.Refuse(at, ts, &check.Finding{
@@ -106,7 +110,11 @@ func (s *snapshotter) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, i
 		})
 		return
 	}
-	p.Checked, p.Position, p.Write, p.Storage.Memory = *sample, at, s.write, int32(size+pointOverhead)
+	p := &point{Checked: *sample, Encoded: span.In(wire).CopyTo(nil), Position: at, Write: s.write}
+	if s.wire = wire; head != nil {
+		p.Encoded.Head = head
+	}
+	p.Storage.Memory = int32(len(p.Encoded.Head) + cap(p.Encoded.Body) + pointOverhead)
 	s.points = append(s.points, p)
 }
 

@@ -43,7 +43,7 @@ func (r *Request) reset(c *Checker, target Target, history *History) {
 // All checks a whole request and ends it. Findings about the request itself come first.
 func (r *Request) All(req *monitoringpb.CreateTimeSeriesRequest) []Finding {
 	var findings []Finding
-	for _, ts := range series.Prefetched(req.GetTimeSeries()) {
+	for _, ts := range req.GetTimeSeries() {
 		findings = append(findings, r.Add(ts)...)
 	}
 	findings = slices.Insert(findings, 0, r.End()...)

@@ -96,7 +96,7 @@ func (pr *Preparer) Read(target check.Target, all []*monitoringpb.TimeSeries, si
 		r.repairScanner.Reset(pr.checker, target)
 		r.readRepairing(project, all)
 	default:
-		for i, ts := range series.Prefetched(all) {
+		for i, ts := range all {
 			r.read(i, ts, ts, nil)
 		}
 	}
@@ -115,7 +115,7 @@ func (r *reading) release() {
 func (r *reading) readRepairing(project string, all []*monitoringpb.TimeSeries) {
 	var later []renamed
 	canRename := r.repairs.CanRename()
-	for i, ts := range series.Prefetched(all) {
+	for i, ts := range all {
 		repaired, changes := r.repairs.Series(&r.repairScanner, ts)
 		if len(changes) > 0 && series.KeyOf(project, repaired) != series.KeyOf(project, ts) {
 			later = append(later, renamed{i, repaired, changes})

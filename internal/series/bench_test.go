@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
@@ -38,18 +37,4 @@ func BenchmarkAppendPoint(b *testing.B) {
 			reportShare(b, 1000, func() { _, _ = appendPoint(reuse, p) }, func() { _, _ = appendMessage(reuse, pointsField, p) })
 		})
 	}
-}
-
-// BenchmarkKnownFields shows what it buys to read unknown fields at their offset. The other
-// side encodes the same point, and asks ProtoReflect about its five messages.
-func BenchmarkKnownFields(b *testing.B) {
-	end := fixture.Now()
-	p, reuse := fixture.Counter(0, end.Add(-time.Minute), end, 1).Points[0], make([]byte, 0, 1024)
-	encode := func() { _, _ = appendPoint(reuse, p) }
-	reportShare(b, 1000, encode, func() {
-		for _, m := range [...]proto.Message{p, p.Interval, p.Interval.StartTime, p.Interval.EndTime, p.Value} {
-			m.ProtoReflect().GetUnknown()
-		}
-		encode()
-	})
 }

@@ -128,8 +128,8 @@ func TestAUnitOrDescriptionThatIsNotUTF8IsAnError(t *testing.T) {
 func TestKnownFieldsCoverOnlyAMessageWithNoOthers(t *testing.T) {
 	now := timestamppb.New(fixture.Now())
 	assert.True(t, timeFields.cover(now))
-	assert.True(t, timeFields.cover(nil))
-	assert.False(t, fieldsOf[timestamppb.Timestamp]("seconds").cover(now), "the protos have a newer field")
+	assert.True(t, timeFields.cover((*timestamppb.Timestamp)(nil)))
+	assert.False(t, fieldsOf(now, "seconds").cover(now), "the protos have a newer field")
 	now.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 99, protowire.VarintType), 1))
 	assert.False(t, timeFields.cover(now))
 }

@@ -7,7 +7,6 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/runtime/protoiface"
 )
 
 // Field numbers in google.monitoring.v3, google.api and google.protobuf. All have one-byte tags.
@@ -90,15 +89,14 @@ func appendLabel(b []byte, key, value string) []byte {
 
 // appendMessage has the library encode a generated message, unless that is nil.
 func appendMessage(b []byte, field protowire.Number, m proto.Message) ([]byte, error) {
-	message := m.ProtoReflect()
-	if !message.IsValid() {
+	if !m.ProtoReflect().IsValid() {
 		return b, nil
 	}
-	out, err := message.ProtoMethods().Marshal(protoiface.MarshalInput{Message: message, Buf: append(b, tag(field), 0)})
+	framed, err := proto.MarshalOptions{}.MarshalAppend(append(b, tag(field), 0), m)
 	if err != nil {
 		return nil, err
 	}
-	return closeField(out.Buf, len(b)), nil
+	return closeField(framed, len(b)), nil
 }
 
 // closeField fills in the length of the field that began at an offset, with a tag and
@@ -108,12 +106,6 @@ func closeField(b []byte, at int) []byte {
 	if size < 0x80 {
 		b[at+1] = byte(size)
 		return b
-	}
-	if size < 0x4000 {
-		// Most distributions are of this size.
-		b = append(b, 0)
-		copy(b[at+3:], b[at+2:])
-		return setLength(b, at+1, at+3)
 	}
 	return setLength(b, at+1, at+2)
 }

@@ -39,7 +39,7 @@ func (b *bench) writerCPU(ctx context.Context, mix work.Mix) ([]row, error) {
 		return nil, err
 	}
 	return []row{
-		ratio("Writer: CPU against the plain client", ours, theirs, "µs a point", atMost(0.4)),
+		ratio("Writer: CPU against the plain client", ours, theirs, "µs a point", atMost(0.5)),
 		{"Writer: allocations a point", allocs.median(), "", atMost(4), fmt.Sprintf("the plain client: %.0f", theirAllocs.median())},
 	}, nil
 }

@@ -92,7 +92,7 @@ type Request struct {
 // Sink learns what becomes of a Write's points. While a method runs on the scheduler's
 // goroutine, nothing is scheduled.
 type Sink interface {
-	// Ended gets each point once. The points and the slice are reused when it returns.
+	// Ended gets each point once. It must keep neither the points nor the slice.
 	Ended(outcomes []Outcome)
 	// Retimed gets the points whose times repair has moved. They are not sent until it
 	// returns. It runs on its own goroutine.

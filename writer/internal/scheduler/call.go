@@ -20,8 +20,6 @@ type call struct {
 	lane  *lane
 	epoch int
 	began time.Duration
-	// wire is set if the points are one whole bundle.
-	wire []byte
 	// hasRetry is set if a point has been sent before, and hasNew if one has not.
 	hasRetry, hasNew bool
 
@@ -38,16 +36,12 @@ func (s *Scheduler) start(l *lane, g group) {
 	c := &call{group: g, lane: l, epoch: l.epoch, began: s.clock.now}
 	for _, p := range g.points {
 		c.hasRetry, c.hasNew = c.hasRetry || p.sent, c.hasNew || !p.sent
-		p.stage, p.sent, p.reusable = inFlight, true, p.reusable && !p.sent
-	}
-	if b := g.points[0].bundle; b.leads(g.points) && len(b.points) == len(g.points) {
-		c.wire = b.wire
+		p.stage, p.sent = inFlight, true
 	}
 	l.reserved = false
 	l.calls++
 	s.calls++
 	go func() {
-		growStack()
 		c.send(s.cfg.CallTimeout)
 		s.events.Post(func() { s.handleReply(c) })
 	}()
@@ -55,34 +49,16 @@ func (s *Scheduler) start(l *lane, g group) {
 
 // send runs on its own goroutine. The scheduler does not change a point in flight.
 func (c *call) send(timeout time.Duration) {
-	series := c.wire
-	if series == nil {
-		series = assemble(c.points)
-	}
 	w := c.write()
 	ctx, cancel := context.WithTimeout(w.Context, timeout)
 	defer cancel()
 	began := time.Now()
-	c.err = w.Sender.Send(ctx, Request{Name: w.Name, Service: w.Service, Series: series})
+	c.err = w.Sender.Send(ctx, Request{Name: w.Name, Service: w.Service, Series: assemble(c.points)})
 	c.took = time.Since(began)
 	if c.err != nil {
 		c.reply = reply.FromError(c.err, len(c.points))
 	}
 	w.Sink.Called(CallReport{Retry: c.hasRetry, Took: c.took, Reply: &c.reply})
-}
-
-// leaveFlight takes back the points of a call that has returned. If it failed they may
-// wait for hours, with a timer that holds the call, so neither may keep a bundle.
-func (c *call) leaveFlight() {
-	c.wire = nil
-	for _, p := range c.points {
-		p.bundle.unpack()
-	}
-	for _, p := range c.points {
-		if p.stage = backingOff; c.err != nil {
-			p.leaveBundle()
-		}
-	}
 }
 
 // assemble allocates each time, because an interceptor or a stats handler may keep the bytes.

@@ -126,7 +126,6 @@ func (s *Scheduler) nextGroup(l *lane) group {
 		i := rand.IntN(len(l.ready))
 		l.ready[0], l.ready[i], limit = l.ready[i], l.ready[0], 1
 	}
-	advanceBundle(l.ready, limit, s.clock.now-s.cfg.Policy.Linger)
 	points, size := make([]*Point, 0, min(limit, len(l.ready))), 0
 	for len(l.ready) > 0 && len(points) < limit {
 		if p := l.ready[0]; p.stage == ready && len(points) > 0 && size+p.Encoded.Size() > maxRequestBytes {

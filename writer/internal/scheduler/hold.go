@@ -126,7 +126,6 @@ func (s *Scheduler) retime(p *Point, d prepare.Decision) {
 		s.end(p.Declined(d))
 		return
 	}
-	p.bundle.unpack()
 	p.Encoded.Body, p.stage, p.retimed = body, saving, true
 	s.retimed = append(s.retimed, Retimed{p, d.Finding.Rule, message})
 }

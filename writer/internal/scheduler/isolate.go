@@ -138,7 +138,7 @@ func (s *Scheduler) isolate(l *lane, g group) {
 		return
 	}
 	for _, p := range g.points {
-		p.stage, p.reusable = isolated, false
+		p.stage = isolated
 	}
 	l.isolated.push(g)
 	s.wake(l)

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"runtime"
 	"time"
 
 	"github.com/tsgate/tsgate/internal/check"
@@ -21,22 +20,10 @@ type Point struct {
 	queueEntry
 	// failure is nil until the point, or the one before it in its series, has failed.
 	failure *failure
-	// bundle is set while Encoded is a part of one.
-	bundle *bundle
 }
 
 // Sample returns what the rules know of the point.
 func (p *Point) Sample() *check.Sample { return &p.Checked }
-
-// prefetch reads some points in one tight loop, so that the processor fetches them at
-// once. Each field is in a different one of a Point's four cache lines.
-func prefetch(points []*Point) {
-	var sum int64
-	for _, p := range points {
-		sum += p.Checked.End + int64(len(p.Encoded.Body)) + int64(p.Storage.Memory) + int64(p.readyAt)
-	}
-	runtime.KeepAlive(sum)
-}
 
 // Storage is where the writer keeps a point. The scheduler only asks whether it is on disk.
 type Storage struct {
@@ -57,6 +44,8 @@ type Flags struct {
 	ConflictsWithFirst bool
 	// MaybeStored is set once a call may have stored the point.
 	MaybeStored bool
+	// Tracked is set if the writer's owner has chosen the point's times. They are never moved.
+	Tracked bool
 }
 
 // queueEntry is a point's place in the scheduler.
@@ -65,9 +54,7 @@ type queueEntry struct {
 	sent, warned, retimed bool
 	// inReady is set while the lane's ready queue lists the point, whatever its stage.
 	inReady bool
-	// reusable is set while nothing will refer to the point or its bytes once it is written.
-	reusable bool
-	lane     *lane
+	lane    *lane
 	// prev and next link its series, and sibling links its bucket in tails.
 	prev, next, sibling *Point
 	// queuedAt and readyAt are on the scheduler's clock.

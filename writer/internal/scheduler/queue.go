@@ -11,7 +11,6 @@ func (s *Scheduler) enqueue(w *Write, points []*Point, more bool) {
 	l.points += len(points)
 	l.starved = more
 	l.ready = slices.Grow(l.ready, len(points))
-	s.tails.prefetch(points)
 	for _, p := range points {
 		p.lane, p.queuedAt = l, s.clock.now
 		if tail := s.tails.swap(p); tail == nil {
@@ -74,7 +73,7 @@ func (s *Scheduler) searchFrom(p, tail *Point) *Point {
 // demote takes back the turn of a head that an older point has overtaken.
 func (s *Scheduler) demote(p *Point) {
 	s.forgetHold(p)
-	p.stage, p.reusable = queued, false
+	p.stage = queued
 }
 
 // resort moves a head that is no longer in use behind the older points that arrived
@@ -108,7 +107,6 @@ func (s *Scheduler) requeue(p *Point) {
 // end takes a point out of its series for good.
 func (s *Scheduler) end(o Outcome) {
 	p := o.Point
-	p.bundle.unpack()
 	switch {
 	case o.State == Written:
 		if s.history.Store(p.lane.Project, &p.Checked, s.rulesNow) {

@@ -18,8 +18,9 @@ func (s *Scheduler) handleReply(c *call) {
 	}
 	s.wake(l)
 	s.roundTrips.add(c)
-	s.tails.prefetch(c.points)
-	c.leaveFlight()
+	for _, p := range c.points {
+		p.stage = backingOff
+	}
 
 	switch {
 	case c.err == nil:

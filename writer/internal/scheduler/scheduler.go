@@ -56,7 +56,6 @@ type Scheduler struct {
 	// These gather what the sinks are told at the end of a step.
 	outcomes []Outcome
 	retimed  []Retimed
-	pool     pool
 }
 
 // New returns a Scheduler. It has a goroutine only while it has something to do.
@@ -74,7 +73,6 @@ func New(cfg Config) *Scheduler {
 // Enqueue takes points of one Write, and keeps the slice. More says that further points
 // are waiting for the room that these take, so that these should not linger.
 func (s *Scheduler) Enqueue(w *Write, points []*Point, more bool) {
-	UnpackDivided(points)
 	s.events.Post(func() { s.enqueue(w, points, more) })
 }
 
@@ -120,7 +118,8 @@ func (s *Scheduler) publish() {
 		rest = rest[n:]
 	}
 	for _, o := range s.outcomes {
-		s.pool.release(o)
+		// A queue or a timer may list the point for a while yet.
+		o.Point.Encoded = series.Encoded{}
 	}
 	clear(s.outcomes)
 	s.outcomes = s.outcomes[:0]

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-	"weak"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/assert"
@@ -27,8 +26,6 @@ import (
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
-
-const fullRequest = 200
 
 var (
 	errDown   = status.Error(codes.Unavailable, "down")
@@ -51,7 +48,6 @@ type bench struct {
 
 	mu      sync.Mutex
 	calls   []string
-	wires   [][]byte
 	ended   []string
 	notices []scheduler.NoticeKind
 }
@@ -73,18 +69,16 @@ func newBench(t *testing.T, policy scheduler.Policy) *bench {
 
 // encoder is a prepare.Sink that makes points.
 type encoder struct {
-	scheduler.Encoder
 	write  *scheduler.Write
 	points []*scheduler.Point
 }
 
 func (e *encoder) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, id *series.Identity, sample *check.Sample) {
-	p, _, err := e.Encode(at.Series, id, ts, at.Point)
+	wire, span, err := series.Encode(nil, id, ts, at.Point)
 	if err != nil {
 		panic(err)
 	}
-	p.Checked, p.Write = *sample, e.write
-	e.points = append(e.points, p)
+	e.points = append(e.points, &scheduler.Point{Checked: *sample, Encoded: span.In(wire), Write: e.write})
 }
 func (*encoder) Refuse(prepare.Position, *monitoringpb.TimeSeries, *check.Finding) {
 	panic("a test's point is invalid")
@@ -92,23 +86,18 @@ func (*encoder) Refuse(prepare.Position, *monitoringpb.TimeSeries, *check.Findin
 func (*encoder) Repaired(int, repair.Change) {}
 
 // enqueue makes one Write of points given as {series, seconds}, and waits until nothing moves.
-// It returns the memory that held the first point's bytes.
-func (b *bench) enqueue(record uint64, points ...[2]int) weak.Pointer[byte] {
+func (b *bench) enqueue(record uint64, points ...[2]int) {
 	e := encoder{write: &scheduler.Write{Name: fixture.Name, Sender: b, Sink: b, Context: b.ctx, Began: time.Now(), CheckedAt: time.Now().UnixMicro()}}
 	var all []*monitoringpb.TimeSeries
 	for _, p := range points {
 		all = append(all, fixture.Gauge(p[0], b.began.Add(time.Duration(p[1])*time.Second), 1))
 	}
-	e.Begin(len(all), fullRequest)
 	e.write.Project = b.preparer.Read(check.Target{Name: fixture.Name}, all, &e)
-	e.End()
 	for _, p := range e.points {
 		p.Storage.Record = record
 	}
-	first := weak.Make(&e.points[0].Encoded.Head[0])
 	b.Enqueue(e.write, e.points, false)
 	synctest.Wait()
-	return first
 }
 
 func (b *bench) name(ts *monitoringpb.TimeSeries) string {
@@ -125,7 +114,6 @@ func (b *bench) Send(ctx context.Context, req scheduler.Request) error {
 	b.mu.Lock()
 	call := len(b.calls)
 	b.calls = append(b.calls, fmt.Sprint(time.Since(b.began), " ", names))
-	b.wires = append(b.wires, req.Series)
 	b.mu.Unlock()
 	return b.answer(ctx, call)
 }

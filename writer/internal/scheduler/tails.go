@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"iter"
-	"runtime"
 
 	"github.com/tsgate/tsgate/internal/series"
 )
@@ -72,16 +71,4 @@ func (t *tails) all() iter.Seq[*Point] {
 			}
 		}
 	}
-}
-
-// prefetch has the processor fetch some points and their buckets at once.
-func (t *tails) prefetch(points []*Point) {
-	prefetch(points)
-	var sum int
-	for _, p := range points {
-		if *t.bucket(p.Checked.Key) == p {
-			sum++
-		}
-	}
-	runtime.KeepAlive(sum)
 }

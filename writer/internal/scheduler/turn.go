@@ -122,7 +122,7 @@ func (s *Scheduler) act(p *Point, t turn) {
 		s.approve(p, t.rules)
 		s.isolate(p.lane, group{points: []*Point{p}, search: &search{successes: 1}})
 	case postpone:
-		p.stage, p.reusable = queued, false
+		p.stage = queued
 		s.clock.at(p.queuedAt+conflictDelay, func() { s.heads.push(p) })
 	case repair:
 		s.repair(p, t.rules)
