@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -31,8 +32,8 @@ OpenTelemetry Collector and the Go, Java, Python, Node and REST clients print th
 It lists the causes, the largest loss first. For each it gives the metrics and
 series, when it happened, how many points were lost, and the fix.
 
-An argument that is the path of a file is read as a log. With - or no argument,
-it reads standard input. Other arguments are the text itself.
+An argument that is the path of a file is read as a log, and may end in .gz. With -
+or no argument, it reads standard input. Other arguments are the text itself.
 
 Exit status: 0 if a reply was found, 1 if none was, 2 if it could not run.`,
 		Example: `  tsgate explain 'One or more TimeSeries could not be written: ...'
@@ -72,12 +73,15 @@ func (f *explainFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil || counts.Replies > 0 {
 		return err
 	}
-	fmt.Fprintln(cmd.ErrOrStderr(), "tsgate: found no reply of Cloud Monitoring in this text.")
-	if len(args) == 1 && !isLog(args[0]) && !strings.Contains(args[0], " ") {
-		fmt.Fprintln(cmd.ErrOrStderr(), "If you meant a file, there is none at that path.")
+	// Text that holds no reply, and is one word or ends with an extension, was meant as a path.
+	if _, err := os.Stat(args[0]); err != nil && args[0] != "-" && (len(args) == 1 && !strings.Contains(args[0], " ") || extension.MatchString(args[0])) {
+		return err
 	}
+	fmt.Fprintln(cmd.ErrOrStderr(), "tsgate: found no reply of Cloud Monitoring in this text.")
 	return exitFaults
 }
+
+var extension = regexp.MustCompile(`\w\.[a-z]{2,5}$`)
 
 func (f *explainFlags) report(cmd *cobra.Command, stdinTaken bool) (explain.Report, error) {
 	var requests *explain.Payload
@@ -116,8 +120,6 @@ func logsOf(args []string, stdin io.Reader) ([]explain.Log, error) {
 		switch {
 		case arg == "-":
 			logs = append(logs, explain.Log{Reader: stdin})
-		case isLog(arg) && strings.HasSuffix(arg, ".gz"):
-			return nil, usageErrorf("%q is compressed; unpack it into standard input, as with gunzip -c", arg)
 		case isLog(arg):
 			logs = append(logs, explain.Log{Path: arg})
 		default:

@@ -15,11 +15,12 @@ import (
 var commonPhrases = []string{
 	"invalid utf-8", "an internal error occurred", "name must begin with", "invalid_grant", "invalid value at '",
 	"message larger than max", "was not found on this server", "has a negative count", "unknown metric:",
-	"start time must be before", "the metric already exists", "caller does not have permission",
+	"start time must be before", "the metric already exists", "caller does not have permission", "resource has been exhausted",
+	"duplicate label key",
 }
 
 // firstWords always open a message.
-var firstWords = []string{Preamble, descriptorsOpen, tokenFailed, "request was missing field"}
+var firstWords = []string{Preamble, preambleStart, descriptorsOpen, tokenFailed, "request was missing field"}
 
 // Phrases returns the phrases, in lower case, by which Locate finds a message. The
 // value is true if only the service uses the phrase, and false if any program may.

@@ -153,7 +153,7 @@ func TestUnknownTextFallsBackOnTheCode(t *testing.T) {
 		{codes.Internal, cause(rule.ServiceTransient), cause(rule.ServiceTransient)},
 		{codes.DeadlineExceeded, cause(rule.ServiceTransient), cause(rule.ServiceTransient)},
 		{codes.Aborted, cause(rule.ServiceTransient), cause(rule.ServiceTransient)},
-		{codes.ResourceExhausted, replytest.Cause{Rule: rule.Unclassified, Retryable: true}, cause(rule.Unclassified)},
+		{codes.ResourceExhausted, cause(rule.RequestQuota), cause(rule.Unclassified)},
 		{codes.PermissionDenied, cause(rule.PermissionDenied), cause(rule.Unclassified)},
 		{codes.Unauthenticated, cause(rule.Unauthenticated), cause(rule.Unclassified)},
 		{codes.NotFound, cause(rule.ProjectNotFound), cause(rule.Unclassified)},

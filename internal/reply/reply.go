@@ -23,6 +23,9 @@ import (
 // Preamble opens a reply that refuses only some series of a request.
 const Preamble = "One or more TimeSeries could not be written"
 
+// preambleStart is enough of the preamble to know it by, if a log has cut it short.
+const preambleStart = "One or more TimeSeries"
+
 // Reply is what an error says about a request.
 type Reply struct {
 	Code    codes.Code
@@ -60,7 +63,7 @@ type Part struct {
 	// Points is the Telemetry API's count of refused points, or 0.
 	Points int
 
-	code  codes.Code // the Telemetry API's code for this part, or OK
+	code  codes.Code // the part's own code, if it is known and may not be its rule's
 	shown shownSeries
 }
 
@@ -139,9 +142,7 @@ func (r *Reply) decideRetries() {
 		if part.Rule == rule.Unclassified {
 			part.Rule = fallback
 		}
-		// Rate and volume quotas share a code, but only a rate refuses a whole request unexplained.
-		rate := part.Rule == rule.Unclassified && r.Code == codes.ResourceExhausted && !r.Partial
-		part.Retryable = rate || part.Rule.Rule().Retryable
+		part.Retryable = part.Rule.Rule().Retryable
 	}
 }
 
@@ -155,6 +156,9 @@ func (r *Reply) fallback() rule.ID {
 		return rule.ServiceTransient
 	case r.Partial:
 		// Some series were taken, so the caller is not what was refused.
+	case r.Code == codes.ResourceExhausted:
+		// Rate and volume quotas share a code, but only a rate refuses a whole request unexplained.
+		return rule.RequestQuota
 	case r.Code == codes.Unauthenticated:
 		return rule.Unauthenticated
 	case r.Code == codes.PermissionDenied:

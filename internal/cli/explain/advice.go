@@ -77,6 +77,14 @@ var variants = []variant{
 		"An OTLP resource names no instance", "The Telemetry API writes to `prometheus_target`, whose instance comes from the resource's attributes.",
 		"Set the resource attribute `service.instance.id` to a value that no other process has, for example in OTEL_RESOURCE_ATTRIBUTES.",
 	}},
+	{rule.ResourceLocation, says("nternal error"), advice{
+		"The location is empty", "The reply asks for a retry, but its series has an empty location, which the service has answered with an internal error.",
+		"Give the resource a region or zone such as `us-central1`. In OpenTelemetry, set the resource attribute `cloud.region`.",
+	}},
+	{rule.Unclassified, cutShort, advice{
+		"The log cuts the reply short", "The text ends before the cause, as when a pager cuts lines at the screen's edge.",
+		"Explain the whole lines. For the journal, pipe `journalctl --no-pager --all` into `tsgate explain`.",
+	}},
 	{rule.ResourceLocation, viaOTLP, advice{
 		"An OTLP resource names no valid location", "The Telemetry API takes the location from `location`, `cloud.availability_zone` or `cloud.region`, and refuses `global`.",
 		"Set the resource attribute `cloud.region` to a region such as `us-central1`, for example in OTEL_RESOURCE_ATTRIBUTES.",
@@ -122,6 +130,8 @@ func says(phrases ...string) func(*Found, *reply.Part) bool {
 func during(call Call) func(*Found, *reply.Part) bool {
 	return func(f *Found, _ *reply.Part) bool { return f.Call == call }
 }
+
+func cutShort(f *Found, _ *reply.Part) bool { return hasAnySuffix(f.Message, ">", "...", "…") }
 
 func viaOTLP(f *Found, part *reply.Part) bool {
 	return f.Telemetry || isOTLPExporter(f.Exporter) && !f.Partial || containsAny(part.Reason, "telemetry.", reply.TelemetryGlobalLocation)

@@ -51,7 +51,7 @@ var goawayCause = regexp.MustCompile(`^\w+(?:"|, \w+)?$`)
 // awaits reports whether line is the rest of a message known to span lines.
 func (d *draft) awaits(line string) bool {
 	text := strings.TrimSpace(d.message)
-	return strings.HasSuffix(text, reply.Preamble+":") ||
+	return strings.HasSuffix(text, reply.Preamble+":") || strings.HasSuffix(text, ".:") && strings.HasPrefix(line, "timeSeries[") ||
 		strings.HasPrefix(line, "Received Goaway") || strings.HasPrefix(line, "Received Rst Stream") ||
 		strings.HasSuffix(text, "Received Goaway") && goawayCause.MatchString(line) ||
 		strings.HasPrefix(line, "Response: ") && strings.Contains(text, "cannot fetch token")

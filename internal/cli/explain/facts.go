@@ -78,7 +78,7 @@ var factSet = sync.OnceValue(func() *phrase.Set[*factReader] {
 		"timeSeries.list", "timeSeries.query", "Descriptors.list", "Descriptors.get", "permission to see metric", "cannot find metric(s)",
 		"retrieving time series", "listing time series", "time series queries", "googlecloudmonitoring", "inputs.stackdriver")
 	clue(clueDescriptor, "send metric descriptor", "create metric descriptor", "creating metric descriptor", "CreateMetricDescriptor",
-		"create_metric_descriptor", "metricDescriptors.create")
+		"create descriptor", "creating descriptor", "create MetricDescriptor", "creating MetricDescriptor", "create_metric_descriptor", "metricDescriptors.create")
 	clue(clueWrite, "CreateTimeSeries", "create_time_series", "timeSeries.create")
 	clue(clueOtherSignal, "traces export", "export traces", "upload traces", "export spans", "exporting spans", "span export", "SpanExporter",
 		"Cloud Trace", "cloudtrace", "BatchWriteSpans", "batch_write_spans", "traces.write", "/v1/traces", "dropped_spans",

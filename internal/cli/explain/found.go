@@ -130,7 +130,7 @@ func (f *facts) describe(found *Found, e *entry) {
 	var own, around clues
 	if !found.Partial && !found.Telemetry {
 		own, around = factsIn(found.Message).clues, f.clues|factsIn(string(e.header)).clues
-		found.Call = callOf(found.Parts[0].Rule, own, around)
+		found.Call = callOf(&found.Parts[0], own, around)
 	}
 	switch {
 	case f.otherSignal():
@@ -156,17 +156,20 @@ func (f *facts) describe(found *Found, e *entry) {
 func (f *facts) otherSignal() bool { return f.signal != "" && f.signal != "metrics" }
 
 // callOf goes by the reply's own words first, and then by the text around it.
-func callOf(id rule.ID, own, around clues) Call {
-	if id == rule.ListFilter || id == rule.ListInterval {
+func callOf(part *reply.Part, own, around clues) Call {
+	if part.Rule == rule.ListFilter || part.Rule == rule.ListInterval {
 		return Read
 	}
+	// A write that creates a descriptor names its fields too, but says "When creating metric".
+	ofDescriptor := part.Rule == rule.DescriptorInvalid ||
+		hasAnyPrefix(part.Reason, "Field metricDescriptor.", "Field labels[") && !strings.Contains(part.Reason, "When creating metric")
 	for _, c := range []clues{own, around} {
 		switch {
 		case c&clueWrite != 0:
 			return Write
 		case c&clueRead != 0:
 			return Read
-		case c&clueDescriptor != 0, id == rule.DescriptorInvalid && around&clueWrite == 0:
+		case c&clueDescriptor != 0, ofDescriptor && around&clueWrite == 0:
 			return Descriptor
 		}
 	}

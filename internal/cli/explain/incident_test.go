@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -195,6 +196,74 @@ func TestPartsOfReplies(t *testing.T) {
 		"prose after a reply is no part of it": {
 			invalid + preamble + "Unknown metric: a.b/c: timeSeries[1]\nAny ideas?", []string{"INVALID_ARGUMENT [{metric-unknown [1]}] write 1..1"},
 		},
+	}.check(t)
+}
+
+func TestRepliesLaidOutByHand(t *testing.T) {
+	three := []string{"INVALID_ARGUMENT [{point-order [0 1 2]}] write 1..3"}
+	logCases{
+		"a list on its own line":    {invalid + preamble + backward + "\ntimeSeries[0-2]", three},
+		"a list after a blank line": {invalid + preamble + backward + ":\n\ntimeSeries[0-2]", three},
+		"a part after a blank line": {invalid + preamble + "\n\ntimeSeries[0-2]\n: " + backward, three},
+		"a list in a quoted string": {`{"error":` + jsonString(invalid+preamble+backward+":\ntimeSeries[0-2]") + "}", three},
+		"a label on each line":      {preamble + backward + ":\n\nk8s_node{\n  location:a,\n  node_name:b\n}\n\ntimeSeries[0-2]: a.b/c{\n  d:e\n}", three},
+		"a part on each line": {
+			invalid + preamble + "\ntimeSeries[0-2]: " + backward + "\ntimeSeries[4]: Unknown metric: a.b/c",
+			[]string{"INVALID_ARGUMENT [{point-order [0 1 2]} {metric-unknown [4]}] write 2..4"},
+		},
+		"prose after a blank line": {invalid + preamble + backward + ": a{b:c} timeSeries[0-2]: a.b/c{d:e}\n\nAny ideas?", three},
+	}.check(t)
+
+	all := scan(t, "error: >-\n  "+invalid+preamble+"\n  "+backward+"\nstack_trace: none\n")
+	require.Len(t, all, 1)
+	assert.Equal(t, backward, all[0].Parts[0].Reason, "a YAML block ends at the next key")
+}
+
+func TestLinesThatAPagerCut(t *testing.T) {
+	const lead, when = "May 11 12:00:00 host till[1]: ", " May 11 12:00:00"
+	logCases{
+		"in the preamble": {lead + "One or more TimeSeries could n>", []string{"UNKNOWN [{unclassified []}] write 1..null" + when}},
+		"by systemctl":    {lead + "One or more TimeSeries could not be wri…", []string{"UNKNOWN [{unclassified []}] write 1..null" + when}},
+		"after the code":  {lead + "rpc error: code = InvalidArgument de>", []string{"INVALID_ARGUMENT [{unclassified []}] write 1..null" + when}},
+		"in the code":     {lead + "rpc error: code = PermissionDen>", []string{"PERMISSION_DENIED [{permission-denied []}] write 1..null" + when}},
+		"too early":       {lead + "rpc error: code = Un>", nil},
+	}.check(t)
+	assert.Contains(t, textOf(t, lead+invalid+preamble+"Points must be writ>\nlines 1-20/20 (END)"), "--no-pager")
+}
+
+func TestLineEndsChangeNothing(t *testing.T) {
+	log := collector(0, "googlecloud", "metrics", denied, 9) + invalid + preamble + "\n" + backward + ": timeSeries[0-2]" + twoOfTen + "\n" + outage + "\n"
+	want := digests(t, log)
+	require.Len(t, want, 3)
+	for _, end := range []string{"\r", "\r\n", "\r\r\n"} {
+		text := strings.ReplaceAll(log, "\n", end)
+		assert.Equal(t, want, digests(t, text), "%q", end)
+		var lines []int
+		for found, err := range explain.Scan(iotest.OneByteReader(strings.NewReader(text))) {
+			require.NoError(t, err)
+			lines = append(lines, found.Line)
+		}
+		assert.Equal(t, []int{1, 4, 7}, lines, "%q", end)
+	}
+}
+
+func TestVerdictsThatTheWordsAloneWouldGetWrong(t *testing.T) {
+	const internal = preamble + "Internal error encountered. Please retry after a few seconds.: "
+	logCases{
+		"a descriptor with a key twice": {
+			invalid + `Field metricDescriptor.labels[1].key had an invalid value of "a": Duplicate label key encountered.`,
+			[]string{"INVALID_ARGUMENT [{descriptor-invalid []}] descriptor 0..0"},
+		},
+		"a descriptor, in new words": {
+			invalid + `Field metricDescriptor.unit had an invalid value of "a": No.`, []string{"INVALID_ARGUMENT [{unclassified []}] descriptor 0..0"},
+		},
+		"a write that creates a descriptor": {
+			invalid + `Field metricDescriptor.metricKind had an invalid value of "DELTA": When creating metric a.b/c: the DELTA metric kind is not supported.`,
+			[]string{"INVALID_ARGUMENT [{metric-kind-unsupported []}] write 1..null"},
+		},
+		"a quota with no name": {"rpc error: code = ResourceExhausted desc = No.", []string{"RESOURCE_EXHAUSTED [{request-quota []}] write 1..null"}},
+		"an empty location":    {internal + "k8s_node{location:,node_name:a} timeSeries[0]: a.b/c{}", []string{"INTERNAL [{resource-location [0]}] write 1..1"}},
+		"another empty label":  {internal + "k8s_node{location:a,node_name:} timeSeries[0]: a.b/c{zone:}", []string{"INTERNAL [{service-transient [0]}] write 1..1"}},
 	}.check(t)
 }
 

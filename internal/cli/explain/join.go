@@ -210,9 +210,11 @@ func (f fold) droppedSpace(fixed bool, width, room int, alone bool) bool {
 	switch {
 	case f.tail == "" || f.head == "":
 		return false
+	case strings.HasPrefix(f.head, "timeSeries[") && endsWithAny(f.tail, ".}"), strings.HasSuffix(f.tail, ".:"):
+		return true
 	case fixed && f.width == width:
 		return false
-	case strings.HasSuffix(f.tail, `\`), f.insideIndexes():
+	case strings.HasSuffix(f.tail, `\`), f.insideIndexes(), f.head == "}":
 		return false
 	case f.known:
 		return f.space

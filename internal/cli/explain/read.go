@@ -3,10 +3,13 @@ package explain
 import (
 	"bufio"
 	"cmp"
+	"compress/gzip"
 	"context"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"strings"
 )
 
 // bufferSize is how much is read or written at a time.
@@ -63,7 +66,11 @@ func (l Log) each(ctx context.Context, flush func() error, use func(Found) error
 			return err
 		}
 		defer file.Close() //nolint:errcheck // the file is only read
-		l.Reader = file
+		if l.Reader = file; strings.EqualFold(filepath.Ext(l.Path), ".gz") {
+			if l.Reader, err = gzip.NewReader(file); err != nil {
+				return fmt.Errorf("reading %s: %w", l.Path, err)
+			}
+		}
 	}
 	in, stop := interruptible(ctx, l.Reader)
 	defer stop()

@@ -4,6 +4,7 @@ package explain
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -28,6 +29,7 @@ func Scan(log io.Reader) iter.Seq2[Found, error] {
 	return func(yield func(Found, error) bool) {
 		lines := bufio.NewScanner(transform.NewReader(log, unicode.BOMOverride(transform.Nop)))
 		lines.Buffer(nil, maxLine)
+		lines.Split(splitLines())
 		var s scanner
 		drain := func() bool {
 			for _, found := range s.done {
@@ -56,6 +58,30 @@ func Scan(log io.Reader) iter.Seq2[Found, error] {
 		case err != nil:
 			yield(Found{}, err)
 		}
+	}
+}
+
+// splitLines returns a bufio.ScanLines for which a CR alone ends a line too.
+func splitLines() bufio.SplitFunc {
+	searched := 0 // of the line in hand, which is offered again after each read
+	return func(data []byte, atEOF bool) (advance int, line []byte, err error) {
+		if n := bytes.IndexAny(data[searched:], "\r\n"); n >= 0 {
+			searched += n
+		} else {
+			searched = len(data)
+		}
+		line, rest := data[:searched], data[searched:]
+		// A CRLF that passes through a terminal gains another CR.
+		switch after := bytes.TrimPrefix(bytes.TrimPrefix(rest, []byte("\r")), []byte("\r")); {
+		case len(after) == 0 && !atEOF || len(data) == 0:
+			return 0, nil, nil
+		case len(after) > 0 && after[0] == '\n':
+			advance = len(data) - len(after) + 1
+		default:
+			advance = min(len(line)+1, len(data))
+		}
+		searched = 0
+		return advance, line, nil
 	}
 }
 
@@ -132,7 +158,9 @@ func (s *scanner) read(line logLine) {
 		}
 		s.marks |= line.marks
 	}
-	s.previous, s.previousMarks = text, line.marks
+	if s.previous, s.previousMarks = text, line.marks; line.blankAfter {
+		s.open = nil
+	}
 }
 
 // finish ends the log. A log of one line was offered as an error, so its words

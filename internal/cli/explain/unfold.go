@@ -19,6 +19,8 @@ type logLine struct {
 	text   string
 	number int // of the line in which a message starts, or else of the first
 	marks  marks
+	// blankAfter is set if blank lines follow, which are not given as lines of their own.
+	blankAfter bool
 }
 
 // unfolder joins the lines into which a terminal, a web page or YAML has folded
@@ -32,6 +34,10 @@ type unfolder struct {
 	size   int
 	// messageLines counts the lines from the one in which a message starts.
 	messageLines int
+	// blankAfter is set if blank lines have come since the last of lines.
+	blankAfter bool
+	// blockIndent is the least indentation of the text of a YAML block, or 0 outside one.
+	blockIndent int
 
 	// The rest describes lines[:measured]. Most lines never need it.
 	measured int
@@ -48,9 +54,21 @@ func (u *unfolder) add(text string, number int) (done logLine, ok bool) {
 			text = rest
 		}
 	}
-	m := marksOf(text)
-	if len(u.lines) > 0 && !u.continues(text, m) {
+	blank := indentOf(text) == len(text)
+	// People who lay a reply out by hand put blank lines between its pieces.
+	if blank && u.messageLines > 0 && endsWithAny(strings.TrimRight(u.lines[len(u.lines)-1], " "), ":;}") {
+		u.blankAfter = true
+		return done, false
+	}
+	m, leavesBlock := marksOf(text), !blank && indentOf(text) < u.blockIndent
+	if len(u.lines) > 0 && (leavesBlock || !u.continues(text, m)) {
 		done, ok = u.flush()
+	}
+	if u.blankAfter = false; leavesBlock {
+		u.blockIndent = 0
+	}
+	if u.blockIndent == 0 && hasAnySuffix(text, ": >", ": >-", ": |", ": |-") && yamlBlockKey.MatchString(text) {
+		u.blockIndent = indentOf(text) + 1
 	}
 	if len(u.lines) == 0 || u.messageLines == 0 && m.has(markMessage) {
 		u.number = number
@@ -67,12 +85,12 @@ func (u *unfolder) flush() (done logLine, ok bool) {
 	if len(u.lines) == 0 {
 		return done, false
 	}
-	done = logLine{u.lines[0], u.number, u.marks}
+	done = logLine{u.lines[0], u.number, u.marks, u.blankAfter}
 	if len(u.lines) > 1 {
 		done.text = join(u.lines)
 		done.marks = marksOf(done.text)
 	}
-	*u = unfolder{lines: u.lines[:0]}
+	*u = unfolder{lines: u.lines[:0], blockIndent: u.blockIndent}
 	return done, true
 }
 
@@ -82,6 +100,9 @@ func (u *unfolder) continues(next string, m marks) bool {
 	text := trimIndent(next)
 	if text == "" || u.size+len(next) > maxFoldedBytes || len(u.lines) == maxFoldedLines || u.startsAnother(text, last, m) {
 		return false
+	}
+	if u.blankAfter {
+		return opensSeries.MatchString(text) || strings.HasSuffix(last, reply.Preamble+":") && !m.has(markWrapper) && m.has(markOwn)
 	}
 	u.measure()
 	indented := indentOf(next) > indentOf(first)
@@ -119,7 +140,7 @@ func (u *unfolder) continues(next string, m marks) bool {
 func (u *unfolder) continuesMessage(text string, m marks, full, indented bool) bool {
 	untrimmed := u.lines[len(u.lines)-1]
 	switch last := strings.TrimRight(untrimmed, " "); {
-	case awaitsMore(last) || strings.ContainsAny(text[:1], ".,:;)]}"):
+	case awaitsMore(last) || strings.ContainsAny(text[:1], ".,:;)]}") || indexesAlone.MatchString(text):
 		return true
 	case full && last != untrimmed && !m.has(markWrapper) && !sameStart(reply.Preamble, text):
 		return true // some programs leave the space at the end of the line
@@ -141,6 +162,9 @@ func (u *unfolder) startsAnother(text, last string, m marks) bool {
 	}
 	if endsWithAny(last, "}") && strings.HasPrefix(text, "go.opentelemetry.io/") {
 		return true // the stack trace under a Collector's error
+	}
+	if startsLike(text, "lines 9") || strings.HasPrefix(text, "Hint: Some lines were") {
+		return true // what less and systemctl print under a log
 	}
 	// The parts of a reply may start alike, and so may its preamble and a later sentence.
 	if endsWithAny(last, ":;(") || strings.HasSuffix(last, `\"`) || strings.HasPrefix(text, "One or more ") && strings.HasSuffix(last, "order.") {
@@ -276,7 +300,13 @@ func startsWithLevel(text string) bool {
 	return strings.ContainsAny(text, " :") && hasAnyPrefix(strings.TrimPrefix(text, "["), "ERROR", "WARN", "INFO", "DEBUG", "SEVERE", "FATAL", "E! ", "W! ", "I! ")
 }
 
-var yamlKey = regexp.MustCompile(`^(?:- )?[a-z][\w.]*:(?: ['"]|$)`)
+var (
+	yamlKey      = regexp.MustCompile(`^(?:- )?[a-z][\w.]*:(?: ['"]|$)`)
+	yamlBlockKey = regexp.MustCompile(`^[ -]*[a-z][\w.]*: [>|]-?$`)
+	// opensSeries matches a line that starts with a list of indexes or a resource's labels.
+	opensSeries  = regexp.MustCompile(`^(?:timeSeries\[|[a-z][a-z0-9_]+\{)`)
+	indexesAlone = regexp.MustCompile(`^timeSeries\[[\d,-]+\];? *$`)
+)
 
 // opensYAMLString reports whether a line is a YAML key with a quoted value.
 func opensYAMLString(line string) bool {

@@ -123,11 +123,15 @@ func (w *wrapper) read(text string) (start, bool) {
 	return start{message: m[1], hint: h, joinable: strings.HasPrefix(text, "googleapi")}, true
 }
 
-// readGoWrapper reads `rpc error: code = NAME desc = `.
+// readGoWrapper reads `rpc error: code = NAME desc = `, or as much of it as a pager has left.
 func readGoWrapper(text string) (start, bool) {
 	rest, hasCode := strings.CutPrefix(text, goWrapper+" = ")
-	name := word(rest)
-	rest, hasDesc := strings.CutPrefix(strings.TrimLeft(rest[len(name):], " "), "desc =")
+	name := strings.TrimRight(word(rest), ".")
+	rest = strings.TrimLeft(rest[len(name):], " ")
+	if shown := strings.TrimRight(rest, reply.CutMarks); shown != rest && strings.HasPrefix("desc =", shown) {
+		return start{message: len(text) - len(rest) + len(shown), hint: hint{code: codeStarting(name)}, joinable: true}, hasCode && codeStarting(name) != codes.OK
+	}
+	rest, hasDesc := strings.CutPrefix(rest, "desc =")
 	return start{message: len(text) - len(strings.TrimPrefix(rest, " ")), hint: hint{code: codeNamed(name)}, joinable: true}, hasCode && hasDesc
 }
 
@@ -192,6 +196,19 @@ var codesByName = func() map[string]codes.Code {
 
 // codeNamed returns OK for a name that is no error's.
 func codeNamed(name string) codes.Code { return codesByName[name] }
+
+// codeStarting returns the one code whose name in Go starts with prefix, or else OK.
+func codeStarting(prefix string) (only codes.Code) {
+	for c := codes.Canceled; c <= codes.Unauthenticated; c++ {
+		if strings.HasPrefix(c.String(), prefix) {
+			if only != codes.OK {
+				return codes.OK
+			}
+			only = c
+		}
+	}
+	return only
+}
 
 // codeName returns a name such as INVALID_ARGUMENT.
 func codeName(c codes.Code) string { return code.Code(c).String() }
