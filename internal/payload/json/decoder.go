@@ -17,7 +17,7 @@ import (
 // cursor. It keeps the first error, after which every method returns a zero value
 // and every loop ends, so callers need no error checks.
 type decoder struct {
-	source input.Lookahead
+	source source
 	tokens jsontext.Decoder
 	from   int // the value's distance from the cursor
 	path   []input.Step
@@ -34,7 +34,7 @@ type decoder struct {
 
 // start makes ready for the value that lies from bytes past the cursor.
 func (d *decoder) start(in *input.Window, from int) {
-	d.source = input.Lookahead{In: in, Next: from, Limit: input.MaxValueBytes}
+	d.source = source{Lookahead: input.Lookahead{In: in, Next: from, Limit: input.MaxValueBytes}, masks: d.source.masks}
 	d.tokens.Reset(&d.source, jsonlex.Options)
 	d.from, d.path, d.err, d.dialect = from, d.path[:0], nil, ""
 }
@@ -105,6 +105,9 @@ func (d *decoder) raw() []byte {
 	if err != nil {
 		d.check(err)
 		return nil
+	}
+	if end := d.offset(); d.source.masks {
+		return d.text()[end-len(value) : end]
 	}
 	return value
 }

@@ -1,8 +1,6 @@
 package json
 
 import (
-	"bytes"
-
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tsgate/tsgate/internal/payload/internal/chunk"
@@ -13,7 +11,7 @@ import (
 // Outline implements chunk.Decoder.
 func (Decoder) Outline(start input.Place) *chunk.Node {
 	text := start.Rest()
-	dec := jsontext.NewDecoder(bytes.NewBuffer(text), jsonlex.Options)
+	dec := jsontext.NewDecoder(&source{Lookahead: input.Lookahead{In: input.WindowOn(text), Limit: len(text)}, masks: true}, jsonlex.Options)
 	at := start
 	var walk func(n *chunk.Node) bool
 	walk = func(n *chunk.Node) bool {

@@ -209,6 +209,10 @@ func (r *reader) series() bool {
 	d := &r.dec
 	d.start(r.in, 0)
 	value := d.series()
+	if d.err != nil && !d.source.masks && (nonFiniteLength(r.in, d.err.Offset) > 0 || r.in.Has(d.err.Offset, "-Infinity")) {
+		d.source.masks = true
+		return r.series()
+	}
 	at := r.in.Here()
 	if d.err != nil {
 		f, points, ok := r.skipInvalid()

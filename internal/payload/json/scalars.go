@@ -2,6 +2,7 @@ package json
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
@@ -32,6 +33,8 @@ func (d *decoder) double() float64 {
 	f, ok := jsonlex.Float(raw)
 	if !ok {
 		d.reject(raw, "a number that fits a double")
+	} else if !jsonlex.IsString(raw) && (math.IsNaN(f) || math.IsInf(f, 0)) {
+		d.noteDialect(d.offset()-len(raw), "Python's JSON, with "+string(raw)+" not in quotes")
 	}
 	return f
 }

@@ -176,12 +176,17 @@ func (a *Assembler) Fault(at input.Place, field, message string) {
 }
 
 // Foreign reports content that is in a format which tsgate does not read, and ends
-// any open request. No edit at the place would help, so the fault has its own fix.
+// any open request.
 func (a *Assembler) Foreign(at input.Place, message string) {
+	a.faultWithFix(at, message, "Give tsgate a format that it reads: timeSeries.create requests or series as JSON, "+
+		"text proto or binary proto, or OTLP metrics as OTLP/JSON or binary OTLP.")
+}
+
+// faultWithFix reports a fault that no edit at the place would mend.
+func (a *Assembler) faultWithFix(at input.Place, message, fix string) {
 	a.End()
 	a.report(rule.PayloadSyntax, at, "", message)
-	a.chunk.Faults[0].Fix = "Give tsgate a format that it reads: timeSeries.create requests or series as JSON, " +
-		"text proto or binary proto, or OTLP metrics as OTLP/JSON or binary OTLP."
+	a.chunk.Faults[0].Fix = fix
 	a.End()
 }
 
@@ -220,7 +225,7 @@ func (a *Assembler) Finish(start input.Place) error {
 	case err != nil && !errors.Is(err, io.EOF):
 		return err
 	case !a.yielded:
-		a.Fault(start, "", "the file is empty: it holds no request")
+		a.faultWithFix(start, "the file is empty: it holds no request", "Check the path, and that the program which writes the file has flushed it.")
 	}
 	return nil
 }
