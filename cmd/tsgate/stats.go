@@ -11,6 +11,7 @@ import (
 	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/pipeline/cost"
 )
 
 // statsFaultsShown is how many syntax faults stats prints. The report counts them all.
@@ -48,7 +49,7 @@ a PATH could not be read.`,
 	}
 	flags.input.register(cmd)
 	flags.otlp.register(cmd, otlp.Telemetry)
-	cmd.Flags().DurationVar(&flags.interval, "interval", stats.DefaultInterval, "price a series that has one point as if it were written every `DURATION`")
+	cmd.Flags().DurationVar(&flags.interval, "interval", cost.AssumedInterval, "price a series that has one point as if it were written every `DURATION`")
 	complete(cmd, "interval", cobra.NoFileCompletions)
 	choiceVar(cmd, &flags.format, "format", "the report's format", "text", "json")
 	cmd.Flags().IntVar(&flags.top, "top", 10, "show `N` rows of each table, or all if N is 0")

@@ -7,23 +7,23 @@ import (
 	"math"
 	"time"
 
-	"github.com/tsgate/tsgate/internal/cli/terminal"
-)
+	"github.com/dustin/go-humanize"
 
-// DefaultInterval is the default of Config.Interval.
-const DefaultInterval = time.Minute
+	"github.com/tsgate/tsgate/internal/cli/terminal"
+	"github.com/tsgate/tsgate/internal/pipeline/cost"
+)
 
 // A Bill is the price of a month's ingestion, in US dollars.
 type Bill struct {
-	Volume
+	cost.Volume
 	// Monthly takes the input as all of a billing account's metrics, and applies the tiers.
 	Monthly float64 `json:"monthly_usd"`
 	// AtFirstPaidRate has no free allotment and no discount.
 	AtFirstPaidRate float64 `json:"first_paid_rate_usd"`
 }
 
-func billOf(v Volume) Bill {
-	return Bill{Volume: v.rounded(), Monthly: rounded(v.bill()), AtFirstPaidRate: rounded(v.atFirstPaidRate())}
+func billOf(v cost.Volume) Bill {
+	return Bill{Volume: roundVolume(v), Monthly: cost.Rounded(v.Bill()), AtFirstPaidRate: cost.Rounded(v.AtFirstPaidRate())}
 }
 
 // Cost estimates the monthly bill if the input's series went on being written.
@@ -37,27 +37,19 @@ type Cost struct {
 
 // A MetricCost is one billed metric type.
 type MetricCost struct {
-	Type   string `json:"type"`
-	Unit   Unit   `json:"billed_by"`
-	Series int    `json:"series"`
-	Volume
+	Type   string    `json:"type"`
+	Unit   cost.Unit `json:"billed_by"`
+	Series int       `json:"series"`
+	cost.Volume
 	// Monthly is at the first paid rate.
 	Monthly float64 `json:"monthly_usd"`
 	// Multiplier is nil if no label varies.
-	Multiplier *Multiplier `json:"multiplier,omitempty"`
+	Multiplier *cost.Multiplier `json:"multiplier,omitempty"`
 }
 
-// A Multiplier is the label that has the most values among a metric's series.
-type Multiplier struct {
-	Of     Owner  `json:"of"`
-	Key    string `json:"key"`
-	Values int    `json:"values"`
+func roundVolume(v cost.Volume) cost.Volume {
+	return cost.Volume{MiB: cost.Rounded(v.MiB), Samples: math.Round(v.Samples)}
 }
-
-// rounded drops the noise of floating-point sums.
-func rounded(x float64) float64 { return math.Round(x*1e6) / 1e6 }
-
-func (v Volume) rounded() Volume { return Volume{rounded(v.MiB), math.Round(v.Samples)} }
 
 func (c *counter) estimate(m *meter) estimate {
 	return m.estimate(c.Interval, c.limits.SamplingPeriod)
@@ -67,32 +59,32 @@ func (c *counter) cost() Cost {
 	e, multipliers := c.estimate(&c.meter), c.multipliers()
 	var rows []*MetricCost
 	for g, sum := range e.groups {
-		if unit, _ := unitOf(g.metricType); unit != Free {
+		if unit := cost.BillingOf(g.metricType).Unit; unit != cost.Free {
 			rows = append(rows, &MetricCost{
-				Type: g.metricType, Unit: unit, Series: sum.series, Volume: sum.rounded(),
-				Monthly: rounded(sum.atFirstPaidRate()), Multiplier: multipliers[g.metricType],
+				Type: g.metricType, Unit: unit, Series: sum.series, Volume: roundVolume(sum.Volume),
+				Monthly: cost.Rounded(sum.AtFirstPaidRate()), Multiplier: multipliers[g.metricType],
 			})
 		}
 	}
 	return Cost{
-		Bill: billOf(e.total), PricesDate: pricesDate, Assumptions: c.assumptions(e),
+		Bill: billOf(e.total), PricesDate: cost.PricesDate, Assumptions: c.assumptions(e),
 		Metrics: top(rows, c.Top, func(a, b *MetricCost) int {
 			return cmp.Or(cmp.Compare(b.Monthly, a.Monthly), cmp.Compare(a.Type, b.Type))
 		}),
 	}
 }
 
-// multipliers returns each metric type's. A tie goes to a metric label, which users can drop.
-func (c *counter) multipliers() map[string]*Multiplier {
-	best := map[string]*Multiplier{}
+// multipliers returns each metric type's.
+func (c *counter) multipliers() map[string]*cost.Multiplier {
+	best := map[string]*cost.Multiplier{}
 	consider := func(key labelKey, values int) {
-		old := best[key.typ]
-		if values > 1 && (old == nil || cmp.Or(cmp.Compare(old.Values, values), cmp.Compare(key.of, old.Of), cmp.Compare(key.key, old.Key)) < 0) {
-			best[key.typ] = &Multiplier{key.of, key.key, values}
+		label := cost.Multiplier{Of: key.of, Key: key.key, Values: values}
+		if old := best[key.typ]; values > 1 && (old == nil || cost.CompareMultipliers(label, *old) < 0) {
+			best[key.typ] = &label
 		}
 	}
 	for key, values := range c.labels {
-		if key.of == OfMetric {
+		if key.of == cost.OfMetric {
 			consider(key, len(values.hashes))
 		}
 	}
@@ -126,12 +118,12 @@ func (c *Cost) write(w io.Writer) {
 		return
 	}
 	date, _ := time.Parse("2006-01", c.PricesDate)
-	fmt.Fprintf(w, "\nEstimated bill: %s a month for %s, at US list prices of %s\n", dollars(c.Monthly), c.Volume, date.Format("January 2006"))
-	if c.Monthly < c.AtFirstPaidRate && c.MiB > 0 && c.MiB <= mebibyteTiers[1].upTo && c.Samples <= sampleTiers[0].upTo {
-		fmt.Fprintf(w, "  It is %s if other metrics already use the billing account's free 150 MiB.\n", dollars(c.AtFirstPaidRate))
+	fmt.Fprintf(w, "\nEstimated bill: %s a month for %s, at US list prices of %s\n", cost.Dollars(c.Monthly), describeVolume(c.Volume), date.Format("January 2006"))
+	if c.Monthly < c.AtFirstPaidRate && c.MiB > 0 && c.InFirstPaidTier() {
+		fmt.Fprintf(w, "  It is %s if other metrics already use the billing account's free 150 MiB.\n", cost.Dollars(c.AtFirstPaidRate))
 	}
 	writeTable(w, "Most expensive metrics", "A MONTH\tVOLUME\tSERIES\tMULTIPLIED BY\tMETRIC", c.Metrics, func(m *MetricCost) string {
-		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s", dollars(m.Monthly), m.Volume, terminal.Number(m.Series), m.Multiplier.describe(), name(m.Type))
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s", cost.Dollars(m.Monthly), describeVolume(m.Volume), terminal.Number(m.Series), describeMultiplier(m.Multiplier), name(m.Type))
 	})
 }
 
@@ -142,19 +134,19 @@ func (c *Cost) writeAssumptions(w io.Writer) {
 	}
 }
 
-func (m *Multiplier) describe() string {
+func describeMultiplier(m *cost.Multiplier) string {
 	if m == nil {
 		return "-"
 	}
 	owner := ""
-	if m.Of == OfResource {
+	if m.Of == cost.OfResource {
 		owner = "resource "
 	}
 	return fmt.Sprintf("%s%s (%s)", owner, name(m.Key), terminal.Count(m.Values, "value"))
 }
 
-func (v Volume) String() string {
-	bytes, samples := decimal(v.MiB, 2)+" MiB", terminal.Count(int64(v.Samples), "sample")
+func describeVolume(v cost.Volume) string {
+	bytes, samples := humanize.FormatFloat("#,###.##", v.MiB)+" MiB", terminal.Count(int64(v.Samples), "sample")
 	switch {
 	case v.Samples == 0:
 		return bytes
@@ -162,18 +154,4 @@ func (v Volume) String() string {
 		return samples
 	}
 	return bytes + " and " + samples
-}
-
-// dollars shows a small amount to a hundredth of a cent, since one series may cost less than a cent.
-func dollars(amount float64) string {
-	if amount > 0 && amount < 1 {
-		return "$" + decimal(amount, 4)
-	}
-	return "$" + decimal(amount, 2)
-}
-
-func decimal(x float64, places int) string {
-	scale := int64(math.Pow10(places))
-	scaled := int64(math.Round(x * float64(scale)))
-	return fmt.Sprintf("%s.%0*d", terminal.Number(scaled/scale), places, scaled%scale)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/genproto/googleapis/api/distribution"
 
+	"github.com/tsgate/tsgate/internal/pipeline/cost"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
@@ -46,20 +47,20 @@ func TestPriceOfOneSeries(t *testing.T) {
 		if tc.distribution != nil {
 			ts.Points[0].Value.Value = &monitoringpb.TypedValue_DistributionValue{DistributionValue: tc.distribution}
 		}
-		cost := measure(t, Config{}, line(ts)).Cost
-		assert.Equal(t, []string{tc.volume, tc.dollars}, []string{cost.String(), dollars(cost.AtFirstPaidRate)}, tc.metricType)
+		bill := measure(t, Config{}, line(ts)).Cost
+		assert.Equal(t, []string{tc.volume, tc.dollars}, []string{describeVolume(bill.Volume), cost.Dollars(bill.AtFirstPaidRate)}, tc.metricType)
 	}
 }
 
 func TestTiers(t *testing.T) {
-	for volume, want := range map[Volume]string{
+	for volume, want := range map[cost.Volume]string{
 		{MiB: 150}:                "$0.00",
 		{MiB: 250}:                "$25.80",
 		{MiB: 300_000}:            "$51,461.30", // 99,850 × 0.258 + 150,000 × 0.151 + 50,000 × 0.061
 		{Samples: 600e9}:          "$24,000.00", // 3,000 + 9,600 + 9,000 + 2,400
 		{MiB: 250, Samples: 10e6}: "$26.40",
 	} {
-		assert.Equal(t, want, dollars(volume.bill()))
+		assert.Equal(t, want, cost.Dollars(volume.Bill()))
 	}
 }
 
@@ -87,9 +88,9 @@ func TestInterval(t *testing.T) {
 			ts.Metric.Type = "prometheus.googleapis.com/a/gauge"
 			file.WriteString(line(ts))
 		}
-		cost := measure(t, Config{Interval: 2 * time.Minute}, file.String()).Cost
-		assert.Equal(t, pointsAMonth*60/tc.want, cost.Samples, name)
-		assumptions := strings.Join(cost.Assumptions, "\n")
+		bill := measure(t, Config{Interval: 2 * time.Minute}, file.String()).Cost
+		assert.Equal(t, pointsAMonth*60/tc.want, bill.Samples, name)
+		assumptions := strings.Join(bill.Assumptions, "\n")
 		assert.Contains(t, assumptions, tc.assumption, name)
 		assert.Equal(t, tc.assumption != "", strings.Contains(assumptions, "the input has"), name)
 	}
@@ -111,7 +112,7 @@ func TestMostExpensiveMetricsAndTheirMultipliers(t *testing.T) {
 	add("alone", "web", "a", "a")
 	rows := measure(t, Config{}, line(all...)).Cost.Metrics.Top
 	require.Len(t, rows, 3)
-	assert.Equal(t, &MetricCost{"custom.googleapis.com/by_user", ByBytes, 6, Volume{MiB: 2.005005}, 0.517291, &Multiplier{OfMetric, "user", 3}}, rows[0])
-	assert.Equal(t, &Multiplier{OfResource, "task_id", 3}, rows[1].Multiplier)
+	assert.Equal(t, &MetricCost{"custom.googleapis.com/by_user", cost.ByBytes, 6, cost.Volume{MiB: 2.005005}, 0.517291, &cost.Multiplier{Of: cost.OfMetric, Key: "user", Values: 3}}, rows[0])
+	assert.Equal(t, &cost.Multiplier{Of: cost.OfResource, Key: "task_id", Values: 3}, rows[1].Multiplier)
 	assert.Nil(t, rows[2].Multiplier)
 }

@@ -8,17 +8,9 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/tsgate/tsgate/internal/pipeline/cost"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
-)
-
-// An Owner says whether a label belongs to the metric or to the resource.
-type Owner string
-
-// Owners.
-const (
-	OfMetric   Owner = "metric"
-	OfResource Owner = "resource"
 )
 
 // A Look is a kind of value that has no bound on its number.
@@ -33,12 +25,12 @@ const (
 
 // A Label is one key of one metric type or resource type.
 type Label struct {
-	Of        Owner  `json:"of"`
-	Type      string `json:"type"`
-	Key       string `json:"key"`
-	Values    int    `json:"values"`
-	Example   string `json:"example"`
-	LooksLike Look   `json:"looks_like,omitempty"`
+	Of        cost.Owner `json:"of"`
+	Type      string     `json:"type"`
+	Key       string     `json:"key"`
+	Values    int        `json:"values"`
+	Example   string     `json:"example"`
+	LooksLike Look       `json:"looks_like,omitempty"`
 }
 
 // compareLabels puts flagged labels first, so that --top never shows a harmless label in place of one.
@@ -61,7 +53,7 @@ const (
 )
 
 type labelKey struct {
-	of       Owner
+	of       cost.Owner
 	typ, key string
 }
 
@@ -70,7 +62,7 @@ type labelValues struct {
 	sample []string // the first distinct values
 }
 
-func addLabels(to map[labelKey]*labelValues, of Owner, typ string, labels *series.Labels) {
+func addLabels(to map[labelKey]*labelValues, of cost.Owner, typ string, labels *series.Labels) {
 	for i, name := range labels.Keys {
 		key, value := labelKey{of, typ, name}, labels.Values[i]
 		values := to[key]
@@ -91,7 +83,7 @@ func (c *counter) labelRows() []*Label {
 	for key, values := range c.labels {
 		row := &Label{Of: key.of, Type: key.typ, Key: key.key, Values: len(values.hashes), Example: values.sample[0]}
 		// A resource's labels are meant to identify it, and each resource has its own limit.
-		if look, example := values.look(key.key); look == LikeTimestamp && !rule.IsProjectLabel(key.key) || look != "" && key.of == OfMetric {
+		if look, example := values.look(key.key); look == LikeTimestamp && !rule.IsProjectLabel(key.key) || look != "" && key.of == cost.OfMetric {
 			row.LooksLike, row.Example = look, example
 		}
 		rows = append(rows, row)

@@ -7,6 +7,7 @@ import (
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
+	"github.com/tsgate/tsgate/internal/pipeline/cost"
 	"github.com/tsgate/tsgate/internal/series"
 )
 
@@ -45,9 +46,9 @@ func (m *meter) add(key series.Key, g *group, points []*monitoringpb.Point) (isN
 		}
 		m.index[key], m.series = s, append(m.series, s)
 	}
-	unit, _ := unitOf(g.metricType)
+	billing := cost.BillingOf(g.metricType)
 	for _, p := range points {
-		s.points, s.volume = s.points+1, s.volume+unit.volumeOf(p)
+		s.points, s.volume = s.points+1, s.volume+billing.Size(p)
 		if end := p.GetInterval().GetEndTime(); end.IsValid() {
 			s.addEnd(end.AsTime().UnixMicro())
 		}
@@ -74,14 +75,14 @@ func (s *seriesUsage) interval() float64 {
 
 // An estimate is a month of what a meter has seen.
 type estimate struct {
-	total  Volume
+	total  cost.Volume
 	groups map[*group]*groupEstimate
 	// assumed counts the billed series with no interval, and tooFast those whose interval was raised.
 	assumed, tooFast int
 }
 
 type groupEstimate struct {
-	Volume
+	cost.Volume
 	series int
 }
 
@@ -92,8 +93,8 @@ func (m *meter) estimate(assumed, shortest time.Duration) estimate {
 		g := cmp.Or(e.groups[s.group], &groupEstimate{})
 		e.groups[s.group] = g
 		g.series++
-		unit, billed := unitOf(s.group.metricType)
-		if unit == Free || s.points == 0 {
+		billing := cost.BillingOf(s.group.metricType)
+		if billing.Unit == cost.Free || s.points == 0 {
 			continue
 		}
 		interval := assumed.Seconds()
@@ -106,13 +107,9 @@ func (m *meter) estimate(assumed, shortest time.Duration) estimate {
 			interval = shortest.Seconds()
 			e.tooFast++
 		}
-		amount := billed * s.volume / float64(s.points) * month.Seconds() / interval
-		volume := Volume{MiB: amount / mebibyte}
-		if unit == BySamples {
-			volume = Volume{Samples: amount}
-		}
-		g.add(volume)
-		e.total.add(volume)
+		volume := billing.Monthly(s.volume / float64(s.points) / interval)
+		g.Add(volume)
+		e.total.Add(volume)
 	}
 	return e
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/pipeline/cost"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
@@ -193,7 +194,7 @@ func (c *counter) otlpReport() *OTLP {
 			return cmp.Or(cmp.Compare(a.metricType, b.metricType), cmp.Compare(a.resourceType, b.resourceType))
 		}) {
 			metric, sum := cmp.Or(metrics[g.name], &OTLPMetric{Name: g.name}), e.groups[g]
-			row := MappedMetric{m.mapping, g.metricType, g.resourceType, sum.series, rounded(sum.atFirstPaidRate())}
+			row := MappedMetric{m.mapping, g.metricType, g.resourceType, sum.series, cost.Rounded(sum.AtFirstPaidRate())}
 			metrics[g.name], metric.Becomes, metric.highestCost = metric, append(metric.Becomes, row), max(metric.highestCost, row.Monthly)
 		}
 	}
@@ -206,7 +207,7 @@ func (c *counter) otlpReport() *OTLP {
 func (r *OTLP) write(w io.Writer) {
 	totals := List[MappingTotal]{len(r.Mappings), r.Mappings}
 	writeTable(w, "OTLP under each mapping", "MAPPING\tSERIES\tA MONTH\tAT FIRST PAID RATE\tVOLUME\tREJECTED POINTS", totals, func(m MappingTotal) string {
-		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", m.Mapping, terminal.Number(m.Series), dollars(m.Monthly), dollars(m.AtFirstPaidRate), m.Volume, terminal.Number(m.Rejected))
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", m.Mapping, terminal.Number(m.Series), cost.Dollars(m.Monthly), cost.Dollars(m.AtFirstPaidRate), describeVolume(m.Volume), terminal.Number(m.Rejected))
 	})
 	writeTable(w, "What each OTLP metric becomes", "METRIC\tMAPPING\tA MONTH\tSERIES\tRESOURCE\tTYPE", r.Metrics, (*OTLPMetric).rows)
 	if r.Metrics.Count > 0 {
@@ -221,7 +222,7 @@ func (m *OTLPMetric) rows() string {
 		before := len(lines)
 		for _, b := range m.Becomes {
 			if b.Mapping == mapping {
-				lines = append(lines, fmt.Sprintf("\t%s\t%s\t%s\t%s\t%s", mapping, dollars(b.Monthly), terminal.Number(b.Series), name(b.Resource), name(b.Type)))
+				lines = append(lines, fmt.Sprintf("\t%s\t%s\t%s\t%s\t%s", mapping, cost.Dollars(b.Monthly), terminal.Number(b.Series), name(b.Resource), name(b.Type)))
 			}
 		}
 		if len(lines) == before {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/pipeline/cost"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
 )
@@ -27,7 +28,7 @@ type Config struct {
 	Mapping otlp.Mapping
 	// Resource holds attributes for an OTLP resource that lacks them.
 	Resource map[string]string
-	// Interval is assumed for a series with one point. The default is DefaultInterval.
+	// Interval is assumed for a series with one point. The default is cost.AssumedInterval.
 	Interval time.Duration
 	// Top is the most rows in each of the report's lists. Zero means all.
 	Top int
@@ -87,7 +88,7 @@ type resourceKey struct {
 type descriptorKey struct{ project, metricType string }
 
 func newCounter(cfg Config) *counter {
-	cfg.Mapping, cfg.Interval = cmp.Or(cfg.Mapping, otlp.Telemetry), cmp.Or(cfg.Interval, DefaultInterval)
+	cfg.Mapping, cfg.Interval = cmp.Or(cfg.Mapping, otlp.Telemetry), cmp.Or(cfg.Interval, cost.AssumedInterval)
 	return &counter{
 		Config:      cfg,
 		limits:      rule.DefaultLimits(),
@@ -154,9 +155,9 @@ func (c *counter) addSeries(project string, ts *monitoringpb.TimeSeries) (isNew 
 		return false
 	}
 	metric.Series++
-	addLabels(c.labels, OfMetric, id.MetricType, &id.Metric)
-	addLabels(c.labels, OfResource, id.ResourceType, &id.Resource)
-	addLabels(c.resourceLabelsByMetric, OfResource, id.MetricType, &id.Resource)
+	addLabels(c.labels, cost.OfMetric, id.MetricType, &id.Metric)
+	addLabels(c.labels, cost.OfResource, id.ResourceType, &id.Resource)
+	addLabels(c.resourceLabelsByMetric, cost.OfResource, id.MetricType, &id.Resource)
 	// Only user-defined metrics count against the limits.
 	if domain := rule.DomainOf(id.MetricType); domain.UserDefined() {
 		c.descriptors[descriptorKey{project, id.MetricType}] = struct{}{}

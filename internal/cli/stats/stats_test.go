@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/pipeline/cost"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
@@ -107,7 +108,7 @@ func TestLooks(t *testing.T) {
 			series = append(series, s)
 		}
 		label := measure(t, Config{}, line(series...)).Labels.Top[0]
-		assert.Equal(t, &Label{OfMetric, series[0].Metric.Type, tc.key, tc.values, fmt.Sprintf(tc.pattern, 1), tc.want}, label)
+		assert.Equal(t, &Label{cost.OfMetric, series[0].Metric.Type, tc.key, tc.values, fmt.Sprintf(tc.pattern, 1), tc.want}, label)
 	}
 }
 

@@ -1,18 +1,23 @@
-package stats
+// Package cost prices metrics. It has the arithmetic that the relay and stats share, and the
+// relay's [Meter].
+package cost
 
 import (
+	"fmt"
 	"math"
 	"strings"
 	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"github.com/dustin/go-humanize"
 
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
-// These are Google's US list prices for ingestion. docs/stats.md names the source.
+// These are Google's US list prices for ingestion. docs/cost.md names the source.
 const (
-	pricesDate = "2026-10"
+	// PricesDate is a year and a month.
+	PricesDate = "2026-10"
 	// month is the 730 hours that Google's examples use.
 	month = 730 * time.Hour
 
@@ -44,27 +49,43 @@ const (
 	Free      Unit = "free"
 )
 
-// unitOf also returns the share of the metric's volume that is billed.
-func unitOf(metricType string) (Unit, float64) {
+// A Billing is how one metric is billed.
+type Billing struct {
+	Unit Unit
+	// share is the part of the metric's volume that is billed.
+	share float64
+}
+
+// BillingOf returns the billing of a metric type.
+func BillingOf(metricType string) Billing {
 	under := func(prefix string) bool { return strings.HasPrefix(metricType, prefix) }
 	switch domain := rule.DomainOf(metricType); {
 	case domain == rule.Prometheus:
-		return BySamples, 1
+		return Billing{BySamples, 1}
 	case under("agent.googleapis.com/agent/"):
-		return Free, 0
+		return Billing{Free, 0}
 	case under("agent.googleapis.com/processes/"):
-		return ByBytes, processShare
+		return Billing{ByBytes, processShare}
 	case domain.UserDefined(), under("agent.googleapis.com/"), under("logging.googleapis.com/user/"):
-		return ByBytes, 1
+		return Billing{ByBytes, 1}
 	}
-	return Free, 0
+	return Billing{Free, 0}
 }
 
-// volumeOf returns the bytes or samples that a point counts as.
-func (u Unit) volumeOf(p *monitoringpb.Point) float64 {
+// Monthly returns the volume of a month at a rate of bytes or samples a second.
+func (b Billing) Monthly(perSecond float64) Volume {
+	amount := b.share * perSecond * month.Seconds()
+	if b.Unit == BySamples {
+		return Volume{Samples: amount}
+	}
+	return Volume{MiB: amount / mebibyte}
+}
+
+// Size returns the bytes or samples that a point counts as.
+func (b Billing) Size(p *monitoringpb.Point) float64 {
 	d := p.GetValue().GetDistributionValue()
 	switch {
-	case u == BySamples && d != nil:
+	case b.Unit == BySamples && d != nil:
 		samples, each := float64(distributionSamples), 1.0
 		if d.GetBucketOptions().GetExponentialBuckets() != nil {
 			each = exponentialBucketSamples
@@ -75,7 +96,7 @@ func (u Unit) volumeOf(p *monitoringpb.Point) float64 {
 			}
 		}
 		return samples
-	case u == BySamples:
+	case b.Unit == BySamples:
 		return 1
 	case d != nil:
 		return distributionBytes
@@ -89,16 +110,22 @@ type Volume struct {
 	Samples float64 `json:"samples"`
 }
 
-func (v *Volume) add(other Volume) { v.MiB, v.Samples = v.MiB+other.MiB, v.Samples+other.Samples }
+// Add adds another volume.
+func (v *Volume) Add(other Volume) { v.MiB, v.Samples = v.MiB+other.MiB, v.Samples+other.Samples }
 
-// bill returns the price of a billing account's whole volume.
-func (v Volume) bill() float64 {
+// Bill returns the price of a billing account's whole volume.
+func (v Volume) Bill() float64 {
 	return tiered(mebibyteTiers, v.MiB) + tiered(sampleTiers, v.Samples)
 }
 
-// atFirstPaidRate returns the price of a part of the volume, once the free MiB are used up.
-func (v Volume) atFirstPaidRate() float64 {
+// AtFirstPaidRate returns the price of a part of the volume, once the free MiB are used up.
+func (v Volume) AtFirstPaidRate() float64 {
 	return v.MiB*mebibyteTiers[1].dollars + v.Samples*sampleTiers[0].dollars
+}
+
+// InFirstPaidTier reports whether the volume is too small for any discount.
+func (v Volume) InFirstPaidTier() bool {
+	return v.MiB <= mebibyteTiers[1].upTo && v.Samples <= sampleTiers[0].upTo
 }
 
 func tiered(tiers []tier, amount float64) (dollars float64) {
@@ -109,3 +136,17 @@ func tiered(tiers []tier, amount float64) (dollars float64) {
 	}
 	return dollars
 }
+
+// Rounded drops the noise of floating-point sums.
+func Rounded(x float64) float64 { return math.Round(x*1e6) / 1e6 }
+
+// Dollars shows a small amount to a hundredth of a cent, since one series may cost less than a cent.
+func Dollars(amount float64) string {
+	if amount > 0 && amount < 1 {
+		return fmt.Sprintf("$%.4f", amount)
+	}
+	return "$" + humanize.FormatFloat("#,###.##", amount)
+}
+
+// AssumedInterval is the time between a series' points where nothing shows it.
+const AssumedInterval = time.Minute
