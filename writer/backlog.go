@@ -9,9 +9,9 @@ import (
 
 	"github.com/tsgate/tsgate/internal/prepare"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/spool"
 	"github.com/tsgate/tsgate/writer/internal/budget"
 	"github.com/tsgate/tsgate/writer/internal/scheduler"
-	"github.com/tsgate/tsgate/writer/internal/spool"
 )
 
 // maxReadRetry is how long a record may fail to be read before it counts as damaged.
@@ -46,7 +46,7 @@ type record struct {
 }
 
 func recordOf(h spool.Header, w *pendingWrite) record {
-	return record{write: w, load: budget.Load{Points: h.Points, Bytes: h.Bytes}, id: h.ID}
+	return record{write: w, load: diskLoad(h), id: h.ID}
 }
 
 // add queues a record. If its points are given, nothing is ahead of them and they all
@@ -69,7 +69,7 @@ func (b *backlogs) addUnstored(how admission, w *pendingWrite, points []*point) 
 		if err != nil {
 			return points, err
 		}
-		b.add(record{write: w, load: loadOf(points[:n], func(p *point) int32 { return p.Storage.Memory }), unstored: slices.Clone(points[:n])}, nil)
+		b.add(record{write: w, load: memoryLoad(points[:n]), unstored: slices.Clone(points[:n])}, nil)
 		points = points[n:]
 	}
 	return nil, nil
@@ -119,7 +119,7 @@ func (b *backlogs) feed(rec record) {
 		rest, _ := b.memory.admit(untilClosed, w, rec.unstored)
 		b.unstored.Release(w.Project, rec.load, false)
 		b.spooler.notDurable.Add(-int64(len(rest)))
-		b.ledger.record(w, outcomesOf(rest, scheduler.Dropped, notAdmitted(ErrClosed)))
+		w.endUnsent(rest, notAdmitted(ErrClosed))
 		return
 	}
 	entries, err := b.read(w.Context, rec.id)
@@ -156,7 +156,7 @@ func (b *backlogs) read(ctx context.Context, id uint64) (entries []spool.Entry, 
 // recordUnreadable counts out points whose stored bytes are damaged. An earlier writer may have sent them.
 func (b *backlogs) recordUnreadable(w *pendingWrite, n int) {
 	nameless := &point{Position: prepare.Position{Series: -1, Point: -1}}
-	why := scheduler.OwnCause(rule.SpoolLost, "a record in the spool is damaged", nil)
+	why := scheduler.OwnCause(rule.SpoolLost, "a record in the spool is damaged or missing", nil)
 	for ; n > 0; n -= recordPoints {
 		b.ledger.record(w, outcomesOf(slices.Repeat([]*point{nameless}, min(n, recordPoints)), scheduler.Unknown, why))
 	}

@@ -64,7 +64,7 @@ type Config struct {
 	// the service is out of reach, its project is paused until that is over.
 	SpoolDir string
 
-	// MaxSpoolBytes bounds the points in the spool. The default is 1 GiB.
+	// MaxSpoolBytes bounds the compressed points in the spool. The default is 1 GiB.
 	MaxSpoolBytes int
 
 	// OnLoss, if set, is called for each point that ends as rejected, dropped or
@@ -80,6 +80,8 @@ type Config struct {
 	// MeterProvider, if set, gets the writer's own metrics. They may be exported
 	// through this same writer.
 	MeterProvider metric.MeterProvider
+
+	commitSettings
 }
 
 func (c Config) withDefaults() (Config, error) {

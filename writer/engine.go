@@ -9,6 +9,7 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
 	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/commit"
 	"github.com/tsgate/tsgate/internal/prepare"
 	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/internal/rule"
@@ -31,6 +32,7 @@ type engine struct {
 	memory       *memory
 	scheduler    *scheduler.Scheduler
 	ledger       *ledger
+	owner        commit.Owner // nil without one
 	failWhenFull bool
 }
 
@@ -44,7 +46,7 @@ func newEngine(cfg Config, policy func(samplingPeriod time.Duration) scheduler.P
 	if err != nil {
 		return nil, err
 	}
-	e := &engine{checker: check.Of(validator), ledger: newLedger(&cfg), failWhenFull: cfg.FailWhenFull}
+	e := &engine{checker: check.Of(validator), ledger: newLedger(&cfg), owner: commit.OwnerOf(&cfg), failWhenFull: cfg.FailWhenFull}
 	e.preparer = prepare.New(e.checker, repairs)
 	limits := e.checker.Limits()
 	settings := scheduler.Config{
@@ -84,12 +86,8 @@ func (e *engine) write(ctx context.Context, req *monitoringpb.CreateTimeSeriesRe
 	taken := e.snapshot(req.GetTimeSeries(), w)
 	open := e.ledger.open(w, len(taken.points)+len(taken.lost))
 	defer e.ledger.admitted(w)
-	reportFindings := func() {
-		e.ledger.repaired(w, taken.repairs)
-		e.ledger.record(w, taken.lost)
-	}
 	if !options.allOrNothing {
-		reportFindings()
+		e.ledger.recordFindings(w, taken)
 	}
 
 	how := admission{budget.Wait{Context: ctx, Stop: e.ledger.closing, Never: e.failWhenFull}, options.allOrNothing}
@@ -108,7 +106,7 @@ func (e *engine) write(ctx context.Context, req *monitoringpb.CreateTimeSeriesRe
 	case err != nil:
 		e.ledger.record(w, outcomesOf(rest, scheduler.Dropped, notAdmitted(err)))
 	case options.allOrNothing:
-		reportFindings()
+		e.ledger.recordFindings(w, taken)
 	}
 	return result, err
 }

@@ -1,16 +1,9 @@
 package writer
 
 import (
-	"slices"
-
-	"google.golang.org/genproto/googleapis/api/metric"
-
-	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/prepare"
-	"github.com/tsgate/tsgate/internal/rule"
-	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/internal/spool"
+	"github.com/tsgate/tsgate/writer/internal/budget"
 	"github.com/tsgate/tsgate/writer/internal/scheduler"
-	"github.com/tsgate/tsgate/writer/internal/spool"
 )
 
 // A record is read back whole, outside the bound on memory, so it is kept small.
@@ -19,56 +12,53 @@ const (
 	recordBytes  = 1 << 20
 )
 
-// entriesOf cuts points into records. It sets each point's ordinal and size on disk.
-func entriesOf(points []*point) (records [][]spool.Entry) {
-	entries := make([]spool.Entry, len(points))
-	first, bytes := 0, 0
+// encode cuts points into records, in order. It sets each point's ordinal.
+func (s *spooler) encode(w *pendingWrite, points []*point) (records []spool.Record, err error) {
+	entries, bytes := make([]spool.Entry, 0, min(len(points), recordPoints)), 0
 	for i, p := range points {
-		p.Storage.Ordinal = int32(i - first)
-		entries[i] = entryOf(p)
-		p.Storage.Disk = int32(entries[i].Size())
-		if bytes += int(p.Storage.Disk); i+1-first == recordPoints || bytes >= recordBytes || i+1 == len(points) {
-			records, first, bytes = append(records, entries[first:i+1]), i+1, 0
+		p.Storage.Ordinal = int32(len(entries))
+		entries, bytes = append(entries, entryOf(p)), bytes+p.Encoded.Size()
+		if len(entries) == recordPoints || bytes >= recordBytes || i+1 == len(points) {
+			record, err := s.spool.Encode(w.Project, w.Service, entries)
+			if err != nil {
+				return nil, err
+			}
+			records, entries, bytes = append(records, record), entries[:0], 0
 		}
 	}
-	return records
+	return records, nil
 }
 
 func entryOf(p *point) spool.Entry {
-	s := &p.Checked
 	return spool.Entry{
-		Ordinal: int(p.Storage.Ordinal), Series: p.Position.Series, Point: p.Position.Point, Head: p.Encoded.Head, Body: p.Encoded.Body,
-		KeyHi: s.Key.Hi, KeyLo: s.Key.Lo, Metric: s.Metric, Labels: s.Labels, Digest: s.Digest,
-		Start: s.Start, End: s.End, Kind: int32(s.Kind), ValueType: int32(s.ValueType), Anonymous: s.Anonymous,
-		Followed: p.Followed, ConflictsWithFirst: p.ConflictsWithFirst, Unsure: p.MaybeStored,
+		Ordinal: int(p.Storage.Ordinal), Position: p.Position, Encoded: p.Encoded, Sample: p.Checked,
+		Followed: p.Followed, ConflictsWithFirst: p.ConflictsWithFirst, Tracked: p.Tracked, Unsure: p.MaybeStored,
 	}
 }
 
 func pointsOf(entries []spool.Entry, rec record) []*point {
 	points := make([]*point, len(entries))
-	var family *check.Family
 	for i := range entries {
 		e := &entries[i]
-		if family == nil || family.Metric != e.Metric || !slices.Equal(family.Labels, e.Labels) {
-			family = &check.Family{Metric: e.Metric, Labels: e.Labels, Domain: rule.DomainOf(e.Metric)}
-		}
 		// The entries share one buffer, which a point that waits for long must not keep in memory.
-		own := slices.Concat(e.Head, e.Body)
+		own := e.Encoded.CopyTo(nil)
 		points[i] = &point{
-			Checked: check.Sample{
-				Key: series.Key{Hi: e.KeyHi, Lo: e.KeyLo}, Family: family, Digest: e.Digest, Anonymous: e.Anonymous,
-				Start: e.Start, End: e.End, Kind: metric.MetricDescriptor_MetricKind(e.Kind), ValueType: metric.MetricDescriptor_ValueType(e.ValueType),
-			},
-			Encoded:  series.Encoded{Head: own[:len(e.Head):len(e.Head)], Body: own[len(e.Head):]},
-			Position: prepare.Position{Series: e.Series, Point: e.Point},
-			Write:    &rec.write.Write,
-			Flags:    scheduler.Flags{Followed: e.Followed, ConflictsWithFirst: e.ConflictsWithFirst, MaybeStored: e.Unsure},
-			Storage: scheduler.Storage{
-				Record: rec.id, Ordinal: int32(e.Ordinal), Disk: int32(e.Size()),
-				// A point that was read back has its own copy of its metric's type and label keys.
-				Memory: int32(2*len(e.Head) + len(e.Body) + pointOverhead),
-			},
+			Checked: e.Sample, Encoded: own, Position: e.Position, Write: &rec.write.Write,
+			Flags: scheduler.Flags{Followed: e.Followed, ConflictsWithFirst: e.ConflictsWithFirst, Tracked: e.Tracked, MaybeStored: e.Unsure},
+			// A point that was read back may have its own copy of its metric's type and label keys.
+			Storage: scheduler.Storage{Ordinal: int32(e.Ordinal), Memory: int32(len(own.Head) + own.Size() + pointOverhead)},
 		}
 	}
+	rec.place(points)
 	return points
 }
+
+// place tells a record's points where they are. They are compressed together, so each gets
+// an equal part of the record's bytes.
+func (rec record) place(points []*point) {
+	for i, p := range points {
+		p.Storage.Record, p.Storage.Disk = rec.id, int32((rec.load.Bytes+i)/len(points))
+	}
+}
+
+func diskLoad(h spool.Header) budget.Load { return budget.Load{Points: h.Points, Bytes: h.Bytes} }

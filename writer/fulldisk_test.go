@@ -5,6 +5,8 @@ package writer_test
 import (
 	"bytes"
 	"log/slog"
+	"os"
+	"os/exec"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -13,20 +15,33 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tsgate/tsgate/emulator"
+	"github.com/tsgate/tsgate/internal/commit"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 	"github.com/tsgate/tsgate/writer"
 )
 
-// fillDisk makes every write to a file fail, in the whole process, until free is called.
-func fillDisk(t *testing.T) (free func()) {
+// limitFiles makes every write past that offset in a file fail, in the whole process, until free is called.
+func limitFiles(t *testing.T, size uint64) (free func()) {
 	var limit syscall.Rlimit
 	require.NoError(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
-	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Max: limit.Max}))
+	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: size, Max: limit.Max}))
 	return func() { require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit)) }
 }
 
+// inChild runs a test in a process of its own, where a limit on files cannot hurt go test's log.
+func inChild(t *testing.T, test func(t *testing.T)) {
+	if os.Getenv("WRITER_TEST_CHILD") != "" {
+		synctest.Test(t, test)
+		return
+	}
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), "WRITER_TEST_CHILD=1")
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, string(out))
+}
+
 func TestFullDiskDeliversFromMemoryInOrder(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	inChild(t, func(t *testing.T) {
 		r := newRig(t, emulator.Fault{Rule: "request-quota"})
 		var log bytes.Buffer
 		w := r.writer(writer.Config{SpoolDir: t.TempDir(), MaxPoints: 8, FailWhenFull: true, Logger: slog.New(slog.NewTextHandler(&log, nil))})
@@ -40,7 +55,7 @@ func TestFullDiskDeliversFromMemoryInOrder(t *testing.T) {
 			require.NoError(t, err)
 		}
 
-		free := fillDisk(t)
+		free := limitFiles(t, 0)
 		first, err1 := write()
 		_, err2 := write()
 		_, noRoom := w.Write(t.Context(), fixture.Request(r.gauge(1, 0)))
@@ -59,5 +74,27 @@ func TestFullDiskDeliversFromMemoryInOrder(t *testing.T) {
 		assert.Equal(t, want, r.values())
 		assert.Zero(t, w.Stats().NotDurable)
 		assert.Contains(t, log.String(), "not durable")
+	})
+}
+
+func TestCommitOnAFullDiskLeavesAGapInTheState(t *testing.T) {
+	inChild(t, func(t *testing.T) {
+		r, dir, crashed := newRig(t), t.TempDir(), t.TempDir()
+		_, q, _ := r.owned(writer.Config{SpoolDir: dir})
+		q.Commit(nil, []byte("stored"))()
+
+		free := limitFiles(t, 4096) // this leaves room to overwrite spool.db
+		receipt := q.Commit(r.commitOf(fixture.Project, r.gauge(0, 0)), make([]byte, 5000))()
+		free()
+		require.NoError(t, os.CopyFS(crashed, os.DirFS(dir)))
+		<-receipt.Done()
+		assert.False(t, receipt.Durable())
+		assert.Equal(t, []int64{0}, r.values())
+		assert.False(t, q.NeedsState(), "the disk is not known to work")
+		q.Commit(nil, []byte("later"))()
+		assert.True(t, q.NeedsState())
+
+		_, _, o := r.owned(writer.Config{SpoolDir: crashed})
+		assert.Equal(t, &owner{state: []string{"stored"}, opened: []commit.Opened{{StateDamaged: true}}}, o)
 	})
 }

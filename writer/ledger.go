@@ -146,6 +146,24 @@ func (l *ledger) record(w *pendingWrite, outcomes []scheduler.Outcome) {
 	l.settle(w, ended, losses)
 }
 
+// recordFindings counts what was found when a Write was taken apart.
+func (l *ledger) recordFindings(w *pendingWrite, s snapshot) {
+	l.repaired(w, s.repairs)
+	l.record(w, s.lost)
+}
+
+// recordThinned counts out points that were left out because others hold their data.
+func (l *ledger) recordThinned(w *pendingWrite, n int) {
+	if n == 0 {
+		return
+	}
+	l.meters.ended(n, Dropped, &scheduler.Cause{Rule: rule.SamplingPeriod})
+	l.mu.Lock()
+	l.totals.Losses[validate.Rule(rule.SamplingPeriod)] += int64(n)
+	l.mu.Unlock()
+	l.settle(w, Counts{Dropped: int64(n)}, nil)
+}
+
 // outcomesOf gives one outcome to points that the scheduler never got.
 func outcomesOf(points []*point, state scheduler.State, why *scheduler.Cause) []scheduler.Outcome {
 	outcomes := make([]scheduler.Outcome, len(points))
@@ -180,6 +198,9 @@ func (l *ledger) withdraw(w *pendingWrite, outcomes []scheduler.Outcome) {
 }
 
 func (l *ledger) settle(w *pendingWrite, ended Counts, losses []Loss) {
+	if w.receipt != nil {
+		w.receipt.note(ended, losses)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := range losses {

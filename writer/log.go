@@ -22,6 +22,7 @@ var (
 	projectPaused    = topic{slog.LevelError, "tsgate: calls to a project keep failing; its points wait"}
 	pointsNotDurable = topic{slog.LevelError, "tsgate: the spool failed; points are not durable, and are delivered from memory"}
 	spoolDamaged     = topic{slog.LevelError, "tsgate: the spool is damaged"}
+	spoolDeleted     = topic{slog.LevelError, "tsgate: the spool's files were deleted while in use"}
 	spoolUnreadable  = topic{slog.LevelWarn, "tsgate: retrying a read of the spool"}
 	pointsAtRisk     = topic{slog.LevelWarn, "tsgate: points break a rule"}
 	pointsRetried    = topic{slog.LevelWarn, "tsgate: retrying points"}

@@ -26,6 +26,8 @@ type pendingWrite struct {
 	// result is weak because losses are not counted against the bounds. They stay in
 	// memory only if the caller keeps the Result.
 	result weak.Pointer[Result]
+	// receipt is set for a write of a commit.
+	receipt *receipt
 
 	// These belong to the ledger.
 	counts    Counts
@@ -37,6 +39,7 @@ type pendingWrite struct {
 // Ended gives back the points' room before it reports them. A caller who sees a Result
 // done then finds that room free.
 func (w *pendingWrite) Ended(outcomes []scheduler.Outcome) {
+	w.offerToOwner(outcomes)
 	freed, written := budget.Load{Points: len(outcomes)}, false
 	for _, o := range outcomes {
 		freed.Bytes += int(o.Point.Storage.Memory)
@@ -92,6 +95,9 @@ func (w *pendingWrite) finish() {
 		r.finish(w.counts)
 	}
 	close(w.done)
+	if w.receipt != nil {
+		w.receipt.finishWrite()
+	}
 }
 
 func (w *pendingWrite) loss(p *point, state State, why *scheduler.Cause) Loss {

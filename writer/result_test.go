@@ -46,7 +46,7 @@ func TestAllOrNothing(t *testing.T) {
 			r, told := newRig(t, down), 0
 			cfg := writer.Config{MaxPoints: 30, OnLoss: func(writer.Loss) { told++ }}
 			if spool {
-				cfg.SpoolDir, cfg.MaxSpoolBytes = t.TempDir(), 8000
+				cfg.SpoolDir, cfg.MaxSpoolBytes = t.TempDir(), 4000
 			}
 			w := r.writer(cfg)
 			assert.Equal(t, spool, r.start(w, fixture.Request(r.gauge(-1, 0))).Durable())

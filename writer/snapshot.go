@@ -42,8 +42,17 @@ func (e *engine) snapshot(all []*monitoringpb.TimeSeries, w *pendingWrite) snaps
 	s := snapshotters.Get().(*snapshotter)
 	s.write, s.points = &w.Write, make([]*point, 0, len(all))
 	w.Project = e.preparer.Read(check.Target{Name: w.Name, Service: w.Service}, all, s)
+	s.order(e.preparer)
+	taken := s.snapshot
+	s.snapshot, s.write, s.refused = snapshot{}, nil, nil
+	snapshotters.Put(s)
+	return taken
+}
+
+// order sorts the points, and drops all but the last of those with one series and end.
+func (s *snapshot) order(preparer *prepare.Preparer) {
 	var conflicting int
-	s.points, conflicting = prepare.Order(e.preparer, s.points, func(p *point, d prepare.Decision) { s.lost = append(s.lost, p.Declined(d)) })
+	s.points, conflicting = prepare.Order(preparer, s.points, func(p *point, d prepare.Decision) { s.lost = append(s.lost, p.Declined(d)) })
 	agreeing := len(s.points) - conflicting
 	for _, p := range s.points[agreeing:] {
 		p.ConflictsWithFirst = true
@@ -53,10 +62,6 @@ func (e *engine) snapshot(all []*monitoringpb.TimeSeries, w *pendingWrite) snaps
 	if n := len(s.points); n > 0 {
 		s.points[n-1].Storage.Memory += writeOverhead
 	}
-	taken := s.snapshot
-	s.snapshot, s.write, s.refused = snapshot{}, nil, nil
-	snapshotters.Put(s)
-	return taken
 }
 
 // interleave takes each series' points together and oldest first. It reorders them so
@@ -130,6 +135,8 @@ func (s *snapshotter) Refuse(at prepare.Position, ts *monitoringpb.TimeSeries, f
 	s.lost = append(s.lost, scheduler.Outcome{Point: &point{Position: at}, State: scheduler.Rejected, Cause: why})
 }
 
-func (s *snapshotter) Repaired(seriesIndex int, c repair.Change) {
+func (s *snapshotter) Repaired(seriesIndex int, c repair.Change) { s.addRepair(seriesIndex, c) }
+
+func (s *snapshot) addRepair(seriesIndex int, c repair.Change) {
 	s.repairs = append(s.repairs, Repair{Series: seriesIndex, Point: c.Point, Rule: validate.Rule(c.Rule), Message: c.Message})
 }

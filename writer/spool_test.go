@@ -1,7 +1,6 @@
 package writer_test
 
 import (
-	"bytes"
 	"flag"
 	"os"
 	"path/filepath"
@@ -109,14 +108,14 @@ func TestLongOutageSpillsAndRetriesUntilPointsAreTooOld(t *testing.T) {
 func TestSpoolIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, emulator.Fault{Rule: "request-quota", For: time.Minute})
-		w := r.writer(writer.Config{SpoolDir: t.TempDir(), MaxSpoolBytes: 100_000, FailWhenFull: true})
+		w := r.writer(writer.Config{SpoolDir: t.TempDir(), MaxSpoolBytes: 5000, FailWhenFull: true})
 		result, err := w.Write(t.Context(), fixture.Request(r.gauges(1000)...))
 		assert.ErrorIs(t, err, writer.ErrBufferFull)
-		assert.InDelta(t, 99_000, w.Stats().SpoolBytes, 1000)
+		assert.InDelta(t, 4000, w.Stats().SpoolBytes, 1000)
 		report := r.wait(result)
 		assert.EqualValues(t, 1000, report.Written+w.Stats().Losses["buffer-full"])
 
-		blocking := r.writer(writer.Config{SpoolDir: t.TempDir(), MaxSpoolBytes: 100_000})
+		blocking := r.writer(writer.Config{SpoolDir: t.TempDir(), MaxSpoolBytes: 5000})
 		assert.EqualValues(t, 1000, r.wait(r.start(blocking, to("other", r.gauges(1000)...))).Written)
 	})
 }
@@ -124,12 +123,11 @@ func TestSpoolIsBounded(t *testing.T) {
 func TestDamagedRecordIsACountedLoss(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
-		marked := r.gauge(1, 0)
-		marked.Metric.Labels["mark"] = "bit rot strikes here"
-		dir := r.leave(fixture.Request(marked, r.gauge(2, 0)), fixture.Request(r.gauge(0, 0)))
+		dir := r.leave(fixture.Request(r.gauge(0, 0)), fixture.Request(r.gauge(1, 0), r.gauge(2, 0)))
 		data, err := os.ReadFile(spoolFile(dir))
 		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(spoolFile(dir), bytes.ReplaceAll(data, []byte("bit rot"), []byte("bat rot")), 0o600))
+		data[len(data)-1] ^= 1
+		require.NoError(t, os.WriteFile(spoolFile(dir), data, 0o600))
 
 		w := r.writer(writer.Config{SpoolDir: dir})
 		require.NoError(t, w.Close(t.Context()))

@@ -3,13 +3,15 @@ package writer
 import (
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/tsgate/tsgate/internal/commit"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/spool"
 	"github.com/tsgate/tsgate/writer/internal/budget"
 	"github.com/tsgate/tsgate/writer/internal/scheduler"
-	"github.com/tsgate/tsgate/writer/internal/spool"
 )
 
 // appendPoints bounds one append, which is built in memory.
@@ -27,7 +29,13 @@ type spooler struct {
 
 // openSpool also queues what an earlier writer left, to be sent by the route.
 func (e *engine) openSpool(cfg *Config, via route) error {
-	store, contents, err := spool.Open(cfg.SpoolDir)
+	options := spool.Options{OnDeleted: func() {
+		e.ledger.log.note(spoolDeleted, rule.SpoolLost, cfg.SpoolDir+" is made again; points that were only in the deleted files are lost", 1)
+	}}
+	if e.owner != nil {
+		options.Restore = e.owner.Restore
+	}
+	store, contents, err := spool.Open(cfg.SpoolDir, options)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrSpool, err)
 	}
@@ -38,6 +46,9 @@ func (e *engine) openSpool(cfg *Config, via route) error {
 		unstored: budget.New(budget.Load{Points: max(1, cfg.MaxPoints/4), Bytes: max(1, cfg.MaxBytes/4)}),
 	}
 	e.spooler = s
+	if e.owner != nil {
+		e.owner.Restored(commit.Opened{StateDamaged: contents.StateDamaged, Migrated: contents.Migrated})
+	}
 
 	inherit := func(to scheduler.Destination, points int, storedFor time.Duration) *pendingWrite {
 		w := e.newWrite("projects/"+to.Project, via)
@@ -47,13 +58,16 @@ func (e *engine) openSpool(cfg *Config, via route) error {
 		return w
 	}
 	if contents.Damaged {
-		s.log.note(spoolDamaged, rule.SpoolLost, cfg.SpoolDir+" has bytes that do not match their checksum; the rest is sent", 1)
+		s.log.note(spoolDamaged, rule.SpoolLost, cfg.SpoolDir+" lacks a file, or has bytes that do not match their checksum; the rest is sent", 1)
 	}
 	if contents.LostPoints > 0 {
 		s.backlogs.recordUnreadable(inherit(scheduler.Destination{}, contents.LostPoints, 0), contents.LostPoints)
 	}
 	for _, h := range contents.Records {
-		s.disk.Charge(h.Project, budget.Load{Points: h.Points, Bytes: h.Bytes})
+		if commit.Withheld(cfg, h.Project) {
+			continue
+		}
+		s.disk.Charge(h.Project, diskLoad(h))
 		s.backlogs.add(recordOf(h, inherit(scheduler.Destination{Project: h.Project, Service: h.Service}, h.Points, time.Since(h.Stored))), nil)
 	}
 	return nil
@@ -67,31 +81,79 @@ func (s *spooler) admit(how admission, w *pendingWrite, points []*point) (rest [
 		if !how.all {
 			next = points[:min(len(points), appendPoints)]
 		}
-		records := entriesOf(next)
-		n, err := s.disk.Take(how.Wait, budget.Claim{Project: w.Project, Points: len(next), All: how.all, Size: func(i int) int { return int(next[i].Storage.Disk) }})
-		if err != nil {
-			return points, true, err
-		}
-		if n < len(next) {
-			next = next[:n]
-			records = entriesOf(next)
-		}
-		headers, err := s.spool.Append(w.Project, w.Service, records)
-		if err != nil {
-			s.disk.Release(w.Project, loadOf(next, func(p *point) int32 { return p.Storage.Disk }), false)
-			rest, err = s.admitUnstored(how, w, points, err)
-			return rest, false, err
-		}
-		for _, h := range headers {
-			for _, p := range points[:h.Points] {
-				p.Storage.Record = h.ID
+		records, diskErr := s.encode(w, next)
+		for diskErr == nil && len(records) > 0 {
+			n, load, err := s.takeRoom(how, w.Project, records)
+			if err != nil {
+				return points, true, err
 			}
-			s.backlogs.add(recordOf(h, w), points[:h.Points])
-			clear(points[:h.Points])
-			points = points[h.Points:]
+			var headers []spool.Header
+			if headers, diskErr = s.spool.Append(records[:n]...); diskErr != nil {
+				s.disk.Release(w.Project, load, false)
+			}
+			for _, h := range headers {
+				s.queue(w, h, points[:h.Points])
+				points = points[h.Points:]
+			}
+			records = records[n:]
+		}
+		if diskErr != nil {
+			rest, err = s.admitUnstored(how, w, points, diskErr)
+			return rest, false, err
 		}
 	}
 	return nil, true, nil
+}
+
+// takeRoom takes room on disk for the first n records, at least one. A record is taken whole,
+// since its points are compressed together.
+func (s *spooler) takeRoom(how admission, project string, records []spool.Record) (n int, taken budget.Load, err error) {
+	step := 1
+	if how.all {
+		step = len(records)
+	}
+	for ; n < len(records); n += step {
+		var load budget.Load
+		for i := range step {
+			load = load.Plus(diskLoad(records[n+i].Header()))
+		}
+		// A project that holds nothing may have room for only a point. It then gets a record.
+		claim := budget.Claim{
+			Project: project, Points: load.Points, All: how.all || s.disk.HeldBy(project).Points > 0,
+			Size: func(i int) int { return (load.Bytes + i) / load.Points },
+		}
+		var points int
+		if points, err = s.disk.Take(how.Wait, claim); err != nil {
+			break
+		}
+		for ; points < load.Points; points++ {
+			s.disk.Charge(project, budget.Load{Points: 1, Bytes: claim.Size(points)})
+		}
+		taken, how.Never = taken.Plus(load), true
+	}
+	if n > 0 {
+		err = nil
+	}
+	return n, taken, err
+}
+
+// queue passes on the points of a record that is stored, and clears the slice. It never blocks.
+func (s *spooler) queue(w *pendingWrite, h spool.Header, points []*point) {
+	rec := recordOf(h, w)
+	rec.place(points)
+	s.backlogs.add(rec, points)
+	clear(points)
+}
+
+// queueUnstored passes on points that the disk did not take, whether or not memory has room.
+// It never blocks.
+func (s *spooler) queueUnstored(w *pendingWrite, points []*point) {
+	if len(points) > 0 {
+		load := memoryLoad(points)
+		s.notDurable.Add(int64(load.Points))
+		s.backlogs.unstored.Charge(w.Project, load)
+		s.backlogs.add(record{write: w, load: load, unstored: slices.Clone(points)}, nil)
+	}
 }
 
 // admitUnstored takes points that the disk did not, and returns those that it had no room for.
@@ -153,10 +215,10 @@ func (s *spooler) close() error {
 	return nil
 }
 
-func loadOf(points []*point, size func(*point) int32) budget.Load {
+func memoryLoad(points []*point) budget.Load {
 	load := budget.Load{Points: len(points)}
 	for _, p := range points {
-		load.Bytes += int(size(p))
+		load.Bytes += int(p.Storage.Memory)
 	}
 	return load
 }

@@ -11,6 +11,7 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/api/option"
 
+	"github.com/tsgate/tsgate/internal/commit"
 	"github.com/tsgate/tsgate/writer/internal/budget"
 	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
@@ -29,6 +30,7 @@ var (
 // Writer writes points in the background. It is safe for concurrent use, and uses no
 // CPU while idle. Call [Writer.Close] to deliver what is left and release its connection.
 type Writer struct {
+	commitHandle
 	engine  *engine
 	client  *monitoring.MetricClient
 	route   route
@@ -66,8 +68,11 @@ func New(ctx context.Context, cfg Config, opts ...option.ClientOption) (*Writer,
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	w := &Writer{engine: e, client: client, route: route{ctx, clientSender{client}}, cancel: cancel, service: cfg.Validate.Service}
+	w.commitHandle = commit.HandleOn(queue{e, w.route})
 	if cfg.SpoolDir != "" {
 		err = e.openSpool(&cfg, w.route)
+	} else if e.owner != nil {
+		e.owner.Restored(commit.Opened{})
 	}
 	if err == nil {
 		// Only now is the engine complete, so that a reader may ask for its stats.

@@ -175,7 +175,7 @@ func TestServeOverTLS(t *testing.T) {
 func TestServeWithAFullDiskAcknowledgesOnlyWhatIsDelivered(t *testing.T) {
 	t.Parallel()
 	r := newServeRig(t)
-	r.program = []string{"sh", "-c", `ulimit -f 256 && exec tsgate "$@"`, "sh"}
+	r.program = []string{"sh", "-c", `ulimit -f 8 && exec tsgate "$@"`, "sh"}
 	client := r.dial(r.start(), insecure.NewCredentials())
 	write := func(end time.Time, timeout time.Duration) error {
 		ctx, cancel := context.WithTimeout(t.Context(), timeout)

@@ -133,7 +133,7 @@ func TestInterruptedWriteReportsEveryPoint(t *testing.T) {
 func TestFullDiskDeliversFromMemoryAndSaysSo(t *testing.T) {
 	t.Parallel()
 	r := newWriteRig(t)
-	summary, code, stderr := r.finish(r.start([]string{"sh", "-c", `ulimit -f 1024 && exec "$@"`, "sh"}, "--spool", "spool", r.input))
+	summary, code, stderr := r.finish(r.start([]string{"sh", "-c", `ulimit -f 8 && exec "$@"`, "sh"}, "--spool", "spool", r.input))
 	assert.EqualValues(t, processPoints, summary.Written)
 	assert.Equal(t, 0, code)
 	assert.Contains(t, stderr, "not durable")

@@ -2,7 +2,7 @@
 // stores points together with the state that produced them, and hears of the points that
 // could not be delivered.
 //
-// Package writer implements [Queue] without adding it to its API.
+// Package writer implements [Queue] without adding it to its API: see [Attach] and [Of].
 package commit
 
 import (
@@ -37,6 +37,13 @@ type Queue interface {
 	// later records hold all that those did, TrimState deletes the ones before the mark.
 	MarkState() StateMark
 	TrimState(StateMark)
+	// NeedsState reports whether the spool has lost a record of state, as when a write failed
+	// or its folder was deleted, and can take writes now. The owner should then commit all of
+	// its state again, between MarkState and TrimState. It stays true until that TrimState.
+	//
+	// These three never block, so the caller may hold a lock. A trim is ignored if a record
+	// after its mark is lost.
+	NeedsState() bool
 }
 
 // A StateMark is a place in the sequence of records of state.
@@ -66,7 +73,7 @@ type Point struct {
 	Sample   check.Sample
 	Encoded  series.Encoded
 	// Tracked is set if the totals table has chosen the point's times. The writer never
-	// changes them. It does not survive a restart: an [Owner] is offered every point.
+	// changes them. It is kept in the spool.
 	Tracked bool
 }
 
@@ -130,6 +137,7 @@ type Undelivered struct {
 	Service bool
 	Sample  *check.Sample
 	Encoded series.Encoded
+	Tracked bool
 	Rule    rule.ID
 	// Message is the service's reply, or the writer's own reason.
 	Message string

@@ -94,7 +94,7 @@ func TestRefusedCallerStopsThoughTheSpoolIsFull(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
 		_, cfg, _ := setUp(t, from("in.jsonl", bytes.NewReader(lines(t, fixture.Gauges(2000, began)...))), "unauthenticated")
-		cfg.Writer.SpoolDir, cfg.Writer.MaxSpoolBytes, cfg.Writer.MaxPoints = t.TempDir(), 50_000, 200
+		cfg.Writer.SpoolDir, cfg.Writer.MaxSpoolBytes, cfg.Writer.MaxPoints = t.TempDir(), 5000, 200
 		summary, err := send.Write(t.Context(), cfg)
 		require.NoError(t, err)
 		assert.True(t, summary.CallerRefused)

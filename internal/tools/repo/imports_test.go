@@ -35,7 +35,7 @@ var layers = [][]string{
 	{"internal/reply", "internal/descriptor", "internal/state", "internal/spelling"},
 	{"internal/check"},
 	{"validate", "internal/prepare"},
-	{"internal/commit", "internal/traffic"},
+	{"internal/commit", "internal/spool", "internal/traffic"},
 	{"internal/pipeline", "internal/otlp"},
 	{"batch", "ratelimit", "internal/payload"},
 	{"internal/server"},
@@ -79,7 +79,7 @@ func TestLibraryLinksNoneOfTheCommandLine(t *testing.T) {
 	// Beyond what Google's client brings anyway.
 	allowed := append(modules("cloud.google.com/go/monitoring/apiv3/v2"), strings.TrimSuffix(module, "/"), "github.com/zeebo/xxh3", "github.com/klauspost/cpuid/v2")
 	assert.Subset(t, allowed, modules("./validate", "./batch", "./ratelimit"))
-	assert.Subset(t, allowed, modules("./writer"))
+	assert.Subset(t, append(allowed, "github.com/klauspost/compress"), modules("./writer"))
 }
 
 func TestWriterLinksNoOTLPPackage(t *testing.T) {

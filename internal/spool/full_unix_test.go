@@ -24,9 +24,9 @@ func TestFullDisk(t *testing.T) {
 	s, _ := mustOpen(t, childDir)
 	kept, settled := mustAppend(t, s, "p", entriesFor("p", 0, 2)), mustAppend(t, s, "p", entriesFor("p", 2, 2))
 	size := folderBytes(t, childDir)
-	limit(syscall.Rlimit{Cur: 10_000, Max: room.Max})
+	limit(syscall.Rlimit{Cur: 5000, Max: room.Max})
 	for range 3 {
-		_, err := s.Append("p", false, [][]Entry{entriesFor("p", 4, 1), entriesFor("p", 5, 200)})
+		_, err := appendEntriesTo(s, "p", false, entriesFor("p", 4, 1), entriesFor("p", 5, 2000))
 		require.ErrorIs(t, err, syscall.EFBIG)
 	}
 	assert.Equal(t, size, folderBytes(t, childDir), "the failed appends left nothing")

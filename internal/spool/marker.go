@@ -1,7 +1,6 @@
 package spool
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -14,7 +13,7 @@ import (
 // format 1 file is atomic.
 const (
 	markerName = "spool.db"
-	version    = "2"
+	version    = "3"
 
 	markerPageSize = 128
 	markerSector   = 4 * markerPageSize
@@ -25,8 +24,8 @@ const (
 	markerTolerance = 4
 )
 
-// marker returns the file's bytes.
-func marker() []byte {
+// marker returns the file's bytes in a format, with a blank manifest.
+func marker(version string) []byte {
 	const freelistPage, rootPage, pages = 2, 3, 4
 	b := make([]byte, markerLength)
 	put := func(page int, fields ...any) {
@@ -45,7 +44,7 @@ func marker() []byte {
 		put(page, boltPage{ID: uint64(page), Flags: metaPageFlag}, meta)
 	}
 	put(freelistPage, boltPage{ID: freelistPage, Flags: freelistPageFlag})
-	const bucketLength = boltBucketSize + boltPageSize + boltElementSize + len(versionKey) + len(version)
+	bucketLength := boltBucketSize + boltPageSize + boltElementSize + len(versionKey) + len(version)
 	put(rootPage,
 		boltPage{ID: rootPage, Flags: leafPageFlag, Count: 1},
 		boltLeaf{Flags: bucketFlag, Position: boltElementSize, KeySize: uint32(len(metaBucket)), ValueSize: uint32(bucketLength)}, []byte(metaBucket),
@@ -55,12 +54,12 @@ func marker() []byte {
 }
 
 // markerDistance returns how many bytes of the file's first sector differ from a marker's.
-func markerDistance(file *os.File) (differences int, err error) {
+func markerDistance(file *os.File, version string) (differences int, err error) {
 	got := make([]byte, markerSector)
 	if _, err := file.ReadAt(got, 0); err != nil && !errors.Is(err, io.EOF) {
 		return 0, err
 	}
-	for i, want := range marker()[:markerSector] {
+	for i, want := range marker(version)[:markerSector] {
 		if got[i] != want {
 			differences++
 		}
@@ -71,17 +70,13 @@ func markerDistance(file *os.File) (differences int, err error) {
 // writeMarker makes the file a marker, unless it is one. It overwrites the file in place,
 // because the lock belongs to the file and not to its name.
 func writeMarker(file *os.File) error {
-	want := marker()
-	got, err := io.ReadAll(io.NewSectionReader(file, 0, markerLength+1))
-	if err != nil || bytes.Equal(got, want) {
+	differences, err := markerDistance(file, version)
+	if err != nil || differences == 0 {
 		return err
 	}
-	if _, err := file.WriteAt(want[:markerSector], 0); err != nil {
+	if _, err := file.WriteAt(marker(version)[:markerSector], 0); err != nil {
 		return err
 	}
-	// The rest of a format 1 file is needed until the first sector is durable.
-	if err := file.Sync(); err != nil {
-		return err
-	}
-	return errors.Join(file.Truncate(markerSector), file.Truncate(markerLength), file.Sync())
+	// The manifest then replaces the rest of a format 1 file, which is needed until this is durable.
+	return file.Sync()
 }

@@ -7,8 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
@@ -16,26 +18,58 @@ import (
 // entriesFor returns a record of n real points, whose Digests count up from first.
 func entriesFor(project string, first, n int) []Entry {
 	entries := make([]Entry, n)
-	var id series.Identity
 	for i := range entries {
-		ts := fixture.Gauge(first+i, fixture.Now(), int64(first+i))
-		id.Load(project, ts)
-		wire, span, err := series.Encode(nil, &id, ts, 0)
-		if err != nil {
-			panic(err)
-		}
-		encoded := span.In(wire)
-		entries[i] = Entry{
-			Ordinal: i, Series: first + i, Head: encoded.Head, Body: encoded.Body, KeyHi: id.Key().Hi, KeyLo: id.Key().Lo,
-			Metric: ts.Metric.Type, Labels: []string{"id"}, Digest: uint64(first + i), End: fixture.Now().UnixMicro(), Kind: 1, ValueType: 2,
-		}
+		entries[i] = entryOf(project, fixture.Gauge(first+i, sampleTime, int64(first+i)))
+		entries[i].Ordinal, entries[i].Position.Series = i, first+i
 	}
 	return entries
 }
 
+var sampleTime = fixture.Now()
+
+// entryOf gives the point of ts the sample that the rules do.
+func entryOf(project string, ts *monitoringpb.TimeSeries) Entry {
+	checker, _ := check.New(check.Config{Now: ts.Points[0].Interval.EndTime.AsTime})
+	var scanner check.Scanner
+	scanner.Reset(checker, check.Target{Name: "projects/" + project})
+	scanner.Series(0, ts)
+	scanner.Point(0)
+	wire, span, err := series.Encode(nil, scanner.Identity(), ts, 0)
+	if err != nil {
+		panic(err)
+	}
+	return Entry{Encoded: span.In(wire), Sample: *scanner.Sample()}
+}
+
+// moved returns an entry of entriesFor with a later end.
+func moved(project string, e Entry) Entry {
+	later := entryOf(project, fixture.Gauge(e.Position.Series, sampleTime.Add(time.Second), int64(e.Sample.Digest)))
+	e.Encoded, e.Sample = later.Encoded, later.Sample
+	return e
+}
+
+func encodeAll(s *Spool, project string, service bool, all ...[]Entry) (records []Record, err error) {
+	for _, entries := range all {
+		r, err := s.Encode(project, service, entries)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, r)
+	}
+	return records, nil
+}
+
+func appendEntriesTo(s *Spool, project string, service bool, all ...[]Entry) ([]Header, error) {
+	records, err := encodeAll(s, project, service, all...)
+	if err != nil {
+		return nil, err
+	}
+	return s.Append(records...)
+}
+
 func mustOpen(t testing.TB, dir string) (*Spool, Contents) {
 	t.Helper()
-	s, contents, err := Open(dir)
+	s, contents, err := Open(dir, Options{})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s, contents
@@ -43,7 +77,7 @@ func mustOpen(t testing.TB, dir string) (*Spool, Contents) {
 
 func mustAppend(t testing.TB, s *Spool, project string, entries []Entry) Header {
 	t.Helper()
-	headers, err := s.Append(project, false, [][]Entry{entries})
+	headers, err := appendEntriesTo(s, project, false, entries)
 	require.NoError(t, err)
 	return headers[0]
 }
@@ -141,12 +175,11 @@ func recoverAll(t testing.TB, s *Spool, contents Contents) recovered {
 			continue
 		}
 		require.Len(t, entries, h.Points)
-		require.Equal(t, h.Bytes, sizeOf(entries))
 		for _, e := range entries {
-			_, twice := r.points[e.Digest]
-			require.False(t, twice, "point %d is there twice", e.Digest)
+			_, twice := r.points[e.Sample.Digest]
+			require.False(t, twice, "point %d is there twice", e.Sample.Digest)
 			e.Unsure = false
-			r.points[e.Digest] = point{h.Project, e}
+			r.points[e.Sample.Digest] = point{h.Project, e}
 		}
 	}
 	return r
@@ -154,7 +187,7 @@ func recoverAll(t testing.TB, s *Spool, contents Contents) recovered {
 
 func reopen(t testing.TB, dir string) recovered {
 	t.Helper()
-	s, contents, err := Open(dir)
+	s, contents, err := Open(dir, Options{})
 	require.NoError(t, err)
 	r := recoverAll(t, s, contents)
 	require.NoError(t, s.Close())

@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"math"
 	"math/bits"
-	"slices"
 	"time"
 )
 
@@ -18,13 +16,17 @@ var ErrDamaged = errors.New("stored data is unreadable")
 // Header describes a record.
 type Header struct {
 	ID uint64
-	// Points is the number of entries, and Bytes the sum of their sizes.
-	Points, Bytes int
-	Project       string
+	// Points is the number of entries that are not settled.
+	Points int
+	// Bytes is what they take on disk, but at least minRecordBytes.
+	Bytes   int
+	Project string
 	// Service is set for CreateServiceTimeSeries.
 	Service bool
 	// Stored is the wall time of the Append.
 	Stored time.Time
+	// No entry ends before Oldest or after Newest, which are in microseconds.
+	Oldest, Newest int64
 }
 
 const (
@@ -35,6 +37,19 @@ const (
 	maxHeader    = math.MaxUint16
 	// maxEntries bounds a record's ordinals, and so the length of its bitmaps.
 	maxEntries = 4096
+	// stateHeaderLength is the length of a header with no project, bitmaps or end times.
+	stateHeaderLength = headerPrefix + 8 + 8 + 4 + 4 + 4 + 2 + 1 + 1 + 1 + crc32.Size
+	// minRecordBytes lets a bound on the spool's bytes also bound the memory that a backlog
+	// of tiny records takes.
+	minRecordBytes = 2048
+)
+
+// The flags of a header. Format 2 had only the first.
+const (
+	serviceBit = 1 << iota
+	compressedBit
+	stateBit
+	continuedBit
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -68,11 +83,18 @@ type recordHeader struct {
 	stored  int64 // Unix nanoseconds
 	project string
 	service bool
+	// state is set for a record of state, whose id is its number. It has no entries.
+	state bool
+	// continued is set if the next record is of the same commit.
+	continued bool
+	// compressed is set for entries, unless format 2 wrote them. oldest and newest are stored only then.
+	compressed     bool
+	oldest, newest int64
 
-	bodyLength int
-	bodyCRC    uint32
-	// entries and entryBytes count all that the body holds, settled or not.
-	entries, entryBytes int
+	bodyLength, plainLength int
+	bodyCRC                 uint32
+	// entries counts all that the body holds, settled or not.
+	entries int
 	// live and unsure have the same length.
 	live, unsure bitmap
 
@@ -90,9 +112,21 @@ func (h *recordHeader) liveLength() int {
 	return 0
 }
 
-// public describes a record none of whose entries is settled.
+func (h *recordHeader) matches(body []byte) bool {
+	return crc32.Checksum(body, castagnoli) == h.bodyCRC
+}
+
 func (h *recordHeader) public() Header {
-	return Header{ID: h.id, Points: h.entries, Bytes: h.entryBytes, Project: h.project, Service: h.service, Stored: time.Unix(0, h.stored)}
+	return Header{
+		ID: h.id, Points: h.live.count(), Bytes: max(h.liveLength(), minRecordBytes), Project: h.project, Service: h.service,
+		Stored: time.Unix(0, h.stored), Oldest: h.oldest, Newest: h.newest,
+	}
+}
+
+// encodedLength returns the length of one copy.
+func (h *recordHeader) encodedLength() int {
+	var usual [512]byte
+	return len(h.appendCopies(usual[:0], 0)) / 2
 }
 
 // appendCopies encodes both copies of the header, for a record at offset.
@@ -105,10 +139,14 @@ func (h *recordHeader) appendCopies(b []byte, offset int64) []byte {
 		b = binary.LittleEndian.AppendUint64(b, uint64(h.stored))
 		b = binary.LittleEndian.AppendUint32(b, uint32(h.bodyLength))
 		b = binary.LittleEndian.AppendUint32(b, h.bodyCRC)
-		b = binary.LittleEndian.AppendUint32(b, uint32(h.entryBytes))
+		b = binary.LittleEndian.AppendUint32(b, uint32(h.plainLength))
 		b = binary.LittleEndian.AppendUint16(b, uint16(h.entries))
-		b = appendBytes(append(b, bitIf(h.service, 1)), h.project)
+		b = append(b, bitIf(h.service, serviceBit)|bitIf(h.compressed, compressedBit)|bitIf(h.state, stateBit)|bitIf(h.continued, continuedBit))
+		b = appendBytes(b, h.project)
 		b = append(appendBytes(b, h.live), h.unsure...)
+		if h.compressed {
+			b = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(b, uint64(h.oldest)), uint64(h.newest))
+		}
 		b = binary.LittleEndian.AppendUint32(b, crc32.Update(uint32(offset), castagnoli, b[start:]))
 	}
 	return b
@@ -136,79 +174,27 @@ func parseHeader(b []byte, position int64) (h *recordHeader, offset int64) {
 	}
 	d := decoder{rest: b[headerPrefix:end]}
 	h = &recordHeader{length: length, id: d.uint64(), stored: int64(d.uint64()), bodyLength: int(d.uint32()), bodyCRC: d.uint32()}
-	h.entryBytes, h.entries, h.service, h.project = int(d.uint32()), int(d.uint16()), d.uint8() != 0, string(d.bytes())
-	h.live = bytes.Clone(d.bytes())
+	h.plainLength, h.entries = int(d.uint32()), int(d.uint16())
+	flags := d.uint8()
+	h.service, h.compressed, h.state, h.continued = flags&serviceBit != 0, flags&compressedBit != 0, flags&stateBit != 0, flags&continuedBit != 0
+	h.project, h.live = string(d.bytes()), bytes.Clone(d.bytes())
 	h.unsure = bytes.Clone(d.take(len(h.live)))
-	if d.failed || h.bodyLength < 0 || h.live.count() > h.entries {
+	if h.compressed {
+		h.oldest, h.newest = int64(d.uint64()), int64(d.uint64())
+	}
+	if d.failed || h.bodyLength < 0 || h.plainLength < 0 || h.live.count() > h.entries || h.state && length != stateHeaderLength {
 		return nil, 0
 	}
 	return h, offset
 }
 
-// liveEntries checks and decodes the record's body, and returns what is not settled.
-func (h *recordHeader) liveEntries(body []byte) ([]Entry, error) {
-	if crc32.Checksum(body, castagnoli) != h.bodyCRC {
-		return nil, ErrDamaged
-	}
-	entries, err := decodeEntries(body, h.entries)
-	if err != nil {
-		return nil, err
-	}
-	for i := range entries {
-		entries[i].Unsure = h.unsure.has(entries[i].Ordinal)
-	}
-	if h.live.count() < h.entries {
-		entries = slices.DeleteFunc(entries, func(e Entry) bool { return !h.live.has(e.Ordinal) })
-	}
-	return entries, nil
-}
-
-// batch is records that are encoded, except for their headers. Those depend on where
-// the records are written, so data has gaps for them.
-type batch struct {
-	headers []recordHeader
-	data    []byte
-}
-
-// add encodes a record. Of h it uses the id, time, project and method.
-func (b *batch) add(h recordHeader, entries []Entry) error {
-	h.live = nil
-	for i := range entries {
-		h.live.add(entries[i].Ordinal)
-	}
-	if len(entries) == 0 || h.live.count() != len(entries) {
-		return fmt.Errorf("a record needs entries with distinct ordinals from 0 to %d", maxEntries-1)
-	}
-	h.unsure = make(bitmap, len(h.live))
-	for i := range entries {
-		if entries[i].Unsure {
-			h.unsure.add(entries[i].Ordinal)
+// eitherHeader parses the first sound copy of the header of the record that b starts with,
+// which lies at offset. Each copy has that length. It returns nil if neither is sound.
+func eitherHeader(b []byte, offset int64, length int) *recordHeader {
+	for _, at := range [...]int{0, length} {
+		if h, _ := parseHeader(b[at:], offset+int64(at)); h != nil {
+			return h
 		}
 	}
-	h.entries, h.entryBytes = len(entries), sizeOf(entries)
-	start := len(b.data)
-	b.data = h.appendCopies(b.data, 0)
-	body := len(b.data)
-	if h.length = (body - start) / 2; h.length > maxHeader || h.entryBytes > math.MaxInt32 {
-		return errors.New("the record or its project's name is too long")
-	}
-	b.data = appendEntries(b.data, entries)
-	h.bodyLength, h.bodyCRC = len(b.data)-body, crc32.Checksum(b.data[body:], castagnoli)
-	b.headers = append(b.headers, h)
 	return nil
-}
-
-// addDamaged adds a record without its damaged body, so that its points can still be counted.
-func (b *batch) addDamaged(h recordHeader) {
-	h.bodyLength, h.bodyCRC = 0, 0
-	b.data, b.headers = h.appendCopies(b.data, 0), append(b.headers, h)
-}
-
-// place fills in the headers for a write at offset.
-func (b *batch) place(offset int64) {
-	at := 0
-	for i := range b.headers {
-		b.headers[i].appendCopies(b.data[:at], offset+int64(at))
-		at += b.headers[i].recordLength()
-	}
 }

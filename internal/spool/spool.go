@@ -4,20 +4,14 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"time"
 )
 
-// maxPooledBytes keeps one huge Append from pinning its buffer.
-const maxPooledBytes = 1 << 20
-
 // Spool is safe for concurrent use. It runs no goroutine while it is idle.
 type Spool struct {
-	lock *os.File
-
-	// turn holds a token while log or closed is in use. An Append that gets the turn commits
+	// turn holds a token while log or closed is in use. A commit that gets the turn stores
 	// all that are waiting, so that they share one sync.
 	turn   chan struct{}
 	log    *log
@@ -25,22 +19,17 @@ type Spool struct {
 
 	// mu guards the rest. It is never held during I/O.
 	mu      sync.Mutex
-	appends []*pendingAppend
+	waiting []*pendingCommit
+	// nextState numbers the next record of state, and trimTo is the latest mark to trim to.
+	nextState, trimTo uint64
+	// failing is set if the last write failed.
+	failing bool
 	changes map[uint64]*change
 	// timer runs the next maintenance. It is nil if none is due.
 	timer *time.Timer
 	// timerIsIdle is set if the timer only waits for the spool to stay idle.
 	timerIsIdle bool
 }
-
-// pendingAppend is one call of Append. Its ids and err are set when done is closed.
-type pendingAppend struct {
-	*batch
-	err  error
-	done chan struct{}
-}
-
-var batches = sync.Pool{New: func() any { return new(batch) }}
 
 func (s *Spool) takeTurn() { s.turn <- struct{}{} }
 func (s *Spool) endTurn()  { <-s.turn }
@@ -53,86 +42,6 @@ func (s *Spool) SetMaxBytes(bound int) {
 	s.log.segmentBytes = min(max(int64(bound)/8, 32<<10), defaultSegmentBytes)
 }
 
-// Append stores records, all or none, and returns once they are synced to disk. Each
-// needs an entry. Append does not keep the entries or their bytes.
-func (s *Spool) Append(project string, service bool, records [][]Entry) ([]Header, error) {
-	if len(records) == 0 {
-		return nil, nil
-	}
-	a := &pendingAppend{batch: batches.Get().(*batch), done: make(chan struct{})}
-	defer func() {
-		if cap(a.data) <= maxPooledBytes {
-			batches.Put(a.batch)
-		}
-	}()
-	size := 0
-	for _, entries := range records {
-		size += sizeOf(entries)
-	}
-	a.headers, a.data = a.headers[:0], slices.Grow(a.data[:0], size)
-	for _, entries := range records {
-		if err := a.add(recordHeader{project: project, service: service, stored: time.Now().UnixNano()}, entries); err != nil {
-			return nil, err
-		}
-	}
-
-	s.mu.Lock()
-	s.appends = append(s.appends, a)
-	s.mu.Unlock()
-	select {
-	case <-a.done:
-	case s.turn <- struct{}{}:
-		s.commit()
-		s.endTurn()
-	}
-	if a.err != nil {
-		return nil, a.err
-	}
-	headers := make([]Header, len(records))
-	for i := range headers {
-		headers[i] = a.headers[i].public()
-	}
-	return headers, nil
-}
-
-// commit writes the waiting appends. It needs the turn.
-func (s *Spool) commit() {
-	s.mu.Lock()
-	appends := s.appends
-	s.appends = nil
-	s.mu.Unlock()
-	if len(appends) == 0 {
-		return
-	}
-	group := make([]*batch, len(appends))
-	for i, a := range appends {
-		group[i] = a.batch
-	}
-	err := s.appendOrFreeSpace(group)
-	for _, a := range appends {
-		a.err = err
-		close(a.done)
-	}
-}
-
-func (s *Spool) appendOrFreeSpace(group []*batch) error {
-	if s.closed {
-		return fs.ErrClosed
-	}
-	// Settling before each new segment keeps the folder small however fast points pass through.
-	// A settlement that cannot be written stays pending, and Close reports it.
-	if s.log.isFull() {
-		s.log.seal()
-		_ = s.flush()
-	}
-	if s.log.appendAtOnce(group...) == nil {
-		return nil
-	}
-	// The disk may be full of points that are settled by now.
-	_ = s.flush()
-	return s.log.append(group...)
-}
-
 // Read returns a record's entries that are not settled. Their bytes share one new buffer.
 // The error is ErrDamaged if they are lost.
 func (s *Spool) Read(id uint64) ([]Entry, error) {
@@ -140,7 +49,7 @@ func (s *Spool) Read(id uint64) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return h.liveEntries(body)
+	return s.log.codec.entries(h, body)
 }
 
 func (s *Spool) read(id uint64) (*recordHeader, []byte, error) {
@@ -241,10 +150,11 @@ func (s *Spool) Close() error {
 	if s.closed {
 		return nil
 	}
+	_ = s.applyTrim() // at worst, the next run replays more
 	s.closed = true
 	s.mu.Lock()
 	s.stopTimer()
 	s.mu.Unlock()
 	err := s.applyChanges()
-	return errors.Join(err, s.log.close(err == nil), s.lock.Close())
+	return errors.Join(err, s.log.close(err == nil), s.log.marker.Close())
 }

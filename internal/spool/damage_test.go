@@ -32,11 +32,11 @@ func sample(t *testing.T) (map[string][]byte, map[uint64]point) {
 		id, settled := mustAppend(t, s, project, entries).ID, i%(sampleRecordPoints+1)
 		s.Settle(id, ordinals(0, settled)...)
 		if i == 5 {
-			entries[2].End++
+			entries[2] = moved(project, entries[2])
 			require.NoError(t, s.Replace([]Replacement{{id, entries[2]}}))
 		}
 		for _, e := range entries[settled:] {
-			truth[e.Digest] = point{project, e}
+			truth[e.Sample.Digest] = point{project, e}
 		}
 	}
 	s.maintain(false)
@@ -72,7 +72,7 @@ func flipBytes(t *testing.T, step int) {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		data := files[name]
 		for at := 0; at < len(data); at += step {
-			if name == markerName && at >= markerSector {
+			if name == markerName && at >= firstListing+2*listingLength {
 				at += 100 // the rest is padding
 			}
 			writeFolder(t, dir, withFile(files, name, flipped(data, 8*min(at, len(data)-1)+random.IntN(8))))
@@ -99,7 +99,7 @@ func TestSlowFlippedBitInEveryByte(t *testing.T) {
 func TestHeavyDamageIsCountedOnce(t *testing.T) {
 	files, truth := sample(t)
 	dir, name := filepath.Join(t.TempDir(), "spool"), segmentName(1, segmentSuffix)
-	for at := int(firstRecord); at < len(files[name])/2; at += 150 {
+	for at := int(firstRecord); at < len(files[name])-512; at += 50 {
 		zeroed := bytes.Clone(files[name])
 		clear(zeroed[at : at+512])
 		for _, data := range [][]byte{zeroed, files[name][:at]} {
@@ -157,12 +157,13 @@ func TestInterruptedAppendIsNoDamage(t *testing.T) {
 }
 
 func TestHeaderInsideABodyIsNotARecord(t *testing.T) {
-	var inner batch
-	require.NoError(t, inner.add(recordHeader{id: 9, project: "other"}, everyField()))
-	inner.place(firstRecord)
+	header := newRecord(recordHeader{id: 9, project: "other", entries: 1, live: bitmap{1}, unsure: bitmap{0}}, nil).header
 	dir, name := t.TempDir(), segmentName(1, segmentSuffix)
 	s, _ := mustOpen(t, dir)
-	mustAppend(t, s, "p", []Entry{{Body: inner.data}})
+	outer := header
+	outer.id = 0
+	_, err := s.Append(newRecord(outer, header.appendCopies(nil, firstRecord)))
+	require.NoError(t, err)
 	files := readFolder(t, dir)
 	clear(files[name][firstRecord:][:2*headerLength(files[name][firstRecord:])])
 	dir = filepath.Join(t.TempDir(), "spool")

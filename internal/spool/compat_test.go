@@ -1,10 +1,8 @@
 package spool
 
 import (
-	"flag"
 	"path/filepath"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -28,11 +26,11 @@ func TestFormat1WriterIsKeptOut(t *testing.T) {
 
 	db, err := openOld()
 	require.NoError(t, err)
-	_, _, err = Open(dir)
+	_, _, err = Open(dir, Options{})
 	assert.ErrorContains(t, err, "in use by another writer")
 	require.NoError(t, db.View(func(tx *bolt.Tx) error {
 		assert.LessOrEqual(t, tx.Size(), int64(markerLength))
-		assert.Equal(t, "2", string(tx.Bucket([]byte(metaBucket)).Get([]byte(versionKey))))
+		assert.Equal(t, "3", string(tx.Bucket([]byte(metaBucket)).Get([]byte(versionKey))))
 		return nil
 	}))
 	require.NoError(t, db.Close())
@@ -41,6 +39,7 @@ func TestFormat1WriterIsKeptOut(t *testing.T) {
 func TestReleasedFormat1Opens(t *testing.T) {
 	s, contents := mustOpen(t, snapshot(t, fixture.Testdata("compat", "v1", "spool")))
 	assert.False(t, contents.Damaged)
+	assert.True(t, contents.Migrated)
 	points := map[string]int{}
 	for _, h := range contents.Records {
 		points[h.Project] += len(mustRead(t, s, h.ID))
@@ -48,28 +47,23 @@ func TestReleasedFormat1Opens(t *testing.T) {
 	assert.Equal(t, map[string]int{fixture.Project: 3, "other": 1}, points)
 }
 
-var freeze = flag.Bool("freeze", false, "write the sample that TestFormat2SampleOpens reads; only for a new format")
-
-func TestFormat2SampleOpens(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		kept, want := fixture.Testdata("compat", "v2", "spool"), entriesFor(fixture.Project, 0, 3)
-		want[1].Start, want[1].Anonymous, want[1].Followed, want[2].ConflictsWithFirst = want[1].End, true, true, true
-		if *freeze {
-			s, _ := mustOpen(t, kept)
-			s.Settle(mustAppend(t, s, fixture.Project, want).ID, 0)
-			s.MarkUnsure(1, 2)
-			_, err := s.Append("other", true, [][]Entry{entriesFor("other", 3, 1)})
-			require.NoError(t, err)
-			return
-		}
-		s, contents := mustOpen(t, snapshot(t, kept))
-		stored, other := time.Unix(0, time.Now().UnixNano()), entriesFor("other", 3, 1)
-		assert.Equal(t, Contents{Records: []Header{
-			{ID: 1, Points: 2, Bytes: sizeOf(want[1:]), Project: fixture.Project, Stored: stored},
-			{ID: 2, Points: 1, Bytes: sizeOf(other), Project: "other", Service: true, Stored: stored},
+func TestReleasedFormat2Opens(t *testing.T) {
+	dir, want := snapshot(t, fixture.Testdata("compat", "v2", "spool")), entriesFor(fixture.Project, 0, 3)
+	want[1].Followed, want[2].ConflictsWithFirst, want[2].Unsure = true, true, true
+	stored, end := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC).Local(), sampleTime.UnixMicro()
+	for range 2 {
+		s, contents := mustOpen(t, dir)
+		assert.Equal(t, Contents{Migrated: true, Records: []Header{
+			{ID: 1, Points: 2, Bytes: minRecordBytes, Project: fixture.Project, Stored: stored, Oldest: end, Newest: end},
+			{ID: 2, Points: 1, Bytes: minRecordBytes, Project: "other", Service: true, Stored: stored, Oldest: end, Newest: end},
 		}}, contents)
-		want[2].Unsure = true
 		assert.Equal(t, want[1:], mustRead(t, s, 1))
-		assert.Equal(t, other, mustRead(t, s, 2))
-	})
+		assert.Equal(t, entriesFor("other", 3, 1), mustRead(t, s, 2))
+		require.NoError(t, s.Close())
+	}
+	s, _ := mustOpen(t, dir)
+	require.NoError(t, commitState(s, "first"))
+	require.NoError(t, s.Close())
+	_, contents := mustOpen(t, dir)
+	assert.False(t, contents.Migrated)
 }

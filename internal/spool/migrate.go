@@ -10,23 +10,26 @@ import (
 // migratedSuffix marks the segments of a migration until it is committed.
 const migratedSuffix = ".new"
 
-// upgrade brings a locked folder to format 2, and returns the damage that it met.
+// upgrade brings a locked folder to format 3. It returns the damage that it met.
 //
-// A migration writes its segments under temporary names, and leaves the format 1 file as it
-// is. Writing the marker over that file commits it. After a crash, the temporary segments
+// A migration from format 2 only writes the marker. One from format 1 writes its segments
+// under temporary names, and leaves the format 1 file as it is.
+// Writing the marker over that file commits it. After a crash, the temporary segments
 // are therefore deleted if the file is still in format 1, and renamed if it is a marker.
 func upgrade(dir string, file *os.File) (damage Contents, err error) {
 	info, err := file.Stat()
 	if err != nil {
 		return damage, err
 	}
-	differences, err := markerDistance(file)
+	differences, err1 := markerDistance(file, version)
+	fromFormat2, err2 := markerDistance(file, "2")
+	err = errors.Join(err1, err2)
 	switch {
 	case err != nil:
 		return damage, err
 	case info.Size() == 0:
-	case differences <= markerTolerance:
-		damage.Damaged = differences > 0
+	case min(differences, fromFormat2) <= markerTolerance:
+		damage.Damaged = min(differences, fromFormat2) > 0
 	default:
 		if damage, err = migrate(dir, file, info); err != nil {
 			return damage, err
@@ -61,10 +64,10 @@ func migrate(dir string, file *os.File, info os.FileInfo) (Contents, error) {
 	switch {
 	case err != nil:
 		return Contents{}, err
-	case old.version == version:
+	case old.version == version || old.version == "2":
 		return Contents{}, nil
 	case old.version != "1":
-		return Contents{}, fmt.Errorf("its format is version %q, and this tsgate reads versions 1 and %s; upgrade tsgate", old.version, version)
+		return Contents{}, fmt.Errorf("its format is version %q, and this tsgate reads versions 1 to %s; upgrade tsgate", old.version, version)
 	}
 	removeMigrated := func() error {
 		return forEachMigrated(dir, func(path string, _ uint64) error { return os.Remove(path) })
@@ -73,14 +76,15 @@ func migrate(dir string, file *os.File, info os.FileInfo) (Contents, error) {
 		return Contents{}, err
 	}
 	// There are segments already if the file was restored into a folder in use.
-	existing, _, err := load(dir)
-	if err != nil {
+	existing, err1 := newLog(dir, segmentSuffix)
+	l, err2 := newLog(dir, migratedSuffix)
+	if err := errors.Join(err1, err2); err != nil {
 		return Contents{}, err
 	}
-	l := &log{
-		dir: dir, suffix: migratedSuffix, segmentBytes: defaultSegmentBytes, index: map[uint64]location{},
-		lastID: existing.lastID, lastSegment: existing.lastSegment,
+	if _, err := load(existing, manifest{}); err != nil {
+		return Contents{}, err
 	}
+	l.lastID, l.lastSegment = existing.lastID, existing.lastSegment
 	if err := errors.Join(copyFormat1(l, old, info.ModTime().UnixNano()), l.close(true)); err != nil {
 		return Contents{}, fmt.Errorf("migrating from format 1: %w", errors.Join(err, removeMigrated()))
 	}
@@ -89,18 +93,20 @@ func migrate(dir string, file *os.File, info os.FileInfo) (Contents, error) {
 
 // copyFormat1 gives every record the same time, since format 1 stored none.
 func copyFormat1(to *log, old *format1, stored int64) error {
-	var pending batch
+	var pending copies
 	err := old.forEachRecord(func(h recordHeader, entries []Entry) error {
 		h.stored = stored
-		if err := pending.add(h, entries); err != nil || len(pending.data) < 4*compactStepBytes {
+		r, err := to.codec.encode(h, entries)
+		if err != nil {
 			return err
 		}
-		full := pending
-		pending = batch{data: pending.data[:0]}
-		return to.append(&full)
+		if pending.add(r); pending.bytes < compactStepBytes {
+			return nil
+		}
+		return pending.appendTo(to)
 	})
-	if err != nil || len(pending.headers) == 0 {
+	if err != nil {
 		return err
 	}
-	return to.append(&pending)
+	return pending.appendTo(to)
 }

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/prepare"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
 )
@@ -142,13 +144,7 @@ func (f *format1) record(item boltItem) (recordHeader, []Entry) {
 	}
 	f.damaged = f.damaged || !bytes.Equal(project, item.key[n:]) || int(key.Points) != len(entries)
 	for i := range entries {
-		e := &entries[i]
-		e.Unsure = e.Unsure || key.ID <= f.unsureUpTo
-		// A stored key must equal that of the series' new points; see isOfProject.
-		if ts, err := (series.Encoded{Head: e.Head}).Decode(); err == nil {
-			current := series.KeyOf(string(project), ts)
-			e.KeyHi, e.KeyLo = current.Hi, current.Lo
-		}
+		entries[i].Unsure = entries[i].Unsure || key.ID <= f.unsureUpTo
 	}
 	return recordHeader{project: string(project), service: key.Service&1 != 0}, entries
 }
@@ -164,10 +160,9 @@ func decodeFormat1(value []byte) (entries []Entry) {
 	}
 	for _, e := range stored {
 		entries = append(entries, Entry{
-			Ordinal: e.Ordinal, Series: e.Series, Point: e.Point, Head: e.Head, Body: e.Body,
-			KeyHi: e.KeyHi, KeyLo: e.KeyLo, Metric: e.Metric, Labels: e.Labels, Resource: e.Resource, Digest: e.Digest,
-			Start: e.Start, End: e.End, Kind: e.Kind, ValueType: e.ValueType,
-			Anonymous: e.Anonymous, Followed: e.Followed, ConflictsWithFirst: e.Dissents, Unsure: e.Unsure,
+			Ordinal: e.Ordinal, Position: prepare.Position{Series: e.Series, Point: e.Point}, Encoded: series.Encoded{Head: e.Head, Body: e.Body},
+			Sample:   check.Sample{Key: series.Key{Hi: e.KeyHi, Lo: e.KeyLo}, End: e.End},
+			Followed: e.Followed, ConflictsWithFirst: e.Dissents, Unsure: e.Unsure,
 		})
 	}
 	return entries
@@ -185,11 +180,11 @@ func recoverProject(project []byte, entries []Entry) bool {
 }
 
 func isOfProject(e *Entry, project []byte) bool {
-	ts, err := series.Encoded{Head: e.Head}.Decode()
+	ts, err := series.Encoded{Head: e.Encoded.Head}.Decode()
 	if err != nil {
 		return false
 	}
-	want := series.Key{Hi: e.KeyHi, Lo: e.KeyLo}
+	want := e.Sample.Key
 	if series.KeyOf(string(project), ts) == want {
 		return true
 	}

@@ -2,7 +2,6 @@ package spool
 
 import (
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -12,21 +11,30 @@ import (
 	"testing/synctest"
 	"time"
 
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/genproto/googleapis/api/monitoredres"
+
+	"github.com/tsgate/tsgate/internal/prepare"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
-// everyField sets each field, and repeats and changes the ones that entries may share.
+// everyField sets each field, and has each type of value.
 func everyField() []Entry {
-	return []Entry{
-		{
-			Series: 7, Point: 3, Head: []byte("head"), Body: []byte("body"), KeyHi: math.MaxUint64, KeyLo: 2, Metric: "a", Labels: []string{"x", "y"},
-			Resource: 4, Digest: 5, Start: -6, End: math.MaxInt64, Kind: 3, ValueType: 5, Anonymous: true,
-		},
-		{Ordinal: 1, Series: -1, Point: -1, Head: []byte{0}, Body: []byte{1}, Metric: "a", Labels: []string{"x", "y"}, Followed: true},
-		{Ordinal: 2, Head: []byte{2}, Body: []byte{3}, Metric: "b", ConflictsWithFirst: true},
-		{Ordinal: 3, Head: []byte{4}, Body: []byte{5}, Labels: []string{""}, Unsure: true},
+	text, flag, double := fixture.Gauge(1, sampleTime, 0), fixture.Gauge(2, sampleTime, 0), fixture.Gauge(3, sampleTime, 0)
+	text.Points[0].Value.Value = &monitoringpb.TypedValue_StringValue{StringValue: "text"}
+	flag.Points[0].Value.Value = &monitoringpb.TypedValue_BoolValue{BoolValue: true}
+	double.Points[0].Value.Value = &monitoringpb.TypedValue_DoubleValue{DoubleValue: -0.5}
+	text.ValueType, flag.ValueType, double.ValueType, double.MetricKind = 0, 0, 0, 0
+	text.Resource, flag.Metric.Labels = &monitoredres.MonitoredResource{Type: "global"}, map[string]string{"a": "b", "c": "d"}
+	entries := []Entry{entryOf("p", fixture.Histogram(0, sampleTime.Add(-time.Hour), sampleTime)), entryOf("p", text), entryOf("p", flag), entryOf("p", double)}
+	for i := range entries {
+		entries[i].Ordinal = i
 	}
+	entries[0].Position, entries[1].Position = prepare.Position{Series: 7, Point: 3}, prepare.Position{Series: -1, Point: -1}
+	entries[0].Tracked, entries[1].Followed, entries[2].ConflictsWithFirst, entries[3].Unsure = true, true, true, true
+	return entries
 }
 
 func TestRecordsSurviveARestart(t *testing.T) {
@@ -34,11 +42,12 @@ func TestRecordsSurviveARestart(t *testing.T) {
 		dir := filepath.Join(t.TempDir(), "new", "folder")
 		s, contents := mustOpen(t, dir)
 		assert.Zero(t, contents)
-		project, given := strings.Repeat("long", 100), everyField()
-		headers, err := s.Append(project, true, [][]Entry{given, entriesFor(project, 0, 200)})
+		project, given := "p", everyField()
+		headers, err := appendEntriesTo(s, project, true, given, entriesFor(project, 0, 200))
 		require.NoError(t, err)
-		assert.Equal(t, Header{ID: 1, Points: 4, Bytes: sizeOf(given), Project: project, Service: true, Stored: time.Unix(0, time.Now().UnixNano())}, headers[0])
-		clear(given[0].Head)
+		assert.Equal(t, Header{ID: 1, Points: 4, Bytes: minRecordBytes, Project: project, Service: true, Stored: time.Unix(0, time.Now().UnixNano()),
+			Oldest: sampleTime.UnixMicro(), Newest: sampleTime.UnixMicro()}, headers[0])
+		clear(given[0].Encoded.Head)
 		require.NoError(t, s.Close())
 
 		time.Sleep(time.Hour)
@@ -50,26 +59,24 @@ func TestRecordsSurviveARestart(t *testing.T) {
 	})
 }
 
-func TestSizeIsALittleMoreThanTheDiskTakes(t *testing.T) {
+func TestSizeIsWhatTheDiskTakes(t *testing.T) {
 	dir := t.TempDir()
 	s, _ := mustOpen(t, dir)
-	h := mustAppend(t, s, "p", entriesFor("p", 0, 200))
-	taken := folderBytes(t, dir) - markerLength
-	assert.Greater(t, h.Bytes, taken)
-	assert.Less(t, h.Bytes, taken*3/2)
+	h := mustAppend(t, s, "p", entriesFor("p", 0, 2000))
+	assert.Equal(t, folderBytes(t, dir)-markerLength-int(firstRecord), h.Bytes)
 }
 
 func TestAppendRefusesWhatItCouldNotReadBack(t *testing.T) {
 	dir := t.TempDir()
 	s, _ := mustOpen(t, dir)
 	for _, bad := range [][]Entry{nil, {{}, {}}, {{Ordinal: -1}}, {{Ordinal: maxEntries}}} {
-		_, err := s.Append("p", false, [][]Entry{everyField(), bad})
+		_, err := appendEntriesTo(s, "p", false, everyField(), bad)
 		assert.ErrorContains(t, err, "distinct ordinals")
 	}
-	_, err := s.Append(strings.Repeat("p", maxHeader), false, [][]Entry{everyField()})
+	_, err := appendEntriesTo(s, strings.Repeat("p", maxHeader), false, everyField())
 	assert.ErrorContains(t, err, "too long")
 	require.NoError(t, s.Close())
-	_, err = s.Append("p", false, [][]Entry{everyField()})
+	_, err = appendEntriesTo(s, "p", false, everyField())
 	assert.ErrorIs(t, err, fs.ErrClosed)
 	assert.Empty(t, reopen(t, dir).points)
 }
@@ -87,7 +94,7 @@ func TestSettlementsAreWrittenSoon(t *testing.T) {
 		time.Sleep(settleDelay)
 		synctest.Wait()
 		_, contents := mustOpen(t, snapshot(t, dir))
-		partial.Points, partial.Bytes = 3, sizeOf(entries[17:])
+		partial.Points = 3
 		assert.Equal(t, Contents{Records: []Header{partial}}, contents)
 	})
 }
@@ -125,11 +132,11 @@ func TestReplaceIsDurableAtOnce(t *testing.T) {
 		s.Settle(h.ID, 0)
 		s.MarkUnsure(h.ID, 2)
 		time.Sleep(time.Millisecond)
-		entries[2].Body, entries[2].End = []byte("repaired"), 42
+		entries[2] = moved("p", entries[2])
 		require.NoError(t, s.Replace([]Replacement{{h.ID, entries[2]}, {h.ID, entries[0]}, {999, entries[1]}}))
 
 		killed, contents := mustOpen(t, snapshot(t, dir))
-		h.Points, h.Bytes = 3, sizeOf(entries[1:])
+		h.Points, h.Newest = 3, entries[2].Sample.End
 		assert.Equal(t, h, contents.Records[0], "the record keeps its place and time")
 		assert.Equal(t, entries[2], recoverAll(t, killed, contents).points[2].entry)
 		entries[2].Unsure = true
@@ -149,7 +156,7 @@ func TestLaterOfTwoCopiesCounts(t *testing.T) {
 	require.NoError(t, s.Close())
 	before := readFolder(t, dir)
 	s, _ = mustOpen(t, dir)
-	entries[1].End++
+	entries[1] = moved("p", entries[1])
 	require.NoError(t, s.Replace([]Replacement{{id, entries[1]}}))
 
 	// This is a crash between the new copy's sync and the old copy's removal.
@@ -170,7 +177,7 @@ func TestConcurrentUse(t *testing.T) {
 		group.Go(func() {
 			for round := range rounds {
 				entries := entriesFor("p", 10*(w*rounds+round), 10)
-				headers, err := s.Append("p", false, [][]Entry{entries})
+				headers, err := appendEntriesTo(s, "p", false, entries)
 				if !assert.NoError(t, err) {
 					return
 				}
@@ -190,7 +197,7 @@ func TestConcurrentUse(t *testing.T) {
 func TestFolderHasOneOwner(t *testing.T) {
 	dir := t.TempDir()
 	s, _ := mustOpen(t, dir)
-	_, _, err := Open(dir)
+	_, _, err := Open(dir, Options{})
 	assert.ErrorContains(t, err, "in use by another writer")
 	require.NoError(t, s.Close())
 	mustOpen(t, dir)
@@ -215,7 +222,7 @@ func BenchmarkAppendAndSettle(b *testing.B) {
 	records, all := [][]Entry{entriesFor("p", 0, 200)}, ordinals(0, 200)
 	b.ReportAllocs()
 	for b.Loop() {
-		headers, err := s.Append("p", false, records)
+		headers, err := appendEntriesTo(s, "p", false, records...)
 		require.NoError(b, err)
 		s.Settle(headers[0].ID, all...)
 	}
@@ -225,9 +232,11 @@ func BenchmarkAppendAndSettle(b *testing.B) {
 func BenchmarkWriteAndSync(b *testing.B) {
 	file, err := os.Create(filepath.Join(b.TempDir(), "file"))
 	require.NoError(b, err)
-	data := appendEntries(nil, entriesFor("p", 0, 200))
+	s, _ := mustOpen(b, b.TempDir())
+	record, err := s.Encode("p", false, entriesFor("p", 0, 200))
+	require.NoError(b, err)
 	for b.Loop() {
-		_, err := file.Write(data)
+		_, err := file.Write(record.body)
 		require.NoError(b, err)
 		require.NoError(b, file.Sync())
 	}

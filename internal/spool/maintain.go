@@ -51,6 +51,7 @@ func (s *Spool) maintainStep(idle bool) bool {
 	if s.closed {
 		return false
 	}
+	_ = s.applyTrim()
 	_ = s.flush()
 	slack := s.log.segmentBytes
 	if idle {

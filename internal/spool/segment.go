@@ -15,7 +15,8 @@ import (
 const (
 	segmentPrefix = "spool-"
 	segmentSuffix = ".log"
-	segmentMagic  = "tsgate\x00" + version
+	// segmentMagic names the format that brought the layout of a segment.
+	segmentMagic  = "tsgate\x002"
 	summaryLength = len(segmentMagic) + 8 + 8 + 1 + crc32.Size
 	// firstRecord is the offset of a segment's first record.
 	firstRecord = int64(2 * summaryLength)
@@ -65,15 +66,23 @@ func parseSummary(b []byte) (s summary, ok bool) {
 // segment is one file of records.
 type segment struct {
 	summary
-	path string
+	number uint64
+	path   string
 	// file is nil unless the segment is the log's newest or its last used.
 	file *os.File
 	// crashed is set if an earlier run left the segment in use.
 	crashed bool
-	// liveBytes estimates how much of the file compaction would have to copy.
+	// lost is set if the file was deleted under the spool.
+	lost bool
+	// liveBytes estimates how much of the file the live points take.
 	liveBytes int64
 	// ids lists the records that were written here. Some are settled or have moved.
 	ids []uint64
+	// state lists the records of state that are live, and stateBytes is their length.
+	state      []stateRecord
+	stateBytes int64
+	// lastState is the highest number of state that was written here, or 0.
+	lastState uint64
 
 	// changed is set while the file lacks the latest summary or headers.
 	changed bool
@@ -81,8 +90,7 @@ type segment struct {
 	unwritten map[int64]*recordHeader
 }
 
-// deadBytes returns how much space compacting the segment would free.
-func (s *segment) deadBytes() int64 { return max(s.committed-firstRecord-s.liveBytes, 0) }
+func (s *segment) drained() bool { return s.points == 0 && len(s.state) == 0 }
 
 func (s *segment) setHeader(offset int64, h *recordHeader) {
 	if s.unwritten == nil {
@@ -111,10 +119,8 @@ func (s *segment) header(offset int64, length int) (*recordHeader, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, at := range [...]int{0, length} {
-		if h, _ := parseHeader(b[at:], offset+int64(at)); h != nil {
-			return h, nil
-		}
+	if h := eitherHeader(b, offset, length); h != nil {
+		return h, nil
 	}
 	return nil, ErrDamaged
 }

@@ -20,6 +20,10 @@ type Contents struct {
 	LostPoints int
 	// Damaged is set if any damage was seen, even if it cost no point.
 	Damaged bool
+	// StateDamaged is set if a record of state may be missing, until TrimState passes the gap.
+	StateDamaged bool
+	// Migrated is set if the spool came from an earlier format, and has no record of state yet.
+	Migrated bool
 }
 
 // loader indexes a folder's segments. It reads headers, and few bodies, and writes nothing.
@@ -31,26 +35,36 @@ type loader struct {
 	projects map[string]string
 }
 
-func load(dir string) (*log, Contents, error) {
-	l := &loader{
-		log:     &log{dir: dir, suffix: segmentSuffix, segmentBytes: defaultSegmentBytes, index: map[uint64]location{}},
-		records: map[uint64]Header{}, projects: map[string]string{},
-	}
+// load fills an empty log. m is what its segments should hold.
+func load(into *log, m manifest) (Contents, error) {
+	l := &loader{log: into, records: map[uint64]Header{}, projects: map[string]string{}}
 	defer func() { l.lastUsed.closeFile() }()
-	numbers, err := listSegments(dir, segmentSuffix)
+	numbers, err := listSegments(l.dir, segmentSuffix)
 	if err != nil {
-		return nil, Contents{}, err
+		return Contents{}, err
 	}
+	l.bounds = m.bounds
+	for _, listed := range m.listings {
+		l.last, l.lastSegment = max(l.last, listed.lastState), max(l.lastSegment, listed.number)
+	}
+	missing := maps.Clone(m.listings)
 	for _, number := range numbers {
-		s := &segment{path: filepath.Join(dir, segmentName(number, segmentSuffix))}
-		l.segments, l.lastSegment = append(l.segments, s), number
+		s := &segment{number: number, path: filepath.Join(l.dir, segmentName(number, segmentSuffix))}
+		l.segments, l.lastSegment = append(l.segments, s), max(l.lastSegment, number)
 		if err := l.withFile(s, func() error { return l.loadSegment(s) }); err != nil {
-			return nil, Contents{}, err
+			return Contents{}, err
 		}
+		if s.committed >= firstRecord {
+			delete(missing, number)
+		}
+	}
+	for _, listed := range missing {
+		l.Damaged, l.LostPoints = true, l.LostPoints+listed.points
+		l.noteGap(l.last + 1)
 	}
 	l.Records = slices.AppendSeq(slices.Grow(l.Records, len(l.records)), maps.Values(l.records))
 	slices.SortFunc(l.Records, func(a, b Header) int { return cmp.Compare(a.ID, b.ID) })
-	return l.log, l.Contents, nil
+	return l.Contents, nil
 }
 
 func (l *loader) loadSegment(s *segment) error {
@@ -67,21 +81,18 @@ func (l *loader) loadSegment(s *segment) error {
 
 	// unseen counts down the committed points that the scan has yet to find.
 	unseen, gap := stored.points, size < stored.committed
-	for next := firstRecord; next < size; {
-		h, offset, err := nextHeader(s, next, size)
+	for next := firstRecord; next < s.committed; {
+		h, offset, err := nextHeader(s, next, s.committed)
 		if err != nil {
 			return err
 		}
-		gap = gap || offset > next && next < stored.committed
+		gap = gap || offset > next
 		if h == nil {
 			break
 		}
-		committed := offset < stored.committed
-		if committed {
-			unseen -= h.live.count()
-			l.checkCopies(s, offset, h)
-		}
-		if err := l.loadRecord(s, offset, h, size, committed); err != nil {
+		unseen -= h.live.count()
+		l.checkCopies(s, offset, h)
+		if err := l.loadRecord(s, offset, h); err != nil {
 			return err
 		}
 		next = offset + int64(h.recordLength())
@@ -89,7 +100,37 @@ func (l *loader) loadSegment(s *segment) error {
 	if gap {
 		l.Damaged, l.LostPoints = true, l.LostPoints+max(unseen, 0)
 	}
+	err = l.loadTail(s, size)
 	s.changed = s.changed || s.summary != stored
+	return err
+}
+
+// loadTail takes the whole commits that lie past the committed length.
+func (l *loader) loadTail(s *segment, size int64) error {
+	var commit []*recordHeader
+	for next := s.committed; next < size; {
+		h, offset, err := nextHeader(s, next, size)
+		if err != nil || h == nil || offset != next || offset+int64(h.recordLength()) > size {
+			return err
+		}
+		if body, err := s.body(offset, h); err != nil || !h.matches(body) {
+			return err
+		}
+		if commit, next = append(commit, h), offset+int64(h.recordLength()); h.continued {
+			continue
+		}
+		// A killed process may have left the commit in the page cache alone. A disk that
+		// cannot be written must not keep the points from being read.
+		_ = s.file.Sync()
+		for _, h := range commit {
+			offset := s.committed
+			s.committed += int64(h.recordLength())
+			if err := l.loadRecord(s, offset, h); err != nil {
+				return err
+			}
+		}
+		commit = nil
+	}
 	return nil
 }
 
@@ -149,34 +190,33 @@ func (l *loader) checkCopies(s *segment, offset int64, h *recordHeader) {
 	}
 }
 
-func (l *loader) loadRecord(s *segment, offset int64, h *recordHeader, size int64, committed bool) error {
-	l.lastID = max(l.lastID, h.id)
-	record, live := h.public(), h.live.count()
-	if live == 0 {
+func (l *loader) loadRecord(s *segment, offset int64, h *recordHeader) error {
+	if h.state {
+		l.insert(s, offset, h) // replay checks its body
 		return nil
 	}
-	end := offset + int64(h.recordLength())
-	sound := end <= size
-	// The body is needed to tell whether an append finished, or to measure what is left of it.
-	if sound && (!committed || live < h.entries) {
-		body, err := s.body(offset, h)
-		if err != nil {
-			return err
-		}
-		entries, err := h.liveEntries(body)
-		sound, record.Points, record.Bytes = err == nil, len(entries), sizeOf(entries)
+	l.lastID = max(l.lastID, h.id)
+	record := h.public()
+	if record.Points == 0 {
+		return nil
 	}
-	if !sound {
-		if committed {
-			l.Damaged, l.LostPoints = true, l.LostPoints+live
-		}
+	if offset+int64(h.recordLength()) > s.committed {
+		l.Damaged, l.LostPoints = true, l.LostPoints+record.Points
 		clear(h.live)
 		s.setHeader(offset, h)
 		return nil
 	}
+	if !h.compressed {
+		body, err := s.body(offset, h)
+		if err != nil {
+			return err
+		}
+		if entries, _ := l.codec.decode(h, body); len(entries) > 0 { // Read reports damage
+			record.Oldest, record.Newest = endTimes(entries)
+		}
+	}
 	record.Project = cmp.Or(l.projects[h.project], h.project)
 	l.projects[h.project], l.records[h.id] = record.Project, record
-	s.committed = max(s.committed, end)
 	l.insert(s, offset, h)
 	return l.open(s) // clearing an older copy may have closed it
 }

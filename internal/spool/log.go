@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // defaultSegmentBytes is large enough that few appends have to create a file.
@@ -25,6 +26,17 @@ type location struct {
 // concurrent use.
 type log struct {
 	dir, suffix string
+	codec       codec
+	// marker is spool.db, which is locked. It is nil during a migration.
+	marker *os.File
+	// manifestChanged is set while marker lacks the latest bounds or listings.
+	manifestChanged bool
+	bounds
+	// gap is the highest number of state that is known to be missing, or 0. It may be read
+	// concurrently.
+	gap atomic.Uint64
+	// onDeleted, if set, is called when the folder has been made again.
+	onDeleted func()
 	// segmentBytes is the length at which a segment takes no more records.
 	segmentBytes int64
 
@@ -39,16 +51,26 @@ type log struct {
 
 	index               map[uint64]location
 	lastID, lastSegment uint64
+	// buffer is for assembling an append.
+	buffer []byte
 }
 
-// open opens a segment's file, and may close another's.
+func newLog(dir, suffix string) (*log, error) {
+	codec, err := newCodec()
+	return &log{dir: dir, suffix: suffix, codec: codec, segmentBytes: defaultSegmentBytes, index: map[uint64]location{}}, err
+}
+
+// open opens a segment's file, and may close another's. The error is ErrDamaged if the file is gone.
 func (l *log) open(s *segment) (err error) {
 	if s.file != nil {
 		return nil
 	}
 	l.lastUsed.closeFile()
 	l.lastUsed = s
-	s.file, err = os.OpenFile(s.path, os.O_RDWR, 0)
+	if s.file, err = os.OpenFile(s.path, os.O_RDWR, 0); errors.Is(err, fs.ErrNotExist) {
+		l.lose(s)
+		return ErrDamaged
+	}
 	return err
 }
 
@@ -61,8 +83,11 @@ func (l *log) seal() {
 func (l *log) isFull() bool { return l.newest != nil && l.newest.committed >= l.segmentBytes }
 
 func (l *log) createSegment() error {
+	if err := l.keepFolder(); err != nil {
+		return err
+	}
 	l.lastSegment++
-	s := &segment{summary: summary{committed: firstRecord, inUse: true}, path: filepath.Join(l.dir, segmentName(l.lastSegment, l.suffix))}
+	s := &segment{summary: summary{committed: firstRecord, inUse: true}, number: l.lastSegment, path: filepath.Join(l.dir, segmentName(l.lastSegment, l.suffix))}
 	var err error
 	if s.file, err = os.OpenFile(s.path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
 		return err
@@ -74,20 +99,20 @@ func (l *log) createSegment() error {
 	return syncDir(l.dir)
 }
 
-// append writes the batches and syncs them, all or none. A record with no id gets one.
+// append writes the records and syncs them, all or none. A record with no id gets one.
 // A record with an id takes the place of its older copy.
 // It first waits for a deleted segment's space, because the disk may have no other room.
-func (l *log) append(batches ...*batch) error {
+func (l *log) append(records []Record) error {
 	l.freeing.Wait()
-	return l.appendAtOnce(batches...)
+	return l.appendAtOnce(records)
 }
 
 // appendAtOnce is append without the wait, for a caller that tries again if it fails.
-func (l *log) appendAtOnce(batches ...*batch) error {
+func (l *log) appendAtOnce(records []Record) error {
 	if l.isFull() {
 		l.seal()
 	}
-	if err := l.write(batches); err != nil {
+	if err := l.write(records); err != nil {
 		// After a failed sync, the kernel may have dropped pages and marked them clean, so
 		// the file is not appended to again. If it cannot be cut back either, the next run
 		// may send points that were never acknowledged.
@@ -99,43 +124,51 @@ func (l *log) appendAtOnce(batches ...*batch) error {
 		return err
 	}
 	s := l.newest
-	for _, b := range batches {
-		for i := range b.headers {
-			h := &b.headers[i]
-			l.insert(s, s.committed, h)
-			s.committed += int64(h.recordLength())
-		}
+	for i := range records {
+		h := &records[i].header
+		l.insert(s, s.committed, h)
+		s.committed += int64(h.recordLength())
 	}
 	// The records are durable without the summary, so the next flush may write it.
 	s.changed = s.writeSummary() != nil || s.changed
+	l.listNewest()
 	return nil
 }
 
-func (l *log) write(batches []*batch) error {
+func (l *log) write(records []Record) error {
 	if l.newest == nil {
 		if err := l.createSegment(); err != nil {
 			return err
 		}
 	}
-	offset := l.newest.committed
-	for _, b := range batches {
-		for i := range b.headers {
-			if b.headers[i].id == 0 {
-				l.lastID++
-				b.headers[i].id = l.lastID
-			}
+	b, offset := l.buffer[:0], l.newest.committed
+	for i := range records {
+		h := &records[i].header
+		if h.id == 0 {
+			l.lastID++
+			h.id = l.lastID
 		}
-		b.place(offset)
-		if _, err := l.newest.file.WriteAt(b.data, offset); err != nil {
-			return err
-		}
-		offset += int64(len(b.data))
+		b = append(h.appendCopies(b, offset+int64(len(b))), records[i].body...)
 	}
-	return l.newest.file.Sync()
+	if cap(b) <= maxPooledBytes {
+		l.buffer = b
+	}
+	if _, err := l.newest.file.WriteAt(b, offset); err != nil {
+		return err
+	}
+	if err := l.newest.file.Sync(); err != nil {
+		return err
+	}
+	return l.keepFolder()
 }
 
 // insert indexes a live record, and clears any older copy of it.
 func (l *log) insert(s *segment, offset int64, h *recordHeader) {
+	if h.state {
+		s.addState(stateRecord{h.id, offset, h.recordLength()})
+		s.lastState, l.last = max(s.lastState, h.id), max(l.last, h.id)
+		return
+	}
 	if l.apply(h.id, &change{discard: true}) != nil {
 		l.forget(h.id) // the next run sees both copies, and takes the later
 	}
@@ -160,9 +193,7 @@ func (l *log) forget(id uint64) {
 }
 
 func (l *log) header(at location) (*recordHeader, error) {
-	if err := l.open(at.segment); errors.Is(err, fs.ErrNotExist) {
-		return nil, ErrDamaged
-	} else if err != nil {
+	if err := l.open(at.segment); err != nil {
 		return nil, err
 	}
 	return at.segment.header(at.offset, int(at.headerLength))
@@ -240,15 +271,31 @@ func (l *log) apply(id uint64, c *change) error {
 
 // flush deletes the sealed segments that are drained, and writes the changes to the rest.
 func (l *log) flush() (err error) {
+	var drained []*segment
 	l.segments = slices.DeleteFunc(l.segments, func(s *segment) bool {
-		if s.points == 0 && s != l.newest && l.remove(s) {
+		if s.drained() && s != l.newest {
+			drained = append(drained, s)
 			return true
 		}
 		if s.changed {
-			err = errors.Join(err, l.withFile(s, s.writeChanges))
+			err, l.manifestChanged = errors.Join(err, l.withFile(s, s.writeChanges)), true
 		}
 		return false
 	})
+	// A manifest that cannot be written must not keep a full disk from draining.
+	if len(drained) > 0 {
+		_ = l.syncManifest()
+	}
+	for _, s := range drained {
+		if !l.remove(s) {
+			// It goes first, so that the newest stays last.
+			l.segments, l.manifestChanged = slices.Insert(l.segments, 0, s), true
+			err = errors.Join(err, l.withFile(s, s.writeChanges))
+		}
+	}
+	if l.manifestChanged {
+		_ = l.writeManifest()
+	}
 	return err
 }
 
@@ -262,8 +309,11 @@ func (l *log) remove(s *segment) bool {
 	return err == nil || errors.Is(err, fs.ErrNotExist)
 }
 
+// withFile does nothing for a segment whose file is gone.
 func (l *log) withFile(s *segment, f func() error) error {
-	if err := l.open(s); err != nil {
+	if err := l.open(s); errors.Is(err, ErrDamaged) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	return f()
@@ -272,8 +322,9 @@ func (l *log) withFile(s *segment, f func() error) error {
 // close writes all changes. If clean is set, every entry that may have been stored is
 // marked as unsure by now, so the segments' in-use flags are cleared.
 func (l *log) close(clean bool) error {
+	err := l.keepFolder()
 	l.seal()
-	err := l.flush()
+	err = errors.Join(err, l.flush())
 	for _, s := range l.segments {
 		if !s.inUse || s.changed {
 			continue

@@ -19,10 +19,10 @@ func TestDrainedSpoolGivesItsSpaceBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		s, _ := mustOpen(t, dir)
-		s.SetMaxBytes(8 << 20)
+		s.SetMaxBytes(4 << 20)
 		entries := entriesFor("p", 0, 200)
 		var ids []uint64
-		for range 100 {
+		for range 1000 {
 			ids = append(ids, mustAppend(t, s, "p", entries).ID)
 		}
 		full := folderBytes(t, dir)
@@ -34,7 +34,7 @@ func TestDrainedSpoolGivesItsSpaceBack(t *testing.T) {
 			}
 		}
 		waitForIdle()
-		assert.Equal(t, markerLength, folderBytes(t, dir))
+		assert.LessOrEqual(t, folderBytes(t, dir), markerLength+idleSlack)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		assert.Nil(t, s.timer, "nothing is left to run")
@@ -43,15 +43,15 @@ func TestDrainedSpoolGivesItsSpaceBack(t *testing.T) {
 
 func TestStuckPointsPinNoSegments(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const bound = 1 << 20
+		const bound = 1 << 18
 		dir := t.TempDir()
 		s, _ := mustOpen(t, dir)
 		s.SetMaxBytes(bound)
 		want := map[uint64]point{}
-		for round := range 100 {
+		for round := range 200 {
 			entries := entriesFor("p", 200*round, 200)
 			s.Settle(mustAppend(t, s, "p", entries).ID, ordinals(1, 200)...)
-			want[entries[0].Digest] = point{"p", entries[0]}
+			want[entries[0].Sample.Digest] = point{"p", entries[0]}
 			time.Sleep(settleDelay / 2)
 			synctest.Wait()
 			require.Less(t, folderBytes(t, dir), bound/2)
@@ -65,22 +65,24 @@ func TestCompactionKeepsWhatIsKnownOfARecord(t *testing.T) {
 		dir := t.TempDir()
 		s, _ := mustOpen(t, dir)
 		kept := mustAppend(t, s, "p", entriesFor("p", 0, 2))
-		damaged := mustAppend(t, s, "p", []Entry{{Head: []byte("bit rot")}})
-		large := mustAppend(t, s, "p", entriesFor("p", 2, 4000))
+		damaged := mustAppend(t, s, "p", entriesFor("p", 5000, 1))
+		lastByte := s.log.newest.committed - 1
+		large, err := s.Append(newRecord(recordHeader{entries: 1, live: bitmap{1}, unsure: bitmap{0}}, make([]byte, 2*idleSlack)))
+		require.NoError(t, err)
 		dir = snapshot(t, dir)
 		files, first := readFolder(t, dir), segmentName(1, segmentSuffix)
-		files[first] = []byte(strings.Replace(string(files[first]), "bit rot", "bat rot", 1))
+		files[first] = flipped(files[first], int(8*lastByte))
 		writeFolder(t, dir, files)
 
 		s, _ = mustOpen(t, dir)
-		s.Discard(large.ID)
+		s.Discard(large[0].ID)
 		waitForIdle()
 		require.NoFileExists(t, filepath.Join(dir, first))
 		require.NoError(t, s.Close())
 		s, contents := mustOpen(t, dir)
 		assert.Equal(t, Contents{Records: []Header{kept, damaged}}, contents)
 		assert.Equal(t, []int{0, 1}, unsureOrdinals(mustRead(t, s, kept.ID)), "the crash is remembered")
-		_, err := s.Read(damaged.ID)
+		_, err = s.Read(damaged.ID)
 		assert.ErrorIs(t, err, ErrDamaged)
 	})
 }
@@ -93,9 +95,9 @@ func churn(t *testing.T, first int) {
 	for round := range 5000 {
 		entries := entriesFor("p", first+50*round, 50)
 		id := mustAppend(t, s, "p", entries).ID
-		entries[0].Start = 1
+		entries[0] = moved("p", entries[0])
 		require.NoError(t, s.Replace([]Replacement{{id, entries[0]}}))
-		fmt.Println(entries[0].Digest)
+		fmt.Println(entries[0].Sample.Digest)
 		s.Settle(id, ordinals(1, 50)...)
 		s.maintain(false)
 	}
@@ -136,7 +138,7 @@ func TestSlowKillLosesNothing(t *testing.T) {
 		got := reopen(t, snapshot(t, dir))
 		require.Zero(t, got.lost)
 		for _, digest := range stored {
-			require.EqualValues(t, 1, got.points[digest].entry.Start, "point %d is there, as replaced", digest)
+			require.Greater(t, got.points[digest].entry.Sample.End, sampleTime.UnixMicro(), "point %d is there, as replaced", digest)
 		}
 		require.LessOrEqual(t, len(got.points), len(stored)+100*(run+1), "a kill brings back at most the records in progress")
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	bolt "go.etcd.io/bbolt"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
@@ -44,14 +43,13 @@ func format1Item(t *testing.T, id uint64, project string, entries []Entry) (key,
 	var stored []format1Entry
 	for _, e := range entries {
 		stored = append(stored, format1Entry{
-			Ordinal: e.Ordinal, Series: e.Series, Head: e.Head, Body: e.Body, KeyHi: e.KeyHi, KeyLo: e.KeyLo,
-			Metric: e.Metric, Labels: e.Labels, Digest: e.Digest, End: e.End, Kind: e.Kind, ValueType: e.ValueType,
+			Ordinal: e.Ordinal, Series: e.Position.Series, Head: e.Encoded.Head, Body: e.Encoded.Body, KeyHi: e.Sample.Key.Hi, KeyLo: e.Sample.Key.Lo, End: e.Sample.End,
 		})
 	}
 	var encoded bytes.Buffer
 	require.NoError(t, gob.NewEncoder(&encoded).Encode(stored))
 	value = binary.BigEndian.AppendUint32(encoded.Bytes(), crc32.Checksum(encoded.Bytes(), castagnoli))
-	key, err := binary.Append(nil, binary.BigEndian, format1Key{ID: id, Points: uint32(len(entries)), Bytes: uint32(sizeOf(entries))})
+	key, err := binary.Append(nil, binary.BigEndian, format1Key{ID: id, Points: uint32(len(entries)), Bytes: uint32(len(entries) * 2 * format1EntryOverhead)})
 	require.NoError(t, err)
 	return append(key, project...), value
 }
@@ -76,7 +74,7 @@ func format1Sample(t *testing.T, dir string) map[uint64]point {
 			continue
 		}
 		for _, e := range entries {
-			truth[e.Digest] = point{project, e}
+			truth[e.Sample.Digest] = point{project, e}
 		}
 	}
 	updateBolt(t, dir, append(updates, settlements...)...)
@@ -94,7 +92,7 @@ func TestMigrationKeepsOrderAndWhatIsUnsure(t *testing.T) {
 		assert.Equal(t, recovered{points: truth}, recoverAll(t, s, contents))
 		for i, h := range contents.Records {
 			first := mustRead(t, s, h.ID)[0]
-			assert.EqualValues(t, (i+i/2)*sampleRecordPoints, first.Digest)
+			assert.EqualValues(t, (i+i/2)*sampleRecordPoints, first.Sample.Digest)
 			assert.Equal(t, crashed || i == 0, first.Unsure)
 		}
 	}
@@ -109,9 +107,9 @@ func TestMigrationSurvivesACrashAtEachStep(t *testing.T) {
 	for step, files := range map[string][2][]byte{
 		"copying":           {old, segment[:len(segment)/2]},
 		"copied":            {old, segment},
-		"sector written":    {append(marker()[:markerSector], old[markerSector:]...), segment},
-		"old records cut":   {marker()[:markerSector], segment},
-		"before the rename": {marker(), segment},
+		"sector written":    {append(marker(version)[:markerSector], old[markerSector:]...), segment},
+		"old records cut":   {marker(version)[:markerSector], segment},
+		"before the rename": {marker(version), segment},
 	} {
 		writeFolder(t, dir, map[string][]byte{markerName: files[0], segmentName(1, migratedSuffix): files[1]})
 		assert.Equal(t, recovered{points: truth}, reopen(t, dir), step)
@@ -169,7 +167,7 @@ func flipFormat1(t *testing.T, flips int) {
 		writeFolder(t, dir, damaged)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		s, contents, err := Open(dir)
+		s, contents, err := Open(dir, Options{})
 		runtime.ReadMemStats(&after)
 		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(32<<20), "bit %d", bit)
 		if err != nil {
@@ -236,17 +234,19 @@ func TestFormat1ProjectIsRepairedOrItsPointsAreLost(t *testing.T) {
 
 func TestFormat1KeyThatLeftOutAProjectNumberIsRenewed(t *testing.T) {
 	ts := fixture.Gauge(0, fixture.Now(), 0)
-	ts.Resource.Labels = map[string]string{}
+	delete(ts.Resource.Labels, "project_id")
 	old := series.KeyOf("shop", ts)
 	ts.Resource.Labels["project_id"] = "123456"
-	head, err := proto.Marshal(ts)
-	require.NoError(t, err)
-	key, value := format1Item(t, 1, "shop", []Entry{{Head: head, KeyHi: old.Hi, KeyLo: old.Lo}})
-	_, entries := (&format1{boltFile: &boltFile{}}).record(boltItem{key: key, value: value})
-	require.Len(t, entries, 1)
-	assert.NotEqual(t, old, series.KeyOf("shop", ts))
-	renewed := series.Key{Hi: entries[0].KeyHi, Lo: entries[0].KeyLo}
-	assert.Equal(t, series.KeyOf("shop", ts), renewed)
+	entry := entryOf("shop", ts)
+	renewed := entry.Sample.Key
+	require.NotEqual(t, old, renewed)
+	entry.Sample.Key = old
+	dir := t.TempDir()
+	updateBolt(t, dir, func(tx *bolt.Tx) error {
+		records, err := tx.CreateBucket([]byte(recordsBucket))
+		return errors.Join(err, records.Put(format1Item(t, 1, "shop", []Entry{entry})))
+	})
+	assert.Equal(t, renewed, reopen(t, dir).points[0].entry.Sample.Key)
 }
 
 func TestRefusedSpoolIsLeftAloneAndUnlocked(t *testing.T) {
@@ -255,9 +255,9 @@ func TestRefusedSpoolIsLeftAloneAndUnlocked(t *testing.T) {
 		"move the file away": func(_, path string) {
 			require.NoError(t, os.WriteFile(path, []byte(strings.Repeat("x", 50_000)), 0o600))
 		},
-		`version "3"`: func(dir, _ string) {
+		`version "4"`: func(dir, _ string) {
 			reopen(t, dir)
-			updateBolt(t, dir, putMeta(versionKey, "3"))
+			updateBolt(t, dir, putMeta(versionKey, "4"))
 		},
 	} {
 		dir := t.TempDir()
@@ -265,7 +265,7 @@ func TestRefusedSpoolIsLeftAloneAndUnlocked(t *testing.T) {
 		spoil(dir, filepath.Join(dir, markerName))
 		before := readFolder(t, dir)
 		for range 2 {
-			_, _, err := Open(dir)
+			_, _, err := Open(dir, Options{})
 			assert.ErrorContains(t, err, want)
 		}
 		assert.Equal(t, before, readFolder(t, dir))

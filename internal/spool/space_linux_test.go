@@ -27,9 +27,10 @@ func TestAtMostOneDeletedSegmentKeepsItsSpace(t *testing.T) {
 	require.NoError(t, err)
 	s, _ := mustOpen(t, dir)
 	s.SetMaxBytes(1)
+	entries := entriesFor("p", 0, 4000)
 	var ids []uint64
 	for range 20 {
-		ids = append(ids, mustAppend(t, s, "p", entriesFor("p", 0, 1000)).ID)
+		ids = append(ids, mustAppend(t, s, "p", entries).ID)
 	}
 	for _, id := range ids[:10] {
 		s.Discard(id)
