@@ -35,11 +35,22 @@ type loader struct {
 	projects map[string]string
 }
 
+// restore loads the log and replays its state. found is the damage that was met before.
+func (l *log) restore(m manifest, found Contents, restore func([]byte)) (Contents, error) {
+	contents, err := load(l, m)
+	if err == nil {
+		err = l.replay(restore, m.found)
+	}
+	contents.LostPoints, contents.Damaged = contents.LostPoints+found.LostPoints, contents.Damaged || found.Damaged
+	contents.StateDamaged, contents.Migrated = l.gap.Load() > 0, l.migrated && l.last == 0
+	return contents, err
+}
+
 // load fills an empty log. m is what its segments should hold.
 func load(into *log, m manifest) (Contents, error) {
 	l := &loader{log: into, records: map[uint64]Header{}, projects: map[string]string{}}
 	defer func() { l.lastUsed.closeFile() }()
-	numbers, err := listSegments(l.dir, segmentSuffix)
+	numbers, err := listSegments(l.dir, l.suffix)
 	if err != nil {
 		return Contents{}, err
 	}
@@ -49,7 +60,7 @@ func load(into *log, m manifest) (Contents, error) {
 	}
 	missing := maps.Clone(m.listings)
 	for _, number := range numbers {
-		s := &segment{number: number, path: filepath.Join(l.dir, segmentName(number, segmentSuffix))}
+		s := &segment{number: number, path: filepath.Join(l.dir, segmentName(number, l.suffix))}
 		l.segments, l.lastSegment = append(l.segments, s), max(l.lastSegment, number)
 		if err := l.withFile(s, func() error { return l.loadSegment(s) }); err != nil {
 			return Contents{}, err
@@ -214,6 +225,9 @@ func (l *loader) loadRecord(s *segment, offset int64, h *recordHeader) error {
 		if entries, _ := l.codec.decode(h, body); len(entries) > 0 { // Read reports damage
 			record.Oldest, record.Newest = endTimes(entries)
 		}
+	}
+	if l.readOnly {
+		s.setHeader(offset, h)
 	}
 	record.Project = cmp.Or(l.projects[h.project], h.project)
 	l.projects[h.project], l.records[h.id] = record.Project, record

@@ -27,7 +27,10 @@ type location struct {
 type log struct {
 	dir, suffix string
 	codec       codec
-	// marker is spool.db, which is locked. It is nil during a migration.
+	// readOnly is set for a View. Its files stay open and its headers in memory, so that it
+	// outlasts a writer's changes.
+	readOnly bool
+	// marker is spool.db, which is locked. It is nil during a migration, and for a View.
 	marker *os.File
 	// manifestChanged is set while marker lacks the latest bounds or listings.
 	manifestChanged bool
@@ -65,9 +68,12 @@ func (l *log) open(s *segment) (err error) {
 	if s.file != nil {
 		return nil
 	}
-	l.lastUsed.closeFile()
-	l.lastUsed = s
-	if s.file, err = os.OpenFile(s.path, os.O_RDWR, 0); errors.Is(err, fs.ErrNotExist) {
+	mode := os.O_RDONLY
+	if !l.readOnly {
+		l.lastUsed.closeFile()
+		l.lastUsed, mode = s, os.O_RDWR
+	}
+	if s.file, err = os.OpenFile(s.path, mode, 0); errors.Is(err, fs.ErrNotExist) {
 		l.lose(s)
 		return ErrDamaged
 	}

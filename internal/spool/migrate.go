@@ -17,23 +17,12 @@ const migratedSuffix = ".new"
 // Writing the marker over that file commits it. After a crash, the temporary segments
 // are therefore deleted if the file is still in format 1, and renamed if it is a marker.
 func upgrade(dir string, file *os.File) (damage Contents, err error) {
-	info, err := file.Stat()
+	old, damage, err := identify(dir, file)
+	if old != nil {
+		damage, err = migrate(dir, file, old)
+	}
 	if err != nil {
 		return damage, err
-	}
-	differences, err1 := markerDistance(file, version)
-	fromFormat2, err2 := markerDistance(file, "2")
-	err = errors.Join(err1, err2)
-	switch {
-	case err != nil:
-		return damage, err
-	case info.Size() == 0:
-	case min(differences, fromFormat2) <= markerTolerance:
-		damage.Damaged = min(differences, fromFormat2) > 0
-	default:
-		if damage, err = migrate(dir, file, info); err != nil {
-			return damage, err
-		}
 	}
 	if err := writeMarker(file); err != nil {
 		return damage, err
@@ -52,22 +41,39 @@ func forEachMigrated(dir string, f func(path string, number uint64) error) error
 	return err
 }
 
-// migrate copies a format 1 file's records to temporary segments.
-func migrate(dir string, file *os.File, info os.FileInfo) (Contents, error) {
+// identify opens the file if it is in format 1. It returns nil if the file is empty or a
+// marker of format 2 or 3, even a damaged one, and an error for a newer format.
+func identify(dir string, file *os.File) (_ *format1, damage Contents, _ error) {
+	info, err1 := file.Stat()
+	fromFormat3, err2 := markerDistance(file, version)
+	fromFormat2, err3 := markerDistance(file, "2")
+	if err := errors.Join(err1, err2, err3); err != nil || info.Size() == 0 {
+		return nil, damage, err
+	}
+	if differences := min(fromFormat2, fromFormat3); differences <= markerTolerance {
+		return nil, Contents{Damaged: differences > 0}, nil
+	}
 	old, err := openFormat1(file, info.Size())
 	if errors.Is(err, ErrDamaged) {
 		// Beside segments, the file can only have been a marker, which holds no points.
 		if numbers, _ := listSegments(dir, segmentSuffix); len(numbers) > 0 {
-			return Contents{Damaged: true}, nil
+			return nil, Contents{Damaged: true}, nil
 		}
 	}
 	switch {
-	case err != nil:
-		return Contents{}, err
-	case old.version == version || old.version == "2":
-		return Contents{}, nil
+	case err != nil || old.version == version || old.version == "2":
+		return nil, damage, err
 	case old.version != "1":
-		return Contents{}, fmt.Errorf("its format is version %q, and this tsgate reads versions 1 to %s; upgrade tsgate", old.version, version)
+		return nil, damage, fmt.Errorf("its format is version %q, and this tsgate reads versions 1 to %s; upgrade tsgate", old.version, version)
+	}
+	return old, damage, nil
+}
+
+// migrate copies a format 1 file's records to temporary segments in dir.
+func migrate(dir string, file *os.File, old *format1) (Contents, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return Contents{}, err
 	}
 	removeMigrated := func() error {
 		return forEachMigrated(dir, func(path string, _ uint64) error { return os.Remove(path) })

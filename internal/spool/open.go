@@ -29,15 +29,20 @@ type Options struct {
 // of an earlier format.
 func Open(dir string, options Options) (*Spool, Contents, error) {
 	s, contents, err := open(dir, options)
-	switch {
-	case errors.Is(err, ErrInUse):
-		return nil, Contents{}, fmt.Errorf("spool %s is %w", dir, err)
-	case errors.Is(err, ErrDamaged):
-		return nil, Contents{}, fmt.Errorf("spool %s is damaged (%w); move the file away to start an empty one", filepath.Join(dir, markerName), err)
-	case err != nil:
-		return nil, Contents{}, fmt.Errorf("spool %s: %w", dir, err)
+	if err != nil {
+		return nil, Contents{}, describe(dir, err)
 	}
 	return s, contents, nil
+}
+
+func describe(dir string, err error) error {
+	switch {
+	case errors.Is(err, ErrInUse):
+		return fmt.Errorf("spool %s is %w", dir, err)
+	case errors.Is(err, ErrDamaged):
+		return fmt.Errorf("spool %s is damaged (%w); move the file away to start an empty one", filepath.Join(dir, markerName), err)
+	}
+	return fmt.Errorf("spool %s: %w", dir, err)
 }
 
 func open(dir string, options Options) (_ *Spool, _ Contents, err error) {
@@ -79,15 +84,10 @@ func open(dir string, options Options) (_ *Spool, _ Contents, err error) {
 		return nil, Contents{}, err
 	}
 	log.marker, log.manifestChanged, log.onDeleted = lock, true, options.OnDeleted
-	contents, err := load(log, m)
-	if err == nil {
-		err = log.replay(options.Restore, m.found)
-	}
+	contents, err := log.restore(m, found, options.Restore)
 	if err != nil {
 		return nil, Contents{}, err
 	}
-	contents.LostPoints, contents.Damaged = contents.LostPoints+found.LostPoints, contents.Damaged || found.Damaged
-	contents.StateDamaged, contents.Migrated = log.gap.Load() > 0, log.migrated && log.last == 0
 
 	s := &Spool{turn: make(chan struct{}, 1), log: log, changes: map[uint64]*change{}, nextState: log.last + 1, trimTo: log.first}
 	// A full disk must not keep the points from being read.

@@ -164,7 +164,7 @@ type recovered struct {
 	damaged bool
 }
 
-func recoverAll(t testing.TB, s *Spool, contents Contents) recovered {
+func recoverAll(t testing.TB, s interface{ Read(uint64) ([]Entry, error) }, contents Contents) recovered {
 	t.Helper()
 	r := recovered{points: map[uint64]point{}, lost: contents.LostPoints, damaged: contents.Damaged}
 	for _, h := range contents.Records {
