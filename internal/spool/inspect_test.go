@@ -14,7 +14,9 @@ func TestInspectSeesWhatOpenWouldAndChangesNothing(t *testing.T) {
 	files, _ := sample(t)
 	current := t.TempDir()
 	writeFolder(t, current, files)
-	for _, dir := range []string{current, snapshot(t, fixture.Testdata("compat", "v1", "spool")), snapshot(t, fixture.Testdata("compat", "v2", "spool"))} {
+	format1 := t.TempDir()
+	format1Sample(t, format1)
+	for _, dir := range []string{current, format1, snapshot(t, fixture.Testdata("compat", "v2", "spool"))} {
 		before := readFolder(t, dir)
 		v, err := Inspect(dir, nil)
 		require.NoError(t, err)
