@@ -68,10 +68,11 @@ func TestReadDescriptors(t *testing.T) {
 		a + `{"typ":"b"}`:                      `descriptor 1: unknown field "typ"`,
 		`{"type":"a","lables":[]}`:             `unknown field "lables"; did you mean "labels"?`,
 		`{"type":"a","labels":[{"keys":"k"}]}`: `unknown field "keys"; did you mean "key"?`,
-		`{"type":"a","new":1,"metricKind":"GUAGE"}`: `GUAGE`,
-		`{"unit":"s"}`:          "descriptor 0 has no type",
-		`[1]`:                   "descriptor 0: expected an object",
-		`[[[[[[` + a + `]]]]]]`: "descriptor 0: expected an object",
+		`{"type":"a","new":1,"metricKind":"METER"}`: `METER`,
+		"{\"type\":\"a\",\n}":                       "line 1, column 12: malformed JSON: invalid character '}' at start of string (expecting '\"'); JSON allows no trailing comma",
+		`{"unit":"s"}`:                              "descriptor 0 has no type",
+		`[1]`:                                       "descriptor 0: expected an object",
+		`[[[[[[` + a + `]]]]]]`:                     "descriptor 0: expected an object",
 	} {
 		_, err := ReadDescriptors(writeFile(t, filepath.Join(t.TempDir(), "d.json"), content))
 		assert.ErrorContains(t, err, want)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -111,15 +112,16 @@ func (d Deletion) summary(counts [outcomes]int, selected int) string {
 	if !d.Confirmed {
 		done = "to delete"
 	}
-	text := fmt.Sprintf("%s matched: %s %s", terminal.Count(selected, "descriptor"), terminal.Number(counts[deleted]), done)
+	parts := []string{terminal.Number(counts[deleted]) + " " + done}
 	for _, part := range []struct {
 		count int
 		words string
 	}{{counts[inUse], "in use"}, {counts[failed], "failed"}, {selected - counts[deleted] - counts[inUse] - counts[failed], "not tried"}} {
 		if part.count > 0 {
-			text += ", " + terminal.Number(part.count) + " " + part.words
+			parts = append(parts, terminal.Number(part.count)+" "+part.words)
 		}
 	}
+	text := terminal.Count(selected, "descriptor") + " matched: " + strings.Join(parts, ", ")
 	if !d.Confirmed && counts[deleted] > 0 {
 		return text + ".\nNothing was deleted. Add --yes to delete them, with all of their data. That cannot be undone."
 	}

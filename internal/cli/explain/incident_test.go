@@ -207,6 +207,7 @@ func TestRepliesLaidOutByHand(t *testing.T) {
 		"a part after a blank line": {invalid + preamble + "\n\ntimeSeries[0-2]\n: " + backward, three},
 		"a list in a quoted string": {`{"error":` + jsonString(invalid+preamble+backward+":\ntimeSeries[0-2]") + "}", three},
 		"a label on each line":      {preamble + backward + ":\n\nk8s_node{\n  location:a,\n  node_name:b\n}\n\ntimeSeries[0-2]: a.b/c{\n  d:e\n}", three},
+		"padded lines":              {preamble + backward + ":   \n  \nk8s_node{  \n  location:a  \n}   \n  \ntimeSeries[0-2]: a.b/c{}  ", three},
 		"a part on each line": {
 			invalid + preamble + "\ntimeSeries[0-2]: " + backward + "\ntimeSeries[4]: Unknown metric: a.b/c",
 			[]string{"INVALID_ARGUMENT [{point-order [0 1 2]} {metric-unknown [4]}] write 2..4"},

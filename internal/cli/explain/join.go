@@ -112,7 +112,10 @@ type fold struct {
 func join(lines []string) string {
 	widths := make([]int, len(lines))
 	for i, line := range lines {
-		widths[i] = widthOf(line)
+		// A fold leaves at most one space. More are padding.
+		if widths[i] = widthOf(line); strings.HasSuffix(line, "  ") {
+			lines[i] = line[:len(strings.TrimRight(line, " "))+1]
+		}
 	}
 	lines, margin := trimMargin(lines)
 	if text, ok := joinYAMLEscapes(lines, margin); ok {

@@ -29,8 +29,9 @@ type wrapper struct {
 }
 
 const (
-	goWrapper   = "rpc error: code"
-	restWrapper = "googleapi: Error"
+	goWrapper     = "rpc error: code"
+	goDescription = "desc ="
+	restWrapper   = "googleapi: Error"
 )
 
 // Each pattern may capture a code's name, and an HTTP status or a code's number.
@@ -128,10 +129,10 @@ func readGoWrapper(text string) (start, bool) {
 	rest, hasCode := strings.CutPrefix(text, goWrapper+" = ")
 	name := strings.TrimRight(word(rest), ".")
 	rest = strings.TrimLeft(rest[len(name):], " ")
-	if shown := strings.TrimRight(rest, reply.CutMarks); shown != rest && strings.HasPrefix("desc =", shown) {
+	if shown := strings.TrimRight(rest, reply.CutMarks); shown != rest && strings.HasPrefix(goDescription, shown) {
 		return start{message: len(text) - len(rest) + len(shown), hint: hint{code: codeStarting(name)}, joinable: true}, hasCode && codeStarting(name) != codes.OK
 	}
-	rest, hasDesc := strings.CutPrefix(rest, "desc =")
+	rest, hasDesc := strings.CutPrefix(rest, goDescription)
 	return start{message: len(text) - len(strings.TrimPrefix(rest, " ")), hint: hint{code: codeNamed(name)}, joinable: true}, hasCode && hasDesc
 }
 

@@ -42,6 +42,10 @@ func SyntaxError(err error, text []byte) *input.Error {
 		return &input.Error{Offset: len(bytes.TrimRight(text, " \t\r\n")), Message: input.CutShort}
 	}
 	offset := min(int(syntax.ByteOffset), len(text))
+	// After a comma in an object, the decoder stops at the brace.
+	if before := bytes.TrimRight(text[:offset], " \t\r\n"); bytes.HasSuffix(before, []byte(",")) && bytes.HasPrefix(text[offset:], []byte("}")) {
+		offset = len(before) - 1
+	}
 	return &input.Error{Offset: offset, Message: "malformed JSON: " + syntax.Err.Error() + SyntaxHint(text[offset:])}
 }
 
