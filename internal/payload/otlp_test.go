@@ -116,7 +116,7 @@ func TestOTLPFaults(t *testing.T) {
 	const traces = `{"resourceSpans":[{"scopeSpans":[{"spans":[{"name":"a"}]}]}]}` + "\n"
 	for _, tc := range []struct{ text, want, message string }{
 		{export(gauge(point, "\n"+`{"asInt":true}`, point)), "[2x1]", "2:10 asInt: expected a 64-bit integer, found true"},
-		{export(gauge(`{"asDouble":-Infinity}`, point, `{"asDouble":NaN}`)), "[1x1x1]", `write "NaN" in quotes`},
+		{export(gauge(`{"asDouble":-Infinity}`, point, `{"asDouble":NaN}`, `{"asInt":NaN}`)), "[3x1]", "asInt: expected a 64-bit integer, found NaN"},
 		{export(gauge(point, "null")), "[1x1]", "dataPoints: expected an object, found null"},
 		{export(`{"gauge":{"dataPoints":[{},{}]},"name":5}`, gauge(point)), "[1x2]", "name: expected a string"},
 		{export(`{"gauge":{"dataPoints":[{}]},"summary":{"dataPoints":[{}]}}`), "[0x2]", "beside a field that excludes it"},

@@ -178,12 +178,11 @@ func (s *scanner) value() []byte {
 	return s.text[start:s.next]
 }
 
-// bareNonNumber rejects an unquoted NaN or infinity, as Python's json module writes them,
-// and returns its length. The JSON is malformed, but only this value need be lost.
+// bareNonNumber returns the length of an unquoted NaN or infinity, as Python's json module
+// writes them, or 0. It is not JSON, but its meaning is plain.
 func (s *scanner) bareNonNumber() int {
 	for _, word := range [...]string{"NaN", "Infinity", "-Infinity"} {
 		if s.in.Has(s.next, word) && s.load(s.next+len(word)-1) {
-			s.reject(s.next, "malformed JSON: write "+input.Quote(word)+" in quotes")
 			return len(word)
 		}
 	}
