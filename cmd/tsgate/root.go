@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tsgate/tsgate/internal/cli/terminal"
+	"github.com/tsgate/tsgate/internal/spelling"
 )
 
 // version is stamped into releases with -ldflags "-X main.version=v1.2.3".
@@ -91,7 +92,7 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 	typed, _, _ := strings.Cut(cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName()), "=")
 	var names []string
 	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
-	if near := terminal.Nearest(typed, names, min(len(typed)/2, 2)); len(near) > 0 {
+	if near := spelling.Nearest(typed, names, min(len(typed)/2, 2)); len(near) > 0 {
 		return fmt.Errorf("%w; did you mean --%s?", err, strings.Join(near, " or --"))
 	}
 	return err

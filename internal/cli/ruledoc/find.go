@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/spelling"
 )
 
 // maxTypos is the greatest edit distance that counts as a near miss.
@@ -23,7 +23,7 @@ func Find(text string) (rule.ID, error) {
 	for _, r := range rule.All() {
 		ids = append(ids, string(r.ID))
 	}
-	if near := terminal.Nearest(text, ids, maxTypos); len(near) > 0 {
+	if near := spelling.Nearest(text, ids, maxTypos); len(near) > 0 {
 		return "", fmt.Errorf("no rule has the id %q; did you mean %s?", text, strings.Join(near, " or "))
 	}
 	return "", err
