@@ -12,17 +12,17 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/tsgate/tsgate/internal/pipeline/transform"
+	"github.com/tsgate/tsgate/internal/spelling"
 )
 
 const (
 	transformsKey = "transforms"
 	// maxFileBytes is what a Kubernetes ConfigMap can hold.
 	maxFileBytes = 1 << 20
-	// maxTypos is the greatest edit distance that counts as a near miss.
-	maxTypos = 2
 )
 
 // Commands returns the flags of every command, new and unset each time.
@@ -30,8 +30,8 @@ type Commands func() []*pflag.FlagSet
 
 // A File is a configuration that has been read and checked. The zero File sets nothing.
 type File struct {
-	// Transforms is the value of the key transforms, or nil.
-	Transforms *yaml.Node
+	// Transforms is nil if the file has none. It may be given to one pipeline.
+	Transforms *transform.Set
 
 	path     string
 	commands Commands
@@ -129,7 +129,9 @@ func (f *File) parse(text []byte) error {
 		case lines[key] > 0:
 			return fmt.Errorf("line %d: %s is already set on line %d", line, key, lines[key])
 		case key == transformsKey:
-			f.Transforms = value
+			if f.Transforms, err = transform.Parse(value); err != nil {
+				return err
+			}
 		case key == Flag || commandLineOnly[key]:
 			return fmt.Errorf("line %d: %s cannot be set in a file; give --%[2]s on the command line", line, key)
 		case flags[key] == nil:
@@ -231,13 +233,7 @@ func resolve(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
 
 // suggest names the key that is nearest to an unknown one.
 func suggest(key string, flags []string) string {
-	typed := strings.ReplaceAll(strings.ToLower(strings.TrimLeft(key, "-")), "_", "-")
-	nearest, least := "", maxTypos+1
-	for _, known := range append(flags, transformsKey) {
-		if distance := levenshtein.ComputeDistance(typed, known); distance < least {
-			nearest, least = known, distance
-		}
-	}
+	nearest := spelling.NearMiss(strings.TrimLeft(key, "-"), append(flags, transformsKey))
 	if nearest == "" {
 		return "a key is " + transformsKey + ", or a flag's name with no dashes before it"
 	}
