@@ -1,12 +1,9 @@
 package server
 
 import (
-	"cmp"
 	"crypto/tls"
 	"fmt"
 	"net"
-	"strconv"
-	"strings"
 )
 
 // Listeners are the two sockets of a command.
@@ -57,32 +54,6 @@ func (e *AddressError) Error() string {
 func (l *Listeners) Close() {
 	_ = l.GRPC.Close()
 	_ = l.HTTP.Close()
-}
-
-// Env returns the two lines that a command prints when it is ready, and gives to
-// its child: TSGATE_GRPC_ENDPOINT=HOST:PORT and TSGATE_HTTP_ENDPOINT=URL.
-func (l *Listeners) Env() []string {
-	return []string{"TSGATE_GRPC_ENDPOINT=" + localAddress(l.GRPC), "TSGATE_HTTP_ENDPOINT=" + l.url(l.HTTP)}
-}
-
-// OTLPEnv returns the standard variables that send an OpenTelemetry SDK's metrics
-// to these listeners. They override the variables that all signals share, so traces
-// and logs still go where they did.
-//
-// The protocol is the one that the environment, which getenv reads, asks for, or else
-// the specification's default. A program that chose gRPC in its code ignores the
-// protocol and the URL's path, and reaches gRPC on the HTTP listener. Go's exporter
-// ignores the path only from v1.47.
-func (l *Listeners) OTLPEnv(getenv func(string) string) []string {
-	const prefix = "OTEL_EXPORTER_OTLP_METRICS_"
-	protocol, endpoint := "http/protobuf", l.url(l.HTTP)+otlpMetricsPath
-	switch asked := strings.ToLower(cmp.Or(getenv(prefix+"PROTOCOL"), getenv("OTEL_EXPORTER_OTLP_PROTOCOL"))); asked {
-	case "grpc":
-		protocol, endpoint = asked, l.url(l.GRPC)
-	case "http/json":
-		protocol = asked
-	}
-	return []string{prefix + "ENDPOINT=" + endpoint, prefix + "PROTOCOL=" + protocol, prefix + "INSECURE=" + strconv.FormatBool(!l.TLS)}
 }
 
 func (l *Listeners) url(of net.Listener) string {

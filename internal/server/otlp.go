@@ -43,7 +43,10 @@ var otherSignals = map[string]string{
 	"/v1development/profiles": "profiles", "/opentelemetry.proto.collector.profiles.v1development.ProfilesService/Export": "profiles",
 }
 
-func isOTLPPath(path string) bool { return path == otlpMetricsPath || otherSignals[path] != "" }
+// isOTLPPath includes the root, for the reason that [Listeners.OTLPEnv] gives.
+func isOTLPPath(path string) bool {
+	return path == otlpMetricsPath || path == "/" || otherSignals[path] != ""
+}
 
 func (s *Server) refuseSignal(ctx context.Context, signal string) *status.Status {
 	if s.cfg.OtherSignal != nil {
@@ -64,9 +67,10 @@ func OTLP(export func(context.Context, Body) (*colmetricspb.ExportMetricsService
 		}
 		return err
 	}
+	route := Route{Serve: serve, WriteError: writeOTLPError, MediaTypes: []string{protobufType, jsonType}}
 	return Input{
 		Methods: map[string]Method{colmetricspb.MetricsService_Export_FullMethodName: method},
-		Routes:  map[string]Route{"POST " + otlpMetricsPath: {Serve: serve, WriteError: writeOTLPError, MediaTypes: []string{protobufType, jsonType}}},
+		Routes:  map[string]Route{"POST " + otlpMetricsPath: route, "POST /{$}": route},
 	}
 }
 

@@ -121,20 +121,3 @@ func TestBackPressureOverHTTP(t *testing.T) {
 		assert.True(t, proto.Equal(full.Proto(), a.status(t, contentType).Proto()))
 	}
 }
-
-func TestOTLPEnvKeepsTheChosenProtocol(t *testing.T) {
-	l := start(t, server.Config{}).listeners
-	overHTTP, overGRPC := "http://"+l.HTTP.Addr().String()+"/v1/metrics", "http://"+l.GRPC.Addr().String()
-	for _, test := range []struct{ shared, metrics, protocol, endpoint string }{
-		{"", "", "http/protobuf", overHTTP},
-		{"grpc", "", "grpc", overGRPC},
-		{"grpc", "http/json", "http/json", overHTTP},
-	} {
-		env := map[string]string{"OTEL_EXPORTER_OTLP_PROTOCOL": test.shared, "OTEL_EXPORTER_OTLP_METRICS_PROTOCOL": test.metrics}
-		assert.Equal(t, []string{
-			"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=" + test.endpoint,
-			"OTEL_EXPORTER_OTLP_METRICS_PROTOCOL=" + test.protocol,
-			"OTEL_EXPORTER_OTLP_METRICS_INSECURE=true",
-		}, l.OTLPEnv(func(key string) string { return env[key] }))
-	}
-}

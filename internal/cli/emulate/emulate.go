@@ -82,7 +82,7 @@ func Run(ctx context.Context, o Options) (passed bool, err error) {
 	var failure *exec.ExitError
 	var runErr error
 	if len(o.Command) > 0 {
-		failure, runErr = o.runCommand(e.env)
+		failure, runErr = o.runCommand(e.listeners, e.env)
 	} else {
 		runErr = o.waitForSignal(ctx, e.env)
 	}
@@ -192,10 +192,10 @@ func (o *Options) waitForSignal(ctx context.Context, env []string) error {
 
 // runCommand runs the command with the variables added to its environment. It returns
 // an ExitError if the command ran and failed, and an error if it could not run.
-func (o *Options) runCommand(env []string) (*exec.ExitError, error) {
+func (o *Options) runCommand(listeners *server.Listeners, env []string) (*exec.ExitError, error) {
 	fmt.Fprintln(o.Stderr, strings.Join(env, "\n")) // stdout is the command's
 	process := exec.Command(o.Command[0], o.Command[1:]...)
-	process.Env = append(os.Environ(), env...)
+	process.Env = append(listeners.ChildEnv(server.Child{Inherited: os.Environ(), OTLP: o.OTLP}), env...)
 	process.Stdin, process.Stdout, process.Stderr = o.Stdin, o.Stdout, o.Stderr
 	err := child.Run(process)
 	if failure, ok := errors.AsType[*exec.ExitError](err); ok {

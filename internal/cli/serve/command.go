@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -22,10 +21,11 @@ const signalStatus = 128
 func (o *Options) runCommand(listeners *server.Listeners) (exitStatus int, err error) {
 	fmt.Fprintln(o.Stderr, strings.Join(listeners.Env(), "\n")) // stdout is the command's
 	process := exec.Command(o.Command[0], o.Command[1:]...)
-	process.Env = slices.Concat(os.Environ(), listeners.Env(), listeners.OTLPEnv(os.Getenv))
+	sender := server.Child{Inherited: os.Environ(), OTLP: true}
 	if o.Relay.Token != "" {
-		process.Env = append(process.Env, "OTEL_EXPORTER_OTLP_METRICS_HEADERS="+tokenHeader(o.Relay.Token))
+		sender.Headers = tokenHeader(o.Relay.Token)
 	}
+	process.Env = listeners.ChildEnv(sender)
 	process.Stdin, process.Stdout, process.Stderr = o.Stdin, o.Stdout, o.Stderr
 
 	err = child.Run(process)
