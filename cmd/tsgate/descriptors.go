@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"regexp"
 	"strconv"
@@ -9,10 +8,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/api/option"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/tsgate/tsgate/internal/cli/connect"
 	"github.com/tsgate/tsgate/internal/cli/descriptors"
 )
 
@@ -127,7 +124,7 @@ func (f *descriptorsFlags) withProject(run func(*cobra.Command, *descriptors.Pro
 		if err := checkEndpoint(f.endpoint, f.insecure); err != nil {
 			return err
 		}
-		options, err := f.clientOptions(cmd.Context())
+		options, err := connect.Target{Endpoint: f.endpoint, Insecure: f.insecure}.Proven(cmd.Context(), connect.Manage, false)
 		if err != nil {
 			return err
 		}
@@ -138,18 +135,6 @@ func (f *descriptorsFlags) withProject(run func(*cobra.Command, *descriptors.Pro
 		defer project.Close() //nolint:errcheck // every call has been answered
 		return run(cmd, project)
 	}
-}
-
-func (f *descriptorsFlags) clientOptions(ctx context.Context) (options []option.ClientOption, err error) {
-	if f.endpoint != "" {
-		options = append(options, option.WithEndpoint(f.endpoint))
-	}
-	if f.insecure {
-		plaintext := option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials()))
-		return append(options, plaintext, option.WithoutAuthentication()), nil
-	}
-	credentials, err := descriptors.DefaultCredentials(ctx)
-	return append(options, credentials), err
 }
 
 // A patternValue is a regular expression for a whole text. Its whole is nil until it is set.

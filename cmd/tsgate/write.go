@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,10 +8,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/api/option"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/tsgate/tsgate/internal/cli/connect"
 	"github.com/tsgate/tsgate/internal/cli/send"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/writer"
@@ -52,10 +49,9 @@ refuses the caller and the points stay in the spool, 2 if it could not run.`,
 	set.StringVar(&flags.endpoint, "endpoint", "", "the gRPC server's `HOST:PORT` (default: Google's)")
 	set.BoolVar(&flags.insecure, "insecure", false, "reach --endpoint in plaintext, with no credentials")
 	set.StringVar(&flags.spool, "spool", "", "keep points in this `DIR` until their outcome is final")
-	set.StringVar(&flags.rejects, "rejects", "", "save the points that were not written to this `FILE`")
+	set.StringVar(&flags.rejects, "rejects", "", "append the points that were not written to this `FILE`")
 	set.DurationVar(&flags.timeout, "timeout", 0, "stop after this `DURATION`, such as 90s, and report what is left")
 	choiceVar(cmd, &flags.format, "format", "the summary's format", "text", "json")
-	cmd.MarkFlagsMutuallyExclusive("dry-run", "endpoint")
 	return cmd
 }
 
@@ -64,6 +60,8 @@ func (f *writeFlags) checkArgs(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	switch {
+	case f.dryRun && f.endpoint != "":
+		return usageErrorf("--dry-run and --endpoint cannot both be set")
 	case f.timeout < 0:
 		return usageErrorf("--timeout must not be negative")
 	case len(paths) == 0 && f.spool != "":
@@ -118,19 +116,7 @@ func (f *writeFlags) config(cmd *cobra.Command, paths []string) (cfg send.WriteC
 	if cfg.Input, err = f.sources(cmd, paths); err != nil || f.dryRun {
 		return cfg, err
 	}
-	cfg.Client, err = f.clientOptions(cmd.Context())
-	return cfg, err
-}
-
-func (f *writeFlags) clientOptions(ctx context.Context) (options []option.ClientOption, err error) {
-	if f.endpoint != "" {
-		options = append(options, option.WithEndpoint(f.endpoint))
-	}
-	if f.insecure {
-		plaintext := option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials()))
-		return append(options, plaintext, option.WithoutAuthentication()), nil
-	}
 	// A spool is there to take points while the network is down.
-	credentials, err := send.DefaultCredentials(ctx, f.spool != "")
-	return append(options, credentials), err
+	cfg.Client, err = connect.Target{Endpoint: f.endpoint, Insecure: f.insecure}.Proven(cmd.Context(), connect.Write, f.spool != "")
+	return cfg, err
 }

@@ -119,8 +119,8 @@ var deliveryRules = []Rule{
 	{
 		ID:      WriterClosed,
 		Summary: "The writer closed before the point was written",
-		Cause:   "Close ran out of time, or Write was called after it.",
-		Fix:     "Give Close more time, or give the writer a spool.",
+		Cause:   "The run was stopped or ran out of time while the point was waiting, or Write was called after Close.",
+		Fix:     "Use a spool, or allow more time: `--timeout` for `write`, `--shutdown-timeout` for `serve`, and the deadline of `Close` in Go.",
 		Source:  own, Code: codes.Unavailable, Judge: Writer, Retryable: true,
 	},
 	{

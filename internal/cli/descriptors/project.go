@@ -23,6 +23,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/tsgate/tsgate/internal/cli/connect"
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
 )
@@ -168,7 +169,7 @@ func described(err error, role string) error {
 	case id == rule.PermissionDenied:
 		fix = "Grant the caller `" + role + "` on the project, and check the project's id."
 	case id == rule.AccessScope:
-		fix = "Give the VM or token the scope `" + scope + "`."
+		fix = "Give the VM or token the scope `" + string(connect.Manage) + "`."
 	case id.Rule().Blame == rule.TheCaller:
 		fix = id.Rule().Fix
 	}

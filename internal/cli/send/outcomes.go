@@ -26,7 +26,7 @@ const (
 // counted, shown and saved, but with no origin.
 type outcomes struct {
 	tally   *tally
-	rejects *rejects
+	rejects *keptRejects
 	// untracked stands in for the origin of a point whose Write is not tracked.
 	untracked origin
 	// writes counts the Writes, and so gives each its name.
@@ -47,7 +47,7 @@ type trackedWrite struct {
 	untrack, reported chan struct{}
 }
 
-func newOutcomes(t *tally, r *rejects, untracked string) *outcomes {
+func newOutcomes(t *tally, r *keptRejects, untracked string) *outcomes {
 	return &outcomes{tally: t, rejects: r, untracked: origin{file: untracked}, byName: map[string]*trackedWrite{}}
 }
 

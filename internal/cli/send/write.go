@@ -51,7 +51,7 @@ func Write(ctx context.Context, cfg WriteConfig) (*Summary, error) {
 	cfg.Writer.Logger, cfg.Writer.OnLoss = troubleLog(stderr), outcomes.onLoss
 	w, err := writer.New(ctx, cfg.Writer, cfg.Client...)
 	if err != nil {
-		return nil, errors.Join(err, rejects.close(false))
+		return nil, errors.Join(err, rejects.close())
 	}
 	progress.start(w.Stats)
 
@@ -90,7 +90,7 @@ func Write(ctx context.Context, cfg WriteConfig) (*Summary, error) {
 	if errors.Is(closeErr, sending.Err()) {
 		closeErr = nil // the summary says what was left
 	}
-	if err = errors.Join(readErr, closeErr, rejects.close(readErr == nil || summary.Points > 0)); err != nil && summary.Points == 0 {
+	if err = errors.Join(readErr, closeErr, rejects.close()); err != nil && summary.Points == 0 {
 		return nil, err
 	}
 	return summary, err
