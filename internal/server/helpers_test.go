@@ -105,7 +105,7 @@ func (r *rig) dial(addr string) *grpc.ClientConn {
 	}
 	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(creds), grpc.WithNoProxy())
 	require.NoError(r.t, err)
-	r.t.Cleanup(func() { assert.NoError(r.t, conn.Close()) })
+	r.t.Cleanup(func() { _ = conn.Close() }) // the test may have closed it
 	return conn
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"mime"
 	"net/http"
 	"path"
@@ -62,9 +63,7 @@ type Body struct {
 
 // addInput adds an input's methods and routes to the server's tables.
 func (s *Server) addInput(input Input) {
-	for name, method := range input.Methods {
-		s.methods[name] = method
-	}
+	maps.Copy(s.inputMethods, input.Methods)
 	for pattern, route := range input.Routes {
 		s.inputRoutes[pattern] = route
 		s.inputMux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { s.serveRoute(w, r, route) })
@@ -82,24 +81,26 @@ func (s *Server) inputRoute(r *http.Request) (route Route, found bool) {
 }
 
 func (s *Server) serveRoute(w http.ResponseWriter, r *http.Request, route Route) {
-	media := mediaType(r)
-	if len(route.MediaTypes) > 0 && !slices.Contains(route.MediaTypes, media) {
+	if len(route.MediaTypes) > 0 && !slices.Contains(route.MediaTypes, mediaType(r)) {
 		message := fmt.Sprintf("The Content-Type must be %s, not %.100q.", strings.Join(route.MediaTypes, " or "), r.Header.Get("Content-Type"))
 		s.cfg.Refused(r.Context(), "", rule.PayloadSyntax, message)
 		route.WriteError(w, r, http.StatusUnsupportedMediaType, status.New(codes.InvalidArgument, message))
 		return
 	}
-	control := http.NewResponseController(w)
-	err := route.Serve(w, r, Body{
-		Reader: r.Body, Size: r.ContentLength, Encoding: r.Header.Get("Content-Encoding"), JSON: media == jsonType,
-		SetDeadline: func(t time.Time) { _ = control.SetReadDeadline(t) }, // fails only on a closed connection
-	})
-	switch st := status.Convert(err); st.Code() {
+	switch st := status.Convert(route.Serve(w, r, httpBody(w, r))); st.Code() {
 	case codes.OK:
 	case codes.ResourceExhausted:
 		route.WriteError(w, r, http.StatusRequestEntityTooLarge, st)
 	default:
 		route.WriteError(w, r, rest.HTTPCode(st.Code()), st)
+	}
+}
+
+func httpBody(w http.ResponseWriter, r *http.Request) Body {
+	control := http.NewResponseController(w)
+	return Body{
+		Reader: r.Body, Size: r.ContentLength, Encoding: r.Header.Get("Content-Encoding"), JSON: mediaType(r) == jsonType,
+		SetDeadline: func(t time.Time) { _ = control.SetReadDeadline(t) }, // fails only on a closed connection
 	}
 }
 

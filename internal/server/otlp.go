@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 
 	colmetricspb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/payload/otlp"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/server/inflate"
 	"github.com/tsgate/tsgate/internal/server/rest"
 )
 
@@ -23,16 +23,6 @@ import (
 
 // An ExportFunc handles one OTLP export. A partial success is a response, not an error.
 type ExportFunc func(context.Context, *colmetricspb.ExportMetricsServiceRequest) (*colmetricspb.ExportMetricsServiceResponse, error)
-
-// exportService makes an ExportFunc a gRPC service.
-type exportService struct {
-	colmetricspb.UnimplementedMetricsServiceServer
-	export ExportFunc
-}
-
-func (s exportService) Export(ctx context.Context, req *colmetricspb.ExportMetricsServiceRequest) (*colmetricspb.ExportMetricsServiceResponse, error) {
-	return s.export(ctx, req)
-}
 
 const otlpMetricsPath = "/v1/metrics"
 
@@ -67,46 +57,58 @@ func OTLP(export func(context.Context, Body) (*colmetricspb.ExportMetricsService
 		}
 		return err
 	}
-	route := Route{Serve: serve, WriteError: writeOTLPError, MediaTypes: []string{protobufType, jsonType}}
+	route := otlpRoute(serve)
 	return Input{
 		Methods: map[string]Method{colmetricspb.MetricsService_Export_FullMethodName: method},
 		Routes:  map[string]Route{"POST " + otlpMetricsPath: route, "POST /{$}": route},
 	}
 }
 
+func otlpRoute(serve func(http.ResponseWriter, *http.Request, Body) error) Route {
+	return Route{Serve: serve, WriteError: writeOTLPError, MediaTypes: []string{protobufType, jsonType}}
+}
+
+// serveOTLP serves a request for an OTLP path that no input takes.
 func (s *Server) serveOTLP(w http.ResponseWriter, r *http.Request) {
-	switch signal, media := otherSignals[r.URL.Path], mediaType(r); {
+	switch signal := otherSignals[r.URL.Path]; {
 	case signal != "":
 		writeOTLPError(w, r, http.StatusNotFound, s.refuseSignal(r.Context(), signal))
 	case r.Method != http.MethodPost:
 		w.Header().Set("Allow", http.MethodPost)
 		writeOTLPError(w, r, http.StatusMethodNotAllowed, status.New(codes.Unimplemented, "Send OTLP metrics with POST."))
-	case media != protobufType && media != jsonType:
-		s.refuseExport(w, r, http.StatusUnsupportedMediaType, rule.PayloadSyntax,
-			fmt.Sprintf("The Content-Type must be %s or %s, not %.100q.", protobufType, jsonType, r.Header.Get("Content-Type")))
 	default:
-		s.serveExport(w, r, media == jsonType)
+		s.serveRoute(w, r, otlpRoute(s.serveExport))
 	}
 }
 
-func (s *Server) serveExport(w http.ResponseWriter, r *http.Request, isJSON bool) {
+// serveExport decodes an export for Config.Export.
+func (s *Server) serveExport(w http.ResponseWriter, r *http.Request, body Body) error {
 	req := &colmetricspb.ExportMetricsServiceRequest{}
-	body, err := rest.ReadBody(w, r, s.cfg.MaxRequestBytes)
-	if err == nil && isJSON {
-		req.ResourceMetrics, err = otlp.DecodeJSON(body)
+	content, err := rest.ReadBody(body, body.Size, body.Encoding, s.cfg.MaxRequestBytes)
+	if err == nil && body.JSON {
+		req.ResourceMetrics, err = otlp.DecodeJSON(content)
 	} else if err == nil {
-		err = proto.Unmarshal(body, req)
+		err = proto.Unmarshal(content, req)
 	}
-	if err != nil {
-		s.refuseBody(w, r, err)
-		return
+	refuse := func(id rule.ID, code codes.Code, message string) error {
+		s.cfg.Refused(r.Context(), "", id, message)
+		return status.Error(code, message)
+	}
+	switch {
+	case errors.Is(err, rest.ErrLate):
+		return rest.LateBody.Err() // which is 504, because OTLP forbids a client to retry 408
+	case errors.Is(err, inflate.ErrTooLarge):
+		return refuse(rule.RequestSize, codes.ResourceExhausted, rest.OverLimit(s.cfg.MaxRequestBytes))
+	case err != nil:
+		return refuse(syntaxRule(err), codes.InvalidArgument, fmt.Sprintf("The body is not an OTLP metrics export: %.1000s", err))
 	}
 
 	if resp, err := s.cfg.Export(r.Context(), req); err != nil {
-		s.writeError(w, r, status.Convert(err))
+		s.writeError(w, r, status.Convert(err)) // its RESOURCE_EXHAUSTED is a quota, and not a size
 	} else {
-		writeExportResponse(w, resp, isJSON)
+		writeExportResponse(w, resp, body.JSON)
 	}
+	return nil
 }
 
 func writeExportResponse(w http.ResponseWriter, resp *colmetricspb.ExportMetricsServiceResponse, isJSON bool) {
@@ -116,27 +118,6 @@ func writeExportResponse(w http.ResponseWriter, resp *colmetricspb.ExportMetrics
 		encoded, _ := proto.Marshal(resp) // an ExportFunc's message must be valid UTF-8, as gRPC needs too
 		writeBody(w, http.StatusOK, protobufType, encoded)
 	}
-}
-
-func (s *Server) refuseBody(w http.ResponseWriter, r *http.Request, err error) {
-	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
-	message := fmt.Sprintf("The body is not an OTLP metrics export: %.1000s", err)
-	switch {
-	case tooLarge:
-		s.refuseExport(w, r, http.StatusRequestEntityTooLarge, rule.RequestSize,
-			fmt.Sprintf("Request payload size exceeds the limit: %d bytes.", s.cfg.MaxRequestBytes))
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		writeOTLPError(w, r, http.StatusGatewayTimeout, rest.LateBody) // OTLP forbids a client to retry 408
-	case strings.Contains(message, "invalid UTF-8"):
-		s.refuseExport(w, r, http.StatusBadRequest, rule.InvalidUTF8, message)
-	default:
-		s.refuseExport(w, r, http.StatusBadRequest, rule.PayloadSyntax, message)
-	}
-}
-
-func (s *Server) refuseExport(w http.ResponseWriter, r *http.Request, httpCode int, id rule.ID, message string) {
-	s.cfg.Refused(r.Context(), "", id, message)
-	writeOTLPError(w, r, httpCode, status.New(codes.InvalidArgument, message))
 }
 
 // writeOTLPError answers with a google.rpc.Status, in protobuf if the request is.

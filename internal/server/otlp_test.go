@@ -2,11 +2,13 @@ package server_test
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/snappy"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	collogspb "go.opentelemetry.io/proto/otlp/collector/logs/v1"
@@ -16,6 +18,8 @@ import (
 	spb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/encoding"
+	_ "google.golang.org/grpc/encoding/gzip"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -87,7 +91,7 @@ func TestOTLPRequestsThatAreRefused(t *testing.T) {
 		{"/v1/metrics", jsonType, "", exportJSON[:20], 400, "payload-syntax", "not an OTLP metrics export"},
 		{"/v1/metrics", protobufType, "", exportJSON, 400, "payload-syntax", "not an OTLP metrics export"},
 		{"/v1/metrics", protobufType, "", "\x0a\x03\x1a\x01\xff", 400, "invalid-utf8", "invalid UTF-8"},
-		{"/v1/metrics", jsonType, "zstd", exportJSON, 400, "payload-syntax", "only gzip"},
+		{"/v1/metrics", jsonType, "lz4", exportJSON, 400, "payload-syntax", "only gzip"},
 		{"/v1/metrics", jsonType, "", strings.Repeat(" ", maxBytes+1), 413, "request-size", "4000 bytes"},
 		{"/v1/metrics", protobufType, "gzip", gzipped(t, strings.Repeat(" ", maxBytes+1)), 413, "request-size", "4000 bytes"},
 		{"/v1/metrics", "text/plain", "", exportJSON, 415, "payload-syntax", "Content-Type"},
@@ -120,4 +124,45 @@ func TestBackPressureOverHTTP(t *testing.T) {
 		assert.Equal(t, "2", a.header.Get("Retry-After"))
 		assert.True(t, proto.Equal(full.Proto(), a.status(t, contentType).Proto()))
 	}
+}
+
+func TestOTLPOverCleartextHTTP2(t *testing.T) {
+	r := start(t, server.Config{})
+	var protocols http.Protocols
+	protocols.SetUnencryptedHTTP2(true)
+	r.client.Transport = &http.Transport{Protocols: &protocols}
+	a := r.post("/v1/metrics", string(snappy.Encode(nil, []byte(binary(t, export)))), "Content-Type", protobufType, "Content-Encoding", "snappy")
+	assert.Equal(t, []any{http.StatusOK, binary(t, partialSuccess)}, []any{a.code, a.body})
+
+	resp, err := r.client.Post("http://"+r.listeners.GRPC.Addr().String()+"/v1/metrics", jsonType, strings.NewReader(exportJSON))
+	require.NoError(t, err)
+	require.NoError(t, resp.Body.Close())
+	assert.Equal(t, http.StatusUnsupportedMediaType, resp.StatusCode, "the other port serves only gRPC")
+}
+
+// A snappyFrames compresses gRPC's messages as a Collector does, under any name.
+type snappyFrames string
+
+func (name snappyFrames) Name() string { return string(name) }
+func (snappyFrames) Compress(w io.Writer) (io.WriteCloser, error) {
+	return snappy.NewBufferedWriter(w), nil
+}
+func (snappyFrames) Decompress(r io.Reader) (io.Reader, error) { return snappy.NewReader(r), nil }
+
+func init() {
+	encoding.RegisterCompressor(snappyFrames("snappy"))
+	encoding.RegisterCompressor(snappyFrames("lz4"))
+}
+
+func TestGRPCEncodings(t *testing.T) {
+	r := start(t, server.Config{})
+	client := colmetricspb.NewMetricsServiceClient(r.grpc())
+	_, err := client.Export(t.Context(), export, grpc.UseCompressor("snappy"))
+	require.NoError(t, err)
+	_, err = client.Export(t.Context(), export, grpc.UseCompressor("lz4"))
+	assert.Equal(t, codes.Unimplemented, status.Code(err))
+	assert.ErrorContains(t, err, `encoding is "lz4"`)
+	requests, refusals := r.take()
+	assert.Len(t, requests, 1)
+	assert.Equal(t, []string{"payload-syntax"}, refusals)
 }

@@ -2,7 +2,8 @@
 //
 // It serves one MetricService over gRPC and REST, and one OTLP Export method over
 // gRPC and HTTP. A transport decodes a request, calls the method and encodes its
-// reply. What becomes of the points is up to the caller's [Config].
+// reply. An [Input] adds a protocol, and reads its own requests. What becomes of the
+// points is up to the caller's [Config].
 package server
 
 import (
@@ -42,11 +43,8 @@ type Config struct {
 	// ReadTimeout bounds how long a request may take to arrive. The default is 2 minutes.
 	ReadTimeout time.Duration
 
-	// GRPCOptions are added to the server's own.
+	// GRPCOptions has no effect.
 	GRPCOptions []grpc.ServerOption
-	// Middleware wraps all HTTP routes. It runs after the origin and Host checks,
-	// and before the body is read.
-	Middleware func(http.Handler) http.Handler
 
 	// Admit runs before the body of a call to Metrics or Export is read, over either
 	// protocol. Its error is the reply. Otherwise release is called when the handler
@@ -71,17 +69,19 @@ const (
 
 // Server serves any number of listeners. It is safe for concurrent use.
 type Server struct {
-	cfg  Config
-	grpc *grpc.Server
-	http *http.Server
+	cfg Config
+	// grpc serves only gRPC. http serves everything.
+	grpc, http *http.Server
 
-	methods     map[string]Method
-	inputRoutes map[string]Route
-	inputMux    http.ServeMux
+	// inputMethods are looked up before methods.
+	methods, inputMethods map[string]Method
+	inputRoutes           map[string]Route
+	inputMux              http.ServeMux
 
-	connections atomic.Int64
+	// connections counts those that are open. inMemory numbers those with no address.
+	connections, inMemory atomic.Int64
 
-	// open ends at Close, and with it the context of each HTTP request.
+	// open ends at Close, and with it the context of each request.
 	open  context.Context
 	close context.CancelFunc
 	// mu orders handlers.Add before the Wait in Close.
@@ -105,12 +105,15 @@ func New(cfg Config) *Server {
 	if cfg.Export == nil {
 		cfg.Export = colmetricspb.UnimplementedMetricsServiceServer{}.Export
 	}
-	s := &Server{cfg: cfg, methods: map[string]Method{}, inputRoutes: map[string]Route{}}
+	s := &Server{cfg: cfg, inputMethods: map[string]Method{}, inputRoutes: map[string]Route{}}
 	for _, input := range cfg.Inputs {
 		s.addInput(input)
 	}
 	s.open, s.close = context.WithCancel(context.Background())
-	s.grpc, s.http = s.newGRPC(), s.newHTTP()
+	s.methods = s.decodedMethods()
+	s.grpc, s.http = s.newHTTP(s.serveGRPC), s.newHTTP(s.routes())
+	s.grpc.Protocols.SetHTTP1(false)
+	s.grpc.IdleTimeout = -1 // a gRPC client keeps its connection for as long as it runs
 	return s
 }
 
@@ -123,8 +126,9 @@ func (s *Server) Shutdown(ctx context.Context) {
 	defer s.Close()
 	defer context.AfterFunc(ctx, s.Close)()
 	var stopping sync.WaitGroup
-	stopping.Go(s.grpc.GracefulStop)
-	_ = s.http.Shutdown(ctx) // Close ends what is left
+	for _, server := range []*http.Server{s.grpc, s.http} {
+		stopping.Go(func() { _ = server.Shutdown(ctx) }) // Close ends what is left
+	}
 	stopping.Wait()
 }
 
@@ -132,14 +136,13 @@ func (s *Server) Shutdown(ctx context.Context) {
 // It may be called again.
 func (s *Server) Close() {
 	s.mu.Lock()
-	_ = s.http.Close() // the error is that of closing a listener
+	_, _ = s.grpc.Close(), s.http.Close() // the error is that of closing a listener
 	s.close()
 	s.mu.Unlock()
-	s.grpc.Stop()
 	s.handlers.Wait()
 }
 
-// addHandler counts an HTTP handler that Close must wait for. It returns false
+// addHandler counts a handler that Close must wait for. It returns false
 // if the server is closed. Otherwise the caller must call s.handlers.Done.
 func (s *Server) addHandler() bool {
 	s.mu.Lock()

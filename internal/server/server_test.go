@@ -95,7 +95,7 @@ func TestALateRequestGetsAnError(t *testing.T) {
 
 	stream, err := r.grpc().NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true}, monitoringpb.MetricService_CreateTimeSeries_FullMethodName)
 	require.NoError(t, err)
-	assert.ErrorContains(t, stream.RecvMsg(&monitoringpb.TimeSeries{}), "did not arrive within 500ms")
+	assert.ErrorContains(t, stream.RecvMsg(&monitoringpb.TimeSeries{}), "did not arrive in time")
 }
 
 func TestTLS(t *testing.T) {
@@ -103,7 +103,9 @@ func TestTLS(t *testing.T) {
 	source.Close()
 	roots := x509.NewCertPool()
 	roots.AddCert(source.Certificate())
-	r := startTLS(t, server.Config{}, func() *tls.Certificate { return &source.TLS.Certificates[0] }, &tls.Config{RootCAs: roots})
+	var handshakes atomic.Int32
+	certificate := func() *tls.Certificate { handshakes.Add(1); return &source.TLS.Certificates[0] }
+	r := startTLS(t, server.Config{}, certificate, &tls.Config{RootCAs: roots})
 
 	assert.Equal(t, "TSGATE_HTTP_ENDPOINT=https://"+r.listeners.HTTP.Addr().String(), r.listeners.Env()[1])
 	assert.Equal(t, http.StatusOK, r.post(seriesPath, "{}").code)
@@ -111,6 +113,7 @@ func TestTLS(t *testing.T) {
 		_, err := colmetricspb.NewMetricsServiceClient(r.dial(l.Addr().String())).Export(t.Context(), export)
 		assert.NoError(t, err)
 	}
+	assert.EqualValues(t, 3, handshakes.Load(), "the certificate is read for each connection")
 }
 
 func TestShutdownWaitsForCallsUntilItsDeadline(t *testing.T) {

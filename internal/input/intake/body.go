@@ -1,17 +1,16 @@
 package intake
 
 import (
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/tsgate/tsgate/internal/server"
+	"github.com/tsgate/tsgate/internal/server/inflate"
 )
 
 const (
@@ -40,7 +39,8 @@ func (b *Body) Release() {
 	b.budget.refund(b)
 }
 
-// Receive reads a body, inflates it, and turns JSON into protobuf.
+// Receive reads a body, inflates it, and turns JSON into protobuf. The format is used
+// only for JSON.
 func (g *Gate) Receive(ctx context.Context, src server.Body, format Format) (*Body, error) {
 	body := &Body{budget: g.bodies}
 	if err := g.fill(ctx, body, src); err != nil {
@@ -53,54 +53,41 @@ func (g *Gate) Receive(ctx context.Context, src server.Body, format Format) (*Bo
 		return nil, err
 	}
 	src.SetDeadline(time.Time{})
-	if src.JSON {
-		if err := g.fromJSON(ctx, body, format); err != nil {
-			body.Release()
-			return nil, err
-		}
+	var err error
+	if !inflate.IsIdentity(src.Encoding) {
+		err = body.inflate(ctx, src.Encoding, g.limits.Body)
+	}
+	if err == nil && src.JSON {
+		err = g.fromJSON(ctx, body, format)
+	}
+	if err != nil {
+		body.Release()
+		return nil, err
 	}
 	return body, nil
 }
 
-var inflaters = sync.Pool{New: func() any { return new(gzip.Reader) }}
-
 func (g *Gate) fill(ctx context.Context, body *Body, src server.Body) error {
-	limit := g.limits.Body
-	if src.Size > int64(limit) {
-		return errBodyOver(limit)
+	most := g.limits.Body
+	if src.Size > int64(most) {
+		return errBodyOver(most)
+	} else if src.Size >= 0 {
+		most = int(src.Size)
 	}
-	paced := &pacedReader{src: src, limit: limit}
-	reader, most := io.Reader(paced), limit
-	switch strings.ToLower(src.Encoding) {
-	case "", "identity":
-		if src.Size >= 0 {
-			most = int(src.Size)
-		}
-	case "gzip":
-		inflater := inflaters.Get().(*gzip.Reader)
-		defer inflaters.Put(inflater)
-		if err := inflater.Reset(paced); err != nil {
-			return fmt.Errorf("the body cannot be read as gzip: %w", err)
-		}
-		reader = inflater
-	default:
-		return fmt.Errorf("the body's encoding is %.40q, and only gzip is supported", src.Encoding)
-	}
-
+	paced := &pacedReader{src: src}
 	// The buffer has one spare byte, so that the last Read can report the end.
 	body.Bytes = newBuffer(min(firstBuffer, most+1))
 	for {
-		n, err := reader.Read(body.Bytes[len(body.Bytes):cap(body.Bytes)])
+		n, err := paced.Read(body.Bytes[len(body.Bytes):cap(body.Bytes)])
 		body.Bytes = body.Bytes[:len(body.Bytes)+n]
 		switch size := len(body.Bytes); {
 		case size > most:
 			return errBodyOver(most)
 		case errors.Is(err, io.EOF):
 			return nil
-		case errors.Is(err, ErrTooLarge), errors.Is(err, ErrTooSlow):
-			return err
 		case err != nil:
-			return fmt.Errorf("the body cannot be read: %w", err)
+			// The connection is at fault and not the data, so a retry may succeed.
+			return fmt.Errorf("%w, or was cut off: %w", ErrTooSlow, err)
 		case size == cap(body.Bytes):
 			// A wait for memory does not count against the client.
 			paced.pause()
@@ -111,14 +98,28 @@ func (g *Gate) fill(ctx context.Context, body *Body, src server.Body) error {
 	}
 }
 
+// inflate replaces a compressed body by its content. Both stay charged.
+func (b *Body) inflate(ctx context.Context, encoding string, limit int) error {
+	packed := b.Bytes
+	defer recycle(packed)
+	b.Bytes = nil
+	content, err := inflate.Body(encoding, packed, limit, func(size int) ([]byte, error) {
+		err := b.grow(ctx, size)
+		return b.Bytes, err
+	})
+	if b.Bytes = content; errors.Is(err, inflate.ErrTooLarge) {
+		return errBodyOver(limit)
+	}
+	return err
+}
+
 func errBodyOver(limit int) error {
 	return fmt.Errorf("%w: its body is over %d bytes; send its points in several requests", ErrTooLarge, limit)
 }
 
-// pacedReader limits a body's size as sent, and sets a new deadline for each stride.
+// pacedReader sets a new deadline for each stride of a body.
 type pacedReader struct {
-	src          server.Body
-	limit, total int
+	src server.Body
 	// left is what remains of the current stride.
 	left int
 }
@@ -130,13 +131,6 @@ func (r *pacedReader) Read(p []byte) (int, error) {
 	}
 	n, err := r.src.Read(p[:min(len(p), r.left)])
 	r.left -= n
-	if r.total += n; r.total > r.limit {
-		return n, errBodyOver(r.limit)
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		// The connection is at fault and not the data, so a retry may succeed.
-		return n, fmt.Errorf("%w, or was cut off: %w", ErrTooSlow, err)
-	}
 	return n, err
 }
 

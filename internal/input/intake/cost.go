@@ -6,6 +6,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/tsgate/tsgate/internal/wire"
 )
 
 // The cost of a request estimates the memory that it takes from the time it is decoded
@@ -76,12 +78,12 @@ func newShape(root protoreflect.MessageDescriptor, toPoints ...protoreflect.Name
 }
 
 // of returns the zero shape for an unknown field.
-func (s *shape) of(f *fields) fieldShape {
-	if int(f.number) >= len(s.fields) {
+func (s *shape) of(f *wire.Reader) fieldShape {
+	if int(f.Number) >= len(s.fields) {
 		return fieldShape{}
 	}
-	shape := s.fields[f.number]
-	if f.kind != protowire.BytesType {
+	shape := s.fields[f.Number]
+	if f.Type != protowire.BytesType {
 		return fieldShape{list: shape.list}
 	}
 	return shape
@@ -97,17 +99,17 @@ func (s *shape) estimate(message []byte, depth int) (estimate, error) {
 		return estimate{}, fmt.Errorf("the body's messages are nested more than %d deep", maxDepth)
 	}
 	total, shared := estimate{cost: messageCost}, 0
-	f := fields{message: message}
-	for f.next() {
+	f := wire.Read(message)
+	for f.Next() {
 		shape := s.of(&f)
 		if !shape.toPoints {
-			shared += len(f.whole())
+			shared += len(f.Whole())
 		}
 		switch {
 		case shape.label:
-			total.cost += messageCost + byteCost*len(f.value())
+			total.cost += messageCost + byteCost*len(f.Value())
 		case shape.message != nil:
-			inner, err := shape.message.estimate(f.value(), depth+1)
+			inner, err := shape.message.estimate(f.Value(), depth+1)
 			if err != nil {
 				return estimate{}, err
 			}
@@ -116,16 +118,18 @@ func (s *shape) estimate(message []byte, depth int) (estimate, error) {
 			}
 			total.cost, total.points = total.cost+inner.cost, total.points+inner.points
 		case shape.numbers:
-			total.cost += packedCost * len(f.whole())
+			total.cost += packedCost * len(f.Whole())
 		case shape.list:
-			total.cost += stringCost + byteCost*len(f.whole())
+			total.cost += stringCost + byteCost*len(f.Whole())
 		default:
-			total.cost += byteCost * len(f.whole())
+			total.cost += byteCost * len(f.Whole())
 		}
 	}
-	if f.err != nil {
-		return estimate{}, errProtobuf(f.err)
+	if f.Err != nil {
+		return estimate{}, errProtobuf(f.Err)
 	}
 	total.cost += total.points * shared
 	return total, nil
 }
+
+func errProtobuf(err error) error { return fmt.Errorf("the body is not valid protobuf: %w", err) }

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
+	"github.com/tsgate/tsgate/internal/wire"
 )
 
 // FuzzDecoder compares the decoder with the protobuf library. It decodes two series with
@@ -73,7 +74,7 @@ func FuzzExportDecoder(f *testing.F) {
 		merged = append(merged, encode(f, m)...)
 		for _, encoded := range [][]byte{encode(f, m), merged} {
 			for _, number := range []protowire.Number{scopeMetrics, resourceScopes, exportResources} {
-				encoded = appendField(nil, number, encoded)
+				encoded = wire.Append(nil, number, encoded)
 			}
 			f.Add(encoded)
 		}

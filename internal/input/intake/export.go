@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
+
+	"github.com/tsgate/tsgate/internal/wire"
 )
 
 // export is the shape of an OTLP export. MetricsData has the same encoding as
@@ -29,7 +31,7 @@ func (g *Gate) DecodeExport(ctx context.Context, body []byte, store func([]*metr
 		return err
 	}
 	decode := func(piece []byte, cost int) error {
-		return g.decoding(ctx, cost, func() error {
+		return g.Decoding(ctx, cost, func() error {
 			resources, err := decodeExport(piece)
 			if err != nil {
 				resources, err = decodeExport(export().withValidText(piece))
@@ -55,14 +57,14 @@ var replacement = []byte("\uFFFD")
 // withValidText returns a copy of a message whose strings are valid UTF-8. A Collector
 // passes on any bytes, and protobuf would refuse the whole export for one of them.
 func (s *shape) withValidText(message []byte) (valid []byte) {
-	for f := (fields{message: message}); f.next(); {
+	for f := wire.Read(message); f.Next(); {
 		switch shape := s.of(&f); {
 		case shape.message != nil:
-			valid = appendField(valid, f.number, shape.message.withValidText(f.value()))
+			valid = wire.Append(valid, f.Number, shape.message.withValidText(f.Value()))
 		case shape.text:
-			valid = appendField(valid, f.number, bytes.ToValidUTF8(f.value(), replacement))
+			valid = wire.Append(valid, f.Number, bytes.ToValidUTF8(f.Value(), replacement))
 		default:
-			valid = append(valid, f.whole()...)
+			valid = append(valid, f.Whole()...)
 		}
 	}
 	return valid
@@ -73,9 +75,9 @@ func (s *shape) withValidText(message []byte) (valid []byte) {
 // bytes that the messages around this one add to each point.
 func (s *shape) split(message []byte, limit, inherited int, emit func([]byte) error) error {
 	var shared []byte
-	for f := (fields{message: message}); f.next(); {
+	for f := wire.Read(message); f.Next(); {
 		if !s.of(&f).toPoints {
-			shared = append(shared, f.whole()...)
+			shared = append(shared, f.Whole()...)
 		}
 	}
 	inherited += len(shared)
@@ -88,12 +90,12 @@ func (s *shape) split(message []byte, limit, inherited int, emit func([]byte) er
 		return err
 	}
 
-	for f := (fields{message: message}); f.next(); {
+	for f := wire.Read(message); f.Next(); {
 		child := s.of(&f)
 		if !child.toPoints {
 			continue
 		}
-		size, _ := child.message.estimate(f.value(), 0)
+		size, _ := child.message.estimate(f.Value(), 0)
 		more := size.cost + max(1, size.points)*inherited
 		if size.points == 0 {
 			more += pointCost
@@ -104,11 +106,11 @@ func (s *shape) split(message []byte, limit, inherited int, emit func([]byte) er
 			}
 		}
 		if more <= limit || !child.divisible || size.points <= 1 {
-			piece, cost = append(piece, f.whole()...), cost+more
+			piece, cost = append(piece, f.Whole()...), cost+more
 			continue
 		}
-		err := child.message.split(f.value(), limit, inherited, func(part []byte) error {
-			piece = appendField(piece, f.number, part)
+		err := child.message.split(f.Value(), limit, inherited, func(part []byte) error {
+			piece = wire.Append(piece, f.Number, part)
 			return flush()
 		})
 		if err != nil {

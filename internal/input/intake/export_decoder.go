@@ -12,6 +12,8 @@ import (
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/tsgate/tsgate/internal/wire"
 )
 
 // Field numbers, from opentelemetry/proto/metrics/v1/metrics.proto.
@@ -72,16 +74,16 @@ func decodeExport(encoded []byte) ([]*metricspb.ResourceMetrics, error) {
 func decodeList[T any](d *exportDecoder, encoded []byte, m proto.Message, number protowire.Number, list *[]*T, decode func([]byte) (*T, error)) error {
 	d.rest = d.rest[:0]
 	count := 0
-	f := fields{message: encoded}
-	for f.next() {
-		if f.is(number) {
+	f := wire.Read(encoded)
+	for f.Next() {
+		if f.Is(number) {
 			count++
 		} else {
-			d.rest = append(d.rest, f.whole()...)
+			d.rest = append(d.rest, f.Whole()...)
 		}
 	}
-	if f.err != nil {
-		return f.err
+	if f.Err != nil {
+		return f.Err
 	}
 	if len(d.rest) > 0 {
 		if err := library.Unmarshal(d.rest, m); err != nil {
@@ -89,9 +91,9 @@ func decodeList[T any](d *exportDecoder, encoded []byte, m proto.Message, number
 		}
 	}
 	*list = slices.Grow(*list, count)
-	for f = (fields{message: encoded}); f.next(); {
-		if f.is(number) {
-			element, err := decode(f.value())
+	for f = wire.Read(encoded); f.Next(); {
+		if f.Is(number) {
+			element, err := decode(f.Value())
 			if err != nil {
 				return err
 			}
@@ -113,42 +115,42 @@ func (d *exportDecoder) scope(encoded []byte) (*metricspb.ScopeMetrics, error) {
 
 func (d *exportDecoder) metric(encoded []byte) (*metricspb.Metric, error) {
 	m := &metricspb.Metric{}
-	var data fields
+	var data wire.Reader
 	d.rest = d.rest[:0]
-	f := fields{message: encoded}
-	for f.next() {
-		switch isData := f.is(metricGauge) || f.is(metricSum) || f.is(metricHistogram) || f.is(metricExponential); {
-		case f.is(metricSummary), isData && data.number != 0:
+	f := wire.Read(encoded)
+	for f.Next() {
+		switch isData := f.Is(metricGauge) || f.Is(metricSum) || f.Is(metricHistogram) || f.Is(metricExponential); {
+		case f.Is(metricSummary), isData && data.Number != 0:
 			return m, library.Unmarshal(encoded, m)
 		case isData:
 			data = f
 		default:
-			d.rest = append(d.rest, f.whole()...)
+			d.rest = append(d.rest, f.Whole()...)
 		}
 	}
-	if f.err != nil {
-		return nil, f.err
+	if f.Err != nil {
+		return nil, f.Err
 	}
 	if err := library.Unmarshal(d.rest, m); err != nil {
 		return nil, err
 	}
-	switch data.number {
+	switch data.Number {
 	case metricGauge:
 		gauge := &metricspb.Gauge{}
 		m.Data = &metricspb.Metric_Gauge{Gauge: gauge}
-		return m, decodeList(d, data.value(), gauge, dataPoints, &gauge.DataPoints, d.number)
+		return m, decodeList(d, data.Value(), gauge, dataPoints, &gauge.DataPoints, d.number)
 	case metricSum:
 		sum := &metricspb.Sum{}
 		m.Data = &metricspb.Metric_Sum{Sum: sum}
-		return m, decodeList(d, data.value(), sum, dataPoints, &sum.DataPoints, d.number)
+		return m, decodeList(d, data.Value(), sum, dataPoints, &sum.DataPoints, d.number)
 	case metricHistogram:
 		histogram := &metricspb.Histogram{}
 		m.Data = &metricspb.Metric_Histogram{Histogram: histogram}
-		return m, decodeList(d, data.value(), histogram, dataPoints, &histogram.DataPoints, d.histogram)
+		return m, decodeList(d, data.Value(), histogram, dataPoints, &histogram.DataPoints, d.histogram)
 	case metricExponential:
 		histogram := &metricspb.ExponentialHistogram{}
 		m.Data = &metricspb.Metric_ExponentialHistogram{ExponentialHistogram: histogram}
-		return m, decodeList(d, data.value(), histogram, dataPoints, &histogram.DataPoints, d.exponential)
+		return m, decodeList(d, data.Value(), histogram, dataPoints, &histogram.DataPoints, d.exponential)
 	}
 	return m, nil
 }
@@ -156,16 +158,16 @@ func (d *exportDecoder) metric(encoded []byte) (*metricspb.Metric, error) {
 func (d *exportDecoder) histogram(encoded []byte) (*metricspb.HistogramDataPoint, error) {
 	p := &metricspb.HistogramDataPoint{}
 	d.rest = d.rest[:0]
-	f := fields{message: encoded}
-	for f.next() {
-		if !f.is(histogramAttributes) {
-			d.rest = append(d.rest, f.whole()...)
-		} else if err := d.addAttribute(f.value()); err != nil {
+	f := wire.Read(encoded)
+	for f.Next() {
+		if !f.Is(histogramAttributes) {
+			d.rest = append(d.rest, f.Whole()...)
+		} else if err := d.addAttribute(f.Value()); err != nil {
 			return nil, err
 		}
 	}
-	if p.Attributes = d.takeAttributes(); f.err != nil {
-		return nil, f.err
+	if p.Attributes = d.takeAttributes(); f.Err != nil {
+		return nil, f.Err
 	}
 	return p, library.Unmarshal(d.rest, p)
 }
@@ -184,16 +186,16 @@ func (d *exportDecoder) number(encoded []byte) (*metricspb.NumberDataPoint, erro
 	}{}
 	p := &both.point
 	d.rest = d.rest[:0]
-	f := fields{message: encoded}
-	for f.next() {
+	f := wire.Read(encoded)
+	for f.Next() {
 		var fixed uint64
 		number := protowire.Number(0)
-		if f.kind == protowire.Fixed64Type {
-			number, fixed = f.number, binary.LittleEndian.Uint64(f.value())
+		if f.Type == protowire.Fixed64Type {
+			number, fixed = f.Number, binary.LittleEndian.Uint64(f.Value())
 		}
 		switch {
-		case f.is(numberAttributes):
-			if err := d.addAttribute(f.value()); err != nil {
+		case f.Is(numberAttributes):
+			if err := d.addAttribute(f.Value()); err != nil {
 				return nil, err
 			}
 		case number == numberStart:
@@ -205,12 +207,12 @@ func (d *exportDecoder) number(encoded []byte) (*metricspb.NumberDataPoint, erro
 		case number == numberDouble:
 			both.double.AsDouble, p.Value = math.Float64frombits(fixed), &both.double
 		default:
-			d.rest = append(d.rest, f.whole()...)
+			d.rest = append(d.rest, f.Whole()...)
 		}
 	}
 	p.Attributes = d.takeAttributes()
-	if f.err != nil || len(d.rest) == 0 {
-		return p, f.err
+	if f.Err != nil || len(d.rest) == 0 {
+		return p, f.Err
 	}
 	return p, library.Unmarshal(d.rest, p)
 }
@@ -255,19 +257,19 @@ func stringAttribute(encoded []byte, text string) *commonpb.KeyValue {
 	// A Collector writes the value first, and an SDK the key.
 	var key, value string
 	hasValue := false
-	f := fields{message: encoded}
-	for f.next() {
-		if f.is(entryKey) && key == "" {
-			key = text[f.content:f.end]
+	f := wire.Read(encoded)
+	for f.Next() {
+		if f.Is(entryKey) && key == "" {
+			key = text[f.Content:f.End]
 			continue
 		}
-		choice := fields{message: f.value()}
-		if !f.is(entryValue) || hasValue || !choice.next() || !choice.is(anyString) || choice.end != len(choice.message) {
+		choice := wire.Read(f.Value())
+		if !f.Is(entryValue) || hasValue || !choice.Next() || !choice.Is(anyString) || choice.End != len(f.Value()) {
 			return nil
 		}
-		value, hasValue = text[f.content+choice.content:f.end], true
+		value, hasValue = text[f.Content+choice.Content:f.End], true
 	}
-	if f.err != nil || !hasValue || !utf8.ValidString(key) || !utf8.ValidString(value) {
+	if f.Err != nil || !hasValue || !utf8.ValidString(key) || !utf8.ValidString(value) {
 		return nil
 	}
 	all := &struct {

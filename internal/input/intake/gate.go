@@ -82,8 +82,8 @@ func (g *Gate) Enter() (leave func(), err error) {
 // other requests meanwhile.
 func (g *Gate) pieceCost() int { return g.limits.Decoded / 2 }
 
-// decoding reserves memory while it calls decode.
-func (g *Gate) decoding(ctx context.Context, cost int, decode func() error) error {
+// Decoding reserves cost bytes of memory while it calls decode.
+func (g *Gate) Decoding(ctx context.Context, cost int, decode func() error) error {
 	if cost > g.limits.Decoded {
 		return fmt.Errorf("%w: one of its series or points would take over %d MiB to decode", ErrTooLarge, g.limits.Decoded>>20)
 	}

@@ -25,6 +25,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/server"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
+	"github.com/tsgate/tsgate/internal/wire"
 )
 
 func gateOf(decoded int) *Gate {
@@ -268,7 +269,7 @@ func TestEstimateCoversDecoding(t *testing.T) {
 // The estimate does not look inside a label, so decoding must find its faults.
 func TestMalformedLabelIsRefused(t *testing.T) {
 	cutShort := []byte{entryKey<<3 | byte(protowire.BytesType), 9, 'k'}
-	encoded := appendField(nil, requestSeries, appendField(nil, seriesMetric, appendField(nil, metricLabels, cutShort)))
+	encoded := wire.Append(nil, requestSeries, wire.Append(nil, seriesMetric, wire.Append(nil, metricLabels, cutShort)))
 	req, err := gateOf(1 << 20).Series(encoded)
 	require.NoError(t, err)
 	assert.ErrorContains(t, req.Decode(t.Context(), nil), "not valid protobuf")

@@ -58,7 +58,7 @@ func (g *Gate) fromJSON(ctx context.Context, body *Body, format Format) error {
 	transcode := func(piece []byte) error {
 		var encoded []byte
 		cost := byteCost*len(piece) + 2*messageCost*bytes.Count(piece, []byte("{")) + stringCost*bytes.Count(piece, []byte(","))
-		err := g.decoding(ctx, cost, func() error {
+		err := g.Decoding(ctx, cost, func() error {
 			message, err := format.unmarshal(piece)
 			if err == nil {
 				encoded, err = proto.Marshal(message)

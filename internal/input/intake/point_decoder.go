@@ -4,6 +4,8 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/tsgate/tsgate/internal/wire"
 )
 
 // A pointSlot holds the messages of a series' first point, for reuse.
@@ -18,18 +20,18 @@ type pointSlot struct {
 // decode returns a list of that one point, or nil if its encoding is unusual or invalid.
 // The slot must be empty.
 func (s *pointSlot) decode(encoded []byte) []*monitoringpb.Point {
-	f := fields{message: encoded}
-	for f.next() {
+	f := wire.Read(encoded)
+	for f.Next() {
 		switch {
-		case f.is(pointInterval) && s.decodeInterval(f.value()):
+		case f.Is(pointInterval) && s.decodeInterval(f.Value()):
 			s.point.Interval = &s.interval
-		case f.is(pointValue) && merge(f.value(), &s.value):
+		case f.Is(pointValue) && merge(f.Value(), &s.value):
 			s.point.Value = &s.value
 		default:
 			return nil
 		}
 	}
-	if f.err != nil {
+	if f.Err != nil {
 		return nil
 	}
 	s.list[0] = &s.point
@@ -37,18 +39,18 @@ func (s *pointSlot) decode(encoded []byte) []*monitoringpb.Point {
 }
 
 func (s *pointSlot) decodeInterval(encoded []byte) bool {
-	f := fields{message: encoded}
-	for f.next() {
+	f := wire.Read(encoded)
+	for f.Next() {
 		switch {
-		case f.is(intervalEnd) && merge(f.value(), &s.end):
+		case f.Is(intervalEnd) && merge(f.Value(), &s.end):
 			s.interval.EndTime = &s.end
-		case f.is(intervalStart) && merge(f.value(), &s.start):
+		case f.Is(intervalStart) && merge(f.Value(), &s.start):
 			s.interval.StartTime = &s.start
 		default:
 			return false
 		}
 	}
-	return f.err == nil
+	return f.Err == nil
 }
 
 func merge(encoded []byte, into proto.Message) bool {

@@ -11,6 +11,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/tsgate/tsgate/internal/wire"
 )
 
 // The fields of a CreateTimeSeriesRequest.
@@ -45,11 +47,11 @@ func (g *Gate) Series(body []byte) (*SeriesRequest, error) {
 		return nil, err
 	}
 	r := &SeriesRequest{gate: g, body: body, cost: total.cost}
-	for f := (fields{message: body}); f.next(); {
-		if f.is(requestSeries) {
+	for f := wire.Read(body); f.Next(); {
+		if f.Is(requestSeries) {
 			r.Len++
-		} else if f.is(requestName) {
-			r.Name = string(f.value())
+		} else if f.Is(requestName) {
+			r.Name = string(f.Value())
 		}
 	}
 	return r, nil
@@ -71,11 +73,11 @@ type entry struct {
 func (r *SeriesRequest) Decode(ctx context.Context, store func(Piece) error) error {
 	whole := r.cost <= r.gate.pieceCost()
 	entries := make([]entry, 0, r.Len)
-	for f := (fields{message: r.body}); f.next(); {
-		if f.is(requestSeries) {
-			e := entry{offset: int32(f.start), position: int32(len(entries))}
+	for f := wire.Read(r.body); f.Next(); {
+		if f.Is(requestSeries) {
+			e := entry{offset: int32(f.Start), position: int32(len(entries))}
 			if !whole {
-				e.end = firstEnd(f.value())
+				e.end = firstEnd(f.Value())
 			}
 			entries = append(entries, e)
 		}
@@ -101,13 +103,13 @@ func (r *SeriesRequest) Decode(ctx context.Context, store func(Piece) error) err
 }
 
 func (r *SeriesRequest) encoded(e entry) []byte {
-	f := fields{message: r.body[e.offset:]}
-	f.next()
-	return f.value()
+	f := wire.Read(r.body[e.offset:])
+	f.Next()
+	return f.Value()
 }
 
 func (r *SeriesRequest) decodePiece(ctx context.Context, entries []entry, cost int, store func(Piece) error) error {
-	return r.gate.decoding(ctx, cost, func() error {
+	return r.gate.Decoding(ctx, cost, func() error {
 		d := decoders.Get().(*decoder)
 		defer d.release()
 		piece := Piece{make([]*monitoringpb.TimeSeries, len(entries)), make([]int, len(entries))}
@@ -125,13 +127,11 @@ func (r *SeriesRequest) decodePiece(ctx context.Context, entries []entry, cost i
 // firstEnd returns the end time of an encoded series' first point, in microseconds.
 func firstEnd(message []byte) int64 {
 	for _, number := range []protowire.Number{seriesPoints, pointInterval, intervalEnd} {
-		f := fields{message: message}
-		for !f.is(number) {
-			if !f.next() {
-				return math.MinInt64
-			}
+		f := wire.Read(message)
+		if !f.Find(number) {
+			return math.MinInt64
 		}
-		message = f.value()
+		message = f.Value()
 	}
 	var end timestamppb.Timestamp
 	_ = proto.Unmarshal(message, &end) // the error is reported when the series is decoded

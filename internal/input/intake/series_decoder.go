@@ -9,6 +9,8 @@ import (
 	"google.golang.org/genproto/googleapis/api/monitoredres"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/tsgate/tsgate/internal/wire"
 )
 
 // Field numbers, from google/monitoring/v3/metric.proto and what it imports.
@@ -89,34 +91,34 @@ func (d *decoder) decode(encoded []byte) (*monitoringpb.TimeSeries, error) {
 // in d.rest. It returns false for an unusual encoding, such as an unknown or a repeated field.
 func (d *decoder) decodeCommon(s *slot, encoded []byte) bool {
 	d.rest = d.rest[:0]
-	f := fields{message: encoded}
-	for f.next() {
+	f := wire.Read(encoded)
+	for f.Next() {
 		switch {
-		case f.is(seriesMetric):
-			if s.series.Metric != nil || !decodeTyped(f.value(), metricType, metricLabels, &s.metric.Type, &s.metric.Labels) {
+		case f.Is(seriesMetric):
+			if s.series.Metric != nil || !decodeTyped(f.Value(), metricType, metricLabels, &s.metric.Type, &s.metric.Labels) {
 				return false
 			}
 			s.series.Metric = &s.metric
-		case f.is(seriesResource):
+		case f.Is(seriesResource):
 			if s.series.Resource != nil {
 				return false
 			}
-			if d.resource == nil || !bytes.Equal(f.value(), d.resourceBytes) {
-				if !decodeTyped(f.value(), resourceType, resourceLabels, &s.resource.Type, &s.resource.Labels) {
+			if d.resource == nil || !bytes.Equal(f.Value(), d.resourceBytes) {
+				if !decodeTyped(f.Value(), resourceType, resourceLabels, &s.resource.Type, &s.resource.Labels) {
 					return false
 				}
-				d.resource, d.resourceBytes = &s.resource, f.value()
+				d.resource, d.resourceBytes = &s.resource, f.Value()
 			}
 			s.series.Resource = d.resource
-		case f.is(seriesPoints) && s.series.Points == nil:
-			if s.series.Points = s.first.decode(f.value()); s.series.Points == nil {
+		case f.Is(seriesPoints) && s.series.Points == nil:
+			if s.series.Points = s.first.decode(f.Value()); s.series.Points == nil {
 				return false
 			}
 		default:
-			d.rest = append(d.rest, f.whole()...)
+			d.rest = append(d.rest, f.Whole()...)
 		}
 	}
-	return f.err == nil
+	return f.Err == nil
 }
 
 // decodeTyped decodes a message of a type and a map of labels. All of its strings are
@@ -126,31 +128,31 @@ func decodeTyped(encoded []byte, typeField, labelsField protowire.Number, typ *s
 	if *labels == nil {
 		*labels = map[string]string{}
 	}
-	f := fields{message: encoded}
-	for f.next() {
-		if f.is(typeField) {
-			*typ = text[f.content:f.end]
+	f := wire.Read(encoded)
+	for f.Next() {
+		if f.Is(typeField) {
+			*typ = text[f.Content:f.End]
 			continue
 		}
-		if !f.is(labelsField) {
+		if !f.Is(labelsField) {
 			return false
 		}
 		var key, value string
-		entry := fields{message: f.value()}
-		for entry.next() {
+		entry := wire.Read(f.Value())
+		for entry.Next() {
 			switch {
-			case entry.is(entryKey):
-				key = text[f.content+entry.content : f.content+entry.end]
-			case entry.is(entryValue):
-				value = text[f.content+entry.content : f.content+entry.end]
+			case entry.Is(entryKey):
+				key = text[f.Content+entry.Content : f.Content+entry.End]
+			case entry.Is(entryValue):
+				value = text[f.Content+entry.Content : f.Content+entry.End]
 			default:
 				return false
 			}
 		}
-		if entry.err != nil {
+		if entry.Err != nil {
 			return false
 		}
 		(*labels)[key] = value
 	}
-	return f.err == nil
+	return f.Err == nil
 }

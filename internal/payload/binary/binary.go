@@ -11,6 +11,7 @@ import (
 	"github.com/tsgate/tsgate/internal/payload/internal/chunk"
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/internal/schema"
+	"github.com/tsgate/tsgate/internal/wire"
 )
 
 // Field numbers of CreateTimeSeriesRequest and of TimeSeries.
@@ -100,16 +101,10 @@ func findName(in *input.Window) string {
 }
 
 func countPoints(series []byte) (points int) {
-	for {
-		number, _, size := protowire.ConsumeField(series)
-		if size < 0 {
-			return points
-		}
-		if number == pointsNumber {
-			points++
-		}
-		series = series[size:]
+	for f := wire.Read(series); f.Find(pointsNumber); {
+		points++
 	}
+	return points
 }
 
 func decodeSeries(body []byte) (*monitoringpb.TimeSeries, *input.Error) {

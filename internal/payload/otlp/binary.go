@@ -13,6 +13,7 @@ import (
 	"github.com/tsgate/tsgate/internal/payload/internal/chunk"
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/internal/schema"
+	"github.com/tsgate/tsgate/internal/wire"
 )
 
 // BinaryDecoder reads binary OTLP: one export, or exports that each follow their
@@ -121,27 +122,32 @@ func (r *binaryReader) frame(room int) (body []byte, size int, problem string) {
 
 func (r *binaryReader) resource(index int, body []byte) {
 	r.put(index, without(body, scopesNumber), &metricspb.ResourceMetrics{})
-	for i, scope := range repeated(body, scopesNumber) {
-		r.put(i, without(scope, metricsNumber), &metricspb.ScopeMetrics{})
-		for j, metric := range repeated(scope, metricsNumber) {
-			if r.signal = signalOf(metric); r.signal != "" {
+	for i, scope := 0, wire.Read(body); scope.Find(scopesNumber); i++ {
+		r.put(i, without(scope.Value(), metricsNumber), &metricspb.ScopeMetrics{})
+		for j, metric := 0, wire.Read(scope.Value()); metric.Find(metricsNumber); j++ {
+			if r.signal = signalOf(metric.Value()); r.signal != "" {
 				r.chunks.take()
 				r.chunks.lose(&fault{message: NotMetrics(r.signal)}, 0)
 				return
 			}
-			r.metric(j, metric)
+			r.metric(j, metric.Value())
 		}
 	}
 }
 
+func without(body []byte, number protowire.Number) []byte {
+	rest, _ := wire.AppendWithout(nil, body, number)
+	return rest
+}
+
 // signalOf tells a span or a log record from a metric, which has no fixed64 field.
 func signalOf(body []byte) string {
-	for f := range wireFields(body) {
+	for f := wire.Read(body); f.Next(); {
 		switch {
-		case f.typ != protowire.Fixed64Type:
-		case f.number == 7 || f.number == 8: // a span's start and end
+		case f.Type != protowire.Fixed64Type:
+		case f.Number == 7 || f.Number == 8: // a span's start and end
 			return "traces"
-		case f.number == 1 || f.number == 11: // a log record's time and observed time
+		case f.Number == 1 || f.Number == 11: // a log record's time and observed time
 			return "logs"
 		}
 	}
@@ -155,22 +161,23 @@ func (r *binaryReader) metric(index int, body []byte) {
 	var own []byte
 	var data [][]byte
 	var kind protoreflect.FieldDescriptor
-	for f := range wireFields(body) {
-		member := metricData.ByNumber(f.number)
-		if member == nil || f.typ != protowire.BytesType {
-			own = append(own, f.whole...)
+	f := wire.Read(body)
+	for f.Next() {
+		member := metricData.ByNumber(f.Number)
+		if member == nil || f.Type != protowire.BytesType {
+			own = append(own, f.Whole()...)
 			continue
 		}
 		if member != kind {
 			kind, data = member, nil
 		}
-		data = append(data, f.content)
-		own = protowire.AppendBytes(protowire.AppendTag(own, f.number, f.typ), without(f.content, pointsNumber))
+		data = append(data, f.Value())
+		own = wire.Append(own, f.Number, without(f.Value(), pointsNumber))
 	}
-	r.put(index, own, &metricspb.Metric{})
+	r.put(index, append(own, body[f.End:]...), &metricspb.Metric{})
 	for _, content := range data {
-		for i, point := range repeated(content, pointsNumber) {
-			r.put(i, point, newPoint(kind.Name()))
+		for i, point := 0, wire.Read(content); point.Find(pointsNumber); i++ {
+			r.put(i, point.Value(), newPoint(kind.Name()))
 		}
 	}
 }

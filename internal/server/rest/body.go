@@ -2,12 +2,10 @@ package rest
 
 import (
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"strings"
 	"unicode/utf8"
 
@@ -16,45 +14,49 @@ import (
 	_ "google.golang.org/protobuf/types/known/wrapperspb" // exemplars attach a StringValue
 
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/server/inflate"
 )
 
 const invalidPayload = "Invalid JSON payload received. "
 
-// ReadBody returns a request's body, decompressed. The error is an
-// [*http.MaxBytesError] if the body is over the limit, as sent or decompressed.
-// It wraps [os.ErrDeadlineExceeded] if the body did not arrive in time.
-func ReadBody(w http.ResponseWriter, r *http.Request, maxBytes int) ([]byte, error) {
-	limit := int64(maxBytes)
-	if r.ContentLength > limit {
-		return nil, &http.MaxBytesError{Limit: limit}
+// ErrLate means that a body did not arrive whole and in time. A retry may succeed.
+var ErrLate = errors.New("the body did not arrive")
+
+// ReadBody returns a body, decompressed. size is the declared one, or -1. The error is
+// [inflate.ErrTooLarge] if the body is over the limit, as sent or decompressed.
+func ReadBody(body io.Reader, size int64, encoding string, limit int) ([]byte, error) {
+	if size > int64(limit) {
+		return nil, inflate.ErrTooLarge
 	}
-	body := http.MaxBytesReader(w, r.Body, limit)
-	switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding {
-	case "", "identity":
-	case "gzip":
-		inflated, err := gzip.NewReader(body)
-		if err != nil {
-			return nil, err
-		}
-		body = http.MaxBytesReader(w, inflated, limit)
-	default:
-		return nil, fmt.Errorf("its encoding is %.50q, and only gzip is supported", encoding)
+	// A client has to send more than its word for a large buffer.
+	sent := bytes.NewBuffer(make([]byte, 0, min(size, 1<<20)+bytes.MinRead))
+	switch _, err := sent.ReadFrom(io.LimitReader(body, int64(limit)+1)); {
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", ErrLate, err)
+	case sent.Len() > limit:
+		return nil, inflate.ErrTooLarge
+	case inflate.IsIdentity(encoding):
+		return sent.Bytes(), nil
 	}
-	return io.ReadAll(body)
+	return inflate.Body(encoding, sent.Bytes(), limit, func(size int) ([]byte, error) { return make([]byte, 0, size), nil })
+}
+
+// OverLimit is Google's message for a request that is too large.
+func OverLimit(limit int) string {
+	return fmt.Sprintf("Request payload size exceeds the limit: %d bytes.", limit)
 }
 
 // readMessage fills m from the request's body, or says which rule the body breaks.
 // A body that is late breaks none.
-func readMessage(w http.ResponseWriter, r *http.Request, limit int, m proto.Message) (rule.ID, error) {
-	body, err := ReadBody(w, r, limit)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return rule.RequestSize, fmt.Errorf("Request payload size exceeds the limit: %d bytes.", limit) //nolint:staticcheck,revive // Google's wording
-	}
+func readMessage(r *http.Request, limit int, m proto.Message) (rule.ID, error) {
+	body, err := ReadBody(r.Body, r.ContentLength, r.Header.Get("Content-Encoding"), limit)
 	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded):
+	case errors.Is(err, ErrLate):
 		return "", err
+	case errors.Is(err, inflate.ErrTooLarge):
+		return rule.RequestSize, errors.New(OverLimit(limit))
 	case err != nil:
-		return rule.PayloadSyntax, fmt.Errorf("%sthe body cannot be read: %w", invalidPayload, err)
+		return rule.PayloadSyntax, fmt.Errorf("%s%w", invalidPayload, err)
 	}
 	return Unmarshal(body, m)
 }

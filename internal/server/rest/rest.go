@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"os"
 	"path"
 	"strings"
 
@@ -94,8 +93,8 @@ func route[R any, Request interface {
 	return func(w http.ResponseWriter, r *http.Request) {
 		req := Request(new(R))
 		if body != nil {
-			switch id, err := readMessage(w, r, cfg.MaxBytes, body(req)); {
-			case errors.Is(err, os.ErrDeadlineExceeded):
+			switch id, err := readMessage(r, cfg.MaxBytes, body(req)); {
+			case errors.Is(err, ErrLate):
 				WriteErrorAs(w, r, http.StatusRequestTimeout, LateBody)
 				return
 			case err != nil:

@@ -30,7 +30,7 @@ func goCommand(t *testing.T, args ...string) []string {
 // layers lists the folders from the bottom up. A package imports only from its own
 // folder and from the layers before it.
 var layers = [][]string{
-	{"internal/rule", "internal/lru"},
+	{"internal/rule", "internal/lru", "internal/wire"},
 	{"internal/series"},
 	{"internal/reply", "internal/descriptor", "internal/state", "internal/spelling"},
 	{"internal/check"},

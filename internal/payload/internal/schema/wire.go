@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
+	"github.com/tsgate/tsgate/internal/wire"
 )
 
 // Unmarshal is proto.Unmarshal, except that it lets invalid UTF-8 through and
@@ -23,35 +24,31 @@ func merge(m protoreflect.Message, body []byte, path []input.Step) *input.Error 
 	if len(path) > input.MaxDepth {
 		return fail(nil, input.TooDeep)
 	}
-	for len(body) > 0 {
-		number, typ, size := protowire.ConsumeField(body)
-		if size < 0 {
-			return fail(path, "malformed wire format in "+string(m.Descriptor().Name()))
-		}
-		encoded := body[:size]
-		body = body[size:]
-		field := m.Descriptor().Fields().ByNumber(number)
+	f := wire.Read(body)
+	for f.Next() {
+		field := m.Descriptor().Fields().ByNumber(f.Number)
 		if field == nil {
-			return fail(path, fmt.Sprintf("unknown field number %d in %s", number, m.Descriptor().Name()))
+			return fail(path, fmt.Sprintf("unknown field number %d in %s", f.Number, m.Descriptor().Name()))
 		}
 		path := append(path, input.Step{Name: string(field.Name())})
-		if field.Kind() != protoreflect.MessageKind && field.Kind() != protoreflect.StringKind || typ != protowire.BytesType {
-			if (proto.UnmarshalOptions{Merge: true}).Unmarshal(encoded, m.Interface()) != nil || len(m.GetUnknown()) > 0 {
+		if field.Kind() != protoreflect.MessageKind && field.Kind() != protoreflect.StringKind || f.Type != protowire.BytesType {
+			if (proto.UnmarshalOptions{Merge: true}).Unmarshal(f.Whole(), m.Interface()) != nil || len(m.GetUnknown()) > 0 {
 				return fail(path, input.FormatPath(path)+" has the wrong wire type")
 			}
-		} else if f := mergeDelimited(m, field, encoded, path); f != nil {
-			return f
+		} else if err := mergeDelimited(m, field, f.Value(), path); err != nil {
+			return err
 		}
 		if Entries(m, field) > input.MaxEntries {
 			return fail(path, input.TooMany)
 		}
 	}
+	if f.Err != nil {
+		return fail(path, "malformed wire format in "+string(m.Descriptor().Name()))
+	}
 	return nil
 }
 
-func mergeDelimited(m protoreflect.Message, field protoreflect.FieldDescriptor, encoded []byte, path []input.Step) *input.Error {
-	_, _, tagSize := protowire.ConsumeTag(encoded)
-	body, _ := protowire.ConsumeBytes(encoded[tagSize:])
+func mergeDelimited(m protoreflect.Message, field protoreflect.FieldDescriptor, body []byte, path []input.Step) *input.Error {
 	if field.Kind() == protoreflect.StringKind {
 		Store(m, field, protoreflect.ValueOfString(string(body)))
 		return nil
