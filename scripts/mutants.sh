@@ -40,7 +40,7 @@ mutant "every loss called unknown" $scheduler/outcome.go \
   's/if p.MaybeStored {/if true {/' 'no call can have stored'
 mutant "a refusal of the caller ends a spooled point" $scheduler/reply.go \
   's/case s.cfg.Policy.Durable && /case false \&\& /' 'a savable point was lost'
-mutant "the host's clock ends a spooled point" $scheduler/turn.go \
+mutant "the host's clock ends a spooled point" $scheduler/age.go \
   's/if waited < maxSpoolWait {/if false {/; s/now = p.Checked.End + waited.Microseconds()/now = s.rulesNow/' 'a savable point was lost'
 mutant "a poison series is not isolated" $scheduler/backoff.go \
   's/splits = c.splitsAfter(attempts)/splits = 0/' 'a savable point was lost'

@@ -24,6 +24,10 @@ type Config struct {
 
 	// Repair lists the rules whose faults are repaired instead of rejected. It may hold
 	// any that batch.Repairable returns.
+	//
+	// If it is nil, it is [validate.RuleSamplingPeriod] alone. Points that come too often are
+	// then thinned, and a last one that comes too soon is kept, with its end time moved
+	// forward. An empty list that is not nil turns every repair off.
 	Repair []validate.Rule
 
 	// Retry says what is retried, how often and for how long.
@@ -95,6 +99,9 @@ func (c Config) withDefaults() (Config, error) {
 	c.MaxBytes = cmp.Or(c.MaxBytes, 128<<20)
 	c.MaxSpoolBytes = cmp.Or(c.MaxSpoolBytes, 1<<30)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Repair == nil {
+		c.Repair = []validate.Rule{validate.RuleSamplingPeriod}
+	}
 	if c.CallTimeout < minCallTimeout {
 		return c, errors.New("the CallTimeout must be at least 15s: a shorter one turns slow writes into unknown ones")
 	}

@@ -143,6 +143,9 @@ func (e *engine) close(ctx context.Context, cancel context.CancelFunc) error {
 	defer e.ledger.callbacks.abandonIfBlocked(ctx)()
 	e.ledger.refuseMore()
 	err := e.flush(ctx)
+	if err == nil && e.spooler == nil {
+		e.outwaitMovedEnds(ctx)
+	}
 	aborted := make(chan struct{})
 	e.scheduler.Abort(func() {
 		cancel()
@@ -156,6 +159,18 @@ func (e *engine) close(ctx context.Context, cancel context.CancelFunc) error {
 		err = errors.Join(err, e.spooler.close())
 	}
 	return errors.Join(err, e.ledger.stop())
+}
+
+// outwaitMovedEnds waits until the clock has passed the end times that repair has moved. The
+// next process would otherwise start a run inside a moved point's interval, and the service
+// would erase that point.
+func (e *engine) outwaitMovedEnds(ctx context.Context) {
+	passed := time.NewTimer(e.scheduler.MovedAhead())
+	defer passed.Stop()
+	select {
+	case <-passed.C:
+	case <-ctx.Done():
+	}
 }
 
 func (e *engine) stats() Stats {

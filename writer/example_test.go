@@ -40,16 +40,16 @@ func ExampleWriter() {
 
 	// With no options, the writer would reach Google with Application Default Credentials.
 	w := must(writer.New(ctx, writer.Config{Logger: slog.New(slog.DiscardHandler)}, server.ClientOptions()...))
-	result := must(w.Write(ctx, orders(now, now.Add(-time.Minute), now.Add(time.Second))))
+	result := must(w.Write(ctx, orders(now, now.Add(-time.Minute), now.Add(-59*time.Second))))
 	report := must(result.Wait(ctx))
 	fmt.Println(report.Written, "of", report.Points, "written")
 	for _, loss := range report.Losses {
-		fmt.Println("point", loss.Point, loss.State, "for", loss.Rule)
+		fmt.Println("point", loss.Point, loss.State, "for", loss.Rule, "and lost data:", loss.LostData())
 	}
 	fmt.Println(w.Close(ctx))
 	// Output:
 	// 2 of 3 written
-	// point 2 dropped for sampling-period
+	// point 2 dropped for sampling-period and lost data: false
 	// <nil>
 }
 

@@ -32,9 +32,10 @@ const (
 type GuardConfig struct {
 	// Validate configures the rules. Its Service is ignored: each call has its method.
 	Validate validate.Config
-	Repair   []validate.Rule
-	Retry    Retry
-	Quota    *ratelimit.Quota
+	// Repair has no default: a guard changes no point unless it is asked to.
+	Repair []validate.Rule
+	Retry  Retry
+	Quota  *ratelimit.Quota
 
 	// ReportOnly passes every call on untouched, and only reports the rules that it
 	// breaks, to the Logger and to OnFinding.
@@ -68,14 +69,14 @@ type Guard struct {
 // guardPolicy makes a guarded call at least as likely to succeed as an unguarded one. Its
 // first attempt goes out at once, whatever other calls are in flight or have failed.
 func guardPolicy(time.Duration) scheduler.Policy {
-	return scheduler.Policy{Concurrency: math.MaxInt, LaneConcurrency: requestsPerCall, LanePerWrite: true, RetryEarly: true}
+	return scheduler.Policy{Concurrency: math.MaxInt, LaneConcurrency: requestsPerCall, LanePerWrite: true, RetryEarly: true, Overlap: time.Second}
 }
 
 // NewGuard returns a Guard, or says what is wrong with cfg.
 func NewGuard(cfg GuardConfig) (*Guard, error) {
 	// The callers hold their points until their calls return, so nothing need bound those here.
 	settings, err := Config{
-		Validate: cfg.Validate, Repair: cfg.Repair, Retry: cfg.Retry, Quota: cfg.Quota, MaxPoints: math.MaxInt, MaxBytes: math.MaxInt,
+		Validate: cfg.Validate, Repair: append([]validate.Rule{}, cfg.Repair...), Retry: cfg.Retry, Quota: cfg.Quota, MaxPoints: math.MaxInt, MaxBytes: math.MaxInt,
 		OnLoss: cfg.OnLoss, Logger: cfg.Logger, MeterProvider: cfg.MeterProvider,
 	}.withDefaults()
 	if err != nil {

@@ -82,3 +82,24 @@ func TestInterceptorMayKeepARequest(t *testing.T) {
 		}
 	})
 }
+
+func TestGuardStoresASeriesThatComesFasterThanItsRoundTrip(t *testing.T) {
+	for _, c := range []struct{ every, roundTrip time.Duration }{
+		{50 * time.Millisecond, 100 * time.Millisecond}, {5 * time.Millisecond, 300 * time.Millisecond}, {time.Second, 9 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, emulator.Fault{Latency: c.roundTrip})
+			client, _ := r.guarded(writer.GuardConfig{})
+			var calls sync.WaitGroup
+			for i := range 2000 {
+				calls.Go(func() {
+					assert.NoError(t, client.CreateTimeSeries(t.Context(), fixture.Request(r.gauge(0, 10*(i-2000)), r.gauge(1, 10*(i-2000)))))
+				})
+				time.Sleep(c.every)
+			}
+			calls.Wait()
+			assert.Equal(t, 4000, r.server.Stats().Stored, c)
+			assert.Len(t, r.sent(), 2000, c)
+		})
+	}
+}

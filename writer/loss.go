@@ -24,8 +24,9 @@ type Loss struct {
 	Message string
 	// Redundant is set if the very same point was kept, so that no data is lost.
 	Redundant bool
-	// Superseded is set if repair left the point out for a later one of the same cumulative
-	// series. That one includes its count, so only resolution is lost.
+	// Superseded is set if a later point of the series stands in for this one, so that only
+	// resolution is lost. Either the point came too soon and was thinned, or it is cumulative
+	// and a later point with the same start time is waiting or written.
 	Superseded bool
 	// Project is the id of the request's project. It is empty if the name was invalid.
 	Project string

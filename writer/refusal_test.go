@@ -215,3 +215,27 @@ func TestHalvingIsNeitherAnOutageNorAStorm(t *testing.T) {
 		assert.Less(t, len(r.sent()), 33*12, "at most 33 parts, each of which backs off for 5 minutes")
 	})
 }
+
+func TestOutageThatLooksLikeACulpritCostsFewRequests(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.failFor(10*time.Minute, status.Error(codes.Unknown, proxyError(500)))
+		written := r.writeEvery(r.writer(writer.Config{SpoolDir: t.TempDir()}), time.Minute, 11, 300)
+		assert.Equal(t, slices.Repeat([]int64{300}, 11), written)
+		assert.Less(t, len(r.sent()), 300)
+	})
+}
+
+func TestRefusedMetricIsTriedAgainAfter30Seconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		w := r.writer(writer.Config{})
+		r.write(w, r.gauge(0, 0))
+		client, _ := r.guarded(writer.GuardConfig{})
+		double := r.gauge(1, 0)
+		double.Points[0].Value = fixture.Double(1)
+		require.NoError(t, client.DeleteMetricDescriptor(t.Context(), &monitoringpb.DeleteMetricDescriptorRequest{Name: fixture.Name + "/metricDescriptors/" + double.Metric.Type}))
+		time.Sleep(30*time.Second + time.Millisecond)
+		assert.EqualValues(t, 1, r.write(w, double).Written)
+	})
+}

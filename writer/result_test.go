@@ -17,7 +17,7 @@ import (
 func TestErrIsNilOnlyIfNoDataWasLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
-		w := r.writer(writer.Config{})
+		w := r.writer(writer.Config{Repair: noRepairs})
 		assert.NoError(t, r.write(w, r.gauge(0, 0), r.gauge(0, 0)).Err(), "an exact duplicate")
 		err := r.write(w, r.gauge(0, 0), r.gauge(0, 1), r.gauge(1, 9999), r.gauge(2, 0)).Err()
 		assert.ErrorContains(t, err, "2 of 4 points lost")

@@ -22,6 +22,7 @@ import (
 
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
+	"github.com/tsgate/tsgate/validate"
 	"github.com/tsgate/tsgate/writer"
 )
 
@@ -32,7 +33,10 @@ type (
 	timeSeries = monitoringpb.TimeSeries
 )
 
-var silent = slog.New(slog.DiscardHandler)
+var (
+	silent    = slog.New(slog.DiscardHandler)
+	noRepairs = []validate.Rule{}
+)
 
 // sent is a call as it went out.
 type sent struct {

@@ -106,9 +106,7 @@ func (s *scenario) drawConfig() {
 		// The writer can tell a bad series from an outage only if memory holds others too.
 		cfg.MaxPoints += 200
 	}
-	if s.oneIn(4) {
-		cfg.Repair = []validate.Rule{"sampling-period", "label-key-format"}
-	}
+	cfg.Repair = [][]validate.Rule{nil, nil, noRepairs, {validate.RuleSamplingPeriod, validate.RuleLabelKeyFormat}}[s.random.IntN(4)]
 	if s.oneIn(6) {
 		cfg.Quota, _ = ratelimit.NewQuota(ratelimit.QuotaConfig{RequestsPerMinute: 300 + s.random.IntN(1000)})
 	}

@@ -168,7 +168,7 @@ func (o *observations) verify(server *emulator.Server) {
 		}
 	}
 	for _, value := range o.confirmed {
-		assert.True(o, stored[value], "a written point is not stored")
+		assert.True(o, stored[value] || o.losses[value].Superseded, "a written point is not stored")
 	}
 	for _, w := range o.writes {
 		o.verifyReport(w, stored)

@@ -149,7 +149,7 @@ func TestReleasedSpoolOpens(t *testing.T) {
 		}
 		dir := t.TempDir()
 		require.NoError(t, os.CopyFS(dir, os.DirFS(kept)))
-		w := r.writer(writer.Config{SpoolDir: dir})
+		w := r.writer(writer.Config{SpoolDir: dir, Repair: noRepairs})
 		assert.Equal(t, []string{"0 dropped sampling-period"}, losses(r.write(w, r.gauge(0, 11))), "stored keys still match")
 		require.NoError(t, w.Close(t.Context()))
 		assert.EqualValues(t, 4, w.Stats().Written)

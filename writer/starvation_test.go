@@ -140,7 +140,7 @@ func TestGuardKeepsWritingASeriesThatComesFasterThanItsRoundTrip(t *testing.T) {
 			time.Sleep(time.Second / 5)
 		}
 		calls.Wait()
-		assert.GreaterOrEqual(t, succeeded.Load(), int64(190), "a minute has time for 200 round trips")
+		assert.EqualValues(t, 5*60, succeeded.Load(), "every call after the outage succeeds, as it would with no guard")
 	})
 }
 

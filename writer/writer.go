@@ -123,7 +123,10 @@ func (w *Writer) Projects() map[string]ProjectStats { return w.engine.projects()
 // cancels its calls, and the points that are left end as spooled, or without a spool
 // as unknown or dropped. When it returns, every Result is done.
 //
-// It returns the context's error if it was cut short. Further calls wait for the
+// Without a spool, if repair has moved an end time ahead of the clock, Close then waits for
+// that time or for ctx. A process that started sooner could erase the moved point.
+//
+// It returns the context's error if delivery was cut short. Further calls wait for the
 // first, and return the same.
 func (w *Writer) Close(ctx context.Context) error {
 	w.closeOnce.Do(func() {

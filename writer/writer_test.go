@@ -57,7 +57,7 @@ func TestMessyRequestGoesOutLegal(t *testing.T) {
 func TestHistorySpansWrites(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
-		w := r.writer(writer.Config{})
+		w := r.writer(writer.Config{Repair: noRepairs})
 		r.write(w, r.gauge(0, 10))
 		double := r.gauge(1, 0)
 		double.Points[0].Value = fixture.Double(1)
@@ -67,7 +67,7 @@ func TestHistorySpansWrites(t *testing.T) {
 		assert.Equal(t, []string{"0 rejected value-type-mismatch"}, losses(r.write(w, double)))
 		assert.Len(t, r.sent(), 1)
 
-		time.Sleep(11 * time.Minute)
+		time.Sleep(31 * time.Second)
 		r.write(w, double)
 		assert.Len(t, r.sent(), 2, "the descriptor may have been replaced since")
 	})
@@ -243,7 +243,7 @@ func TestCloseCutShortAccountsForEveryPoint(t *testing.T) {
 func TestFinalPointIsHeld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
-		w := r.writer(writer.Config{Repair: []validate.Rule{"sampling-period"}})
+		w := r.writer(writer.Config{})
 		r.write(w, r.gauge(0, 0))
 		replaced := r.start(w, fixture.Request(r.gauge(0, 1)))
 		time.Sleep(time.Second)
@@ -251,12 +251,13 @@ func TestFinalPointIsHeld(t *testing.T) {
 		kept := r.write(w, r.gauge(0, 2))
 		assert.Equal(t, 5*time.Second, time.Since(heldAt))
 		assert.Equal(t, []string{"0 dropped sampling-period"}, losses(r.wait(replaced)))
+		assert.NoError(t, r.wait(replaced).Err(), "thinning is no loss")
 		assert.Len(t, kept.Repairs, 1)
 
 		r.start(w, fixture.Request(r.gauge(0, 6), r.gauge(0, 7)))
-		closedAt := time.Now()
+		closedAt := time.Since(r.began)
 		require.NoError(t, w.Close(t.Context()))
-		assert.Zero(t, time.Since(closedAt))
+		assert.Equal(t, closedAt, r.sent()[2].at, "Close holds no point")
 		assert.Equal(t, []int64{0, 2, 7}, r.values())
 		assert.True(t, r.began.Add(10*time.Second).Equal(r.server.Series(fixture.Project)[0].Points[2].Interval.EndTime.AsTime()))
 		r.server.AssertNothingRefused(t)

@@ -101,9 +101,11 @@ func TestASharedFamilyIsJudgedAsANewOneIs(t *testing.T) {
 	found := map[rule.ID]bool{}
 	for i := range 5000 {
 		// Descriptors expire about every 100 points.
-		at, project := now.Add(time.Duration(i)*6*time.Second), fmt.Sprint("project-", random.IntN(5)/4)
+		at, project := now.Add(time.Duration(i)*check.Trusted/100), fmt.Sprint("project-", random.IntN(5)/4)
 		s.Reset(c, check.Target{Name: "projects/" + project, Received: at})
-		require.True(t, s.Series(0, variedSeries(random, at)) && s.Point(0), s.Take())
+		ts := variedSeries(random, at)
+		ts.Resource.Labels["task_id"] = fmt.Sprint(i) // so that no point is too soon
+		require.True(t, s.Series(0, ts) && s.Point(0), s.Take())
 		shared, own := *s.Sample(), *s.Sample()
 		own.Family = new(*own.Family)
 

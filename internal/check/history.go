@@ -143,6 +143,14 @@ func (h *History) StoreUnsure(s *Sample, now int64) {
 	}
 }
 
+// LastWritten returns the times of the last point of the sample's series, if the service confirmed that point.
+func (h *History) LastWritten(s *Sample) (start, end int64, found bool) {
+	if last := h.points.get(s); last != nil && last.certainty == confirmed {
+		return last.start, last.end, true
+	}
+	return 0, 0, false
+}
+
 // advance sets the time, and forgets what has grown too old.
 func (h *History) advance(now int64) {
 	switch {

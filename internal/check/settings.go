@@ -33,6 +33,10 @@ const (
 	RateByEndTime
 )
 
+// Trusted is how long a sender refuses points on what the service has said of their metric.
+// Someone may delete a descriptor at any time, in order to change it.
+const Trusted = 30 * time.Second
+
 // The settings of each user of a History.
 var (
 	// Live is for requests as they arrive. The history stands for the service.
@@ -43,7 +47,6 @@ var (
 	Planned = Settings{}
 	// Observed is for the requests that one client sends, whatever the replies.
 	Observed = Settings{OneClient: true}
-	// Confirmed is for the points that the service took from one client. Its descriptors
-	// expire, because someone may delete a descriptor in order to change it.
-	Confirmed = Settings{OneClient: true, DescriptorTTL: 10 * time.Minute}
+	// Confirmed is for the points that the service took from one client.
+	Confirmed = Settings{OneClient: true, DescriptorTTL: Trusted}
 )

@@ -7,6 +7,7 @@ import (
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
 )
 
 // maxDriftPeriods is how many sampling periods repair may move a point that follows a
@@ -75,6 +76,16 @@ func (pr *Preparer) afterMove(s *check.Sample, nextEnd int64, failure *check.Fin
 	}
 	return Decision{Action: Reject, newStart: newStart,
 		Finding: causedByMove("the point starts inside the interval of an earlier one, which repair has moved")}, true
+}
+
+// TrueEnd returns the end time that a series' point had before repair moved it to end.
+func (pr *Preparer) TrueEnd(key series.Key, end int64) int64 {
+	pr.mu.Lock()
+	defer pr.mu.Unlock()
+	if m, found := pr.moves.Get(key); found && m.end.to >= end {
+		return min(end, m.end.from)
+	}
+	return end
 }
 
 func causedByMove(message string) *check.Finding {

@@ -38,9 +38,11 @@ type Policy struct {
 	// LanePerWrite gives each Write its own lane. Writes then share no request, and one
 	// that is failing pauses no other.
 	LanePerWrite bool
-	// RetryEarly shortens a backoff that would otherwise use up a Write's deadline. It also
-	// skips a point whose call would be cut off, if a later Write waits for its series.
+	// RetryEarly shortens a backoff that would otherwise use up a Write's deadline.
 	RetryEarly bool
+	// Overlap, if positive, is how long a point waits for another Write's call that has an
+	// earlier point of its series. It is then sent while that call is still in flight.
+	Overlap time.Duration
 	// Durable keeps a point through every failure that is not its own fault.
 	Durable bool
 }

@@ -37,6 +37,7 @@ func (s *Scheduler) start(l *lane, g group) {
 	for _, p := range g.points {
 		c.hasRetry, c.hasNew = c.hasRetry || p.sent, c.hasNew || !p.sent
 		p.stage, p.sent = inFlight, true
+		s.overlapLater(p)
 	}
 	l.reserved = false
 	l.calls++

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"time"
 
+	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/lru"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
@@ -10,7 +11,7 @@ import (
 
 const (
 	// blockedFor is how long a culprit's points are rejected without being sent.
-	blockedFor = time.Minute
+	blockedFor = check.Trusted
 	// suspectedFor is how long a series is sent alone. It can then recover without
 	// costing another search.
 	suspectedFor = 30 * time.Minute

@@ -22,23 +22,19 @@ type hold struct {
 	timer    *time.Timer
 }
 
-// Replaces reports whether a point can stand in for an earlier one of its series. A
-// cumulative point cannot if it starts anew, since it lacks the earlier one's count.
-func Replaces(later, earlier *check.Sample) bool {
-	return later.End >= earlier.End && (earlier.Kind != metric.MetricDescriptor_CUMULATIVE || later.Start == earlier.Start)
-}
-
 // repair makes a repair that only the history could show the need for.
 func (s *Scheduler) repair(p *Point, d prepare.Decision) {
 	period := s.cfg.Checker.Limits().SamplingPeriod
 	switch {
-	case d.Action != prepare.DropTooSoon:
-		s.retime(p, d)
-	case p.Followed || p.next != nil && Replaces(&p.next.Checked, &p.Checked):
+	case d.Action == prepare.DropTooSoon && s.followed(p):
 		o := p.Declined(d)
 		o.Cause.Redundant = p.next != nil && p.next.Checked.Same(&p.Checked)
-		o.Cause.Superseded = p.Checked.Kind == metric.MetricDescriptor_CUMULATIVE
+		o.Cause.Superseded = p.Checked.Kind != metric.MetricDescriptor_DELTA
 		s.end(o)
+	case p.Tracked:
+		s.end(p.Declined(d))
+	case d.Action != prepare.DropTooSoon:
+		s.retime(p, d)
 	case p.next != nil && drift(p, d) > 2*period:
 		// Every point of the series is a reset, and they come too often to keep them all.
 		s.end(p.Declined(d))
@@ -60,7 +56,7 @@ func (s *Scheduler) repair(p *Point, d prepare.Decision) {
 // refused as too soon. A second copy of a total changes no count.
 func (s *Scheduler) tooSoonForTheService(p *Point, why *Cause) (prepare.Decision, bool) {
 	isTotal := p.Checked.Kind == metric.MetricDescriptor_CUMULATIVE
-	if p.retimed || p.MaybeStored && (!isTotal || why.Rule != rule.SamplingPeriod) {
+	if p.retimed || p.Tracked || p.MaybeStored && (!isTotal || why.Rule != rule.SamplingPeriod) {
 		return prepare.Decision{}, false
 	}
 	period := s.cfg.Checker.Limits().SamplingPeriod.Microseconds()
@@ -120,11 +116,16 @@ func (s *Scheduler) retime(p *Point, d prepare.Decision) {
 		s.end(p.Declined(d))
 		return
 	}
+	trueEnd := p.Checked.End
 	message := s.cfg.Preparer.Retime(d, &p.Checked, rest.Points[0].Interval)
 	body, err := proto.Marshal(&rest)
 	if message == "" || err != nil {
 		s.end(p.Declined(d))
 		return
+	}
+	// A point that was ahead of the clock already is ahead by no more than the move, by its sender's clock.
+	if ahead := time.Duration(p.Checked.End-max(trueEnd, s.rulesNow)) * time.Microsecond; ahead > 0 {
+		s.movedUntil = max(s.movedUntil, s.clock.now+ahead+rule.ResetGap)
 	}
 	p.Encoded.Body, p.stage, p.retimed = body, saving, true
 	s.retimed = append(s.retimed, Retimed{p, d.Finding.Rule, message})
@@ -151,4 +152,12 @@ func (s *Scheduler) saveRetimed() {
 			})
 		}()
 	}
+}
+
+// MovedAhead returns how long it will be until the clock passes every end time that repair
+// has moved. It waits for the scheduler, so a Sink must not call it.
+func (s *Scheduler) MovedAhead() time.Duration {
+	ahead := make(chan time.Duration, 1)
+	s.events.Post(func() { ahead <- max(0, s.movedUntil-s.clock.now) })
+	return <-ahead
 }

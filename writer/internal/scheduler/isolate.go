@@ -71,6 +71,9 @@ func (s *Scheduler) findCulprit(c *call, part *reply.Part, why *Cause) {
 	case len(c.points) == 1 || len(named) > 0 && (blame == rule.TheMetric || part.Series != nil):
 		for _, p := range named {
 			s.culprits.remember(p, blame, why, s.clock.now)
+			if why.Rule == rule.PointPast {
+				s.refusedForAge(p, c.took)
+			}
 		}
 		s.learnedAt = s.clock.now
 		s.reject(named, why)

@@ -2,9 +2,14 @@ package scheduler
 
 import "time"
 
-// failuresToPause is how many new requests in a row must fail before a lane is paused.
-// Fewer are ordinary flakiness, and delay only their own points.
-const failuresToPause = 3
+const (
+	// failuresToPause is how many new requests in a row must fail before a lane is paused.
+	// Fewer are ordinary flakiness, and delay only their own points.
+	failuresToPause = 3
+	// retriesToPause is how many calls of any kind must. It is more than a whole search
+	// for a culprit takes. If that got nothing through, the cause is an outage.
+	retriesToPause = 100
+)
 
 // lane is the traffic to one destination. A quota or an outage slows only its own lane.
 type lane struct {
@@ -88,7 +93,7 @@ func (h *health) failed(c *call, why *Cause, conclusive bool, now time.Duration)
 	if c.hasNew {
 		h.newFailures++
 	}
-	return c.epoch == h.epoch && (conclusive || h.pauses > 0 || h.newFailures >= failuresToPause)
+	return c.epoch == h.epoch && (conclusive || h.pauses > 0 || h.newFailures >= failuresToPause || h.failures >= retriesToPause)
 }
 
 func (h *health) pause(until, earliest time.Duration, inFlight int) {

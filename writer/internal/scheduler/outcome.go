@@ -46,8 +46,11 @@ type Cause struct {
 	Err error
 	// Refused is a copy of a point that was refused before it was encoded.
 	Refused *monitoringpb.TimeSeries
-	// Redundant is set if the same point was kept, and Superseded if a later total was.
+	// Redundant is set if the same point was kept, and Superseded if a later one stands in for it.
 	Redundant, Superseded bool
+
+	// harmless is the copy that has Superseded set. The points that share a cause share it too.
+	harmless *Cause
 }
 
 // CauseOf returns the cause for a rule's finding.

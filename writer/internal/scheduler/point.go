@@ -52,6 +52,8 @@ type Flags struct {
 type queueEntry struct {
 	stage                 stage
 	sent, warned, retimed bool
+	// overlapped is set while the point is in flight and out of its series' list, so that the next may be sent.
+	overlapped bool
 	// inReady is set while the lane's ready queue lists the point, whatever its stage.
 	inReady bool
 	lane    *lane

@@ -13,15 +13,20 @@ func (s *Scheduler) enqueue(w *Write, points []*Point, more bool) {
 	l.ready = slices.Grow(l.ready, len(points))
 	for _, p := range points {
 		p.lane, p.queuedAt = l, s.clock.now
-		if tail := s.tails.swap(p); tail == nil {
-			s.heads.push(p)
-		} else {
-			s.insert(p, tail)
-		}
+		s.link(p)
 	}
 	s.watchDeadline(w, points)
 	if s.outOfTime(w) {
 		s.abandon(points)
+	}
+}
+
+// link puts a point in its series' list.
+func (s *Scheduler) link(p *Point) {
+	if tail := s.tails.swap(p); tail == nil {
+		s.heads.push(p)
+	} else {
+		s.insert(p, tail)
 	}
 }
 
@@ -54,6 +59,8 @@ func (s *Scheduler) insert(p, tail *Point) {
 	case before.stage == backingOff && s.cfg.Policy.RetryEarly && before.Write != p.Write:
 		// The new point's caller cannot afford to wait out another's backoff.
 		s.requeue(before)
+	case before.stage == inFlight:
+		s.overlapLater(before)
 	}
 }
 
@@ -117,6 +124,9 @@ func (s *Scheduler) end(o Outcome) {
 	}
 	if o.State == Unknown {
 		s.unknown.add(p)
+	}
+	if o.Cause != nil && !o.Cause.Redundant && s.countIsHeld(p) {
+		o.Cause = o.Cause.superseded()
 	}
 	s.forgetHold(p)
 	p.stage = ended

@@ -17,8 +17,10 @@ func (s *Scheduler) handleReply(c *call) {
 		l.stale--
 	}
 	s.wake(l)
-	s.roundTrips.add(c)
 	for _, p := range c.points {
+		if p.overlapped {
+			s.rejoin(p)
+		}
 		p.stage = backingOff
 	}
 
@@ -77,6 +79,9 @@ func (s *Scheduler) handlePartialFailure(c *call) {
 			s.repair(p, d)
 			s.abandonOverdue([]*Point{p})
 		} else {
+			if why.Rule == rule.PointPast && !o.MaybeStored {
+				s.refusedForAge(p, c.took)
+			}
 			s.end(p.lost(Rejected, why))
 		}
 	}

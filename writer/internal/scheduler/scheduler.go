@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tsgate/tsgate/internal/check"
@@ -14,7 +15,7 @@ import (
 // The invariant: the points of a series form a list, oldest first, and only the head
 // is ever sent. The next point becomes the head when that one has ended. A point is
 // checked against the history only then, so a refused point leaves no trace for the
-// next one to be measured against.
+// next one to be measured against. Policy.Overlap is the one exception.
 //
 // Sharding series over workers would keep order too, but a worker that backs off
 // stalls every series of its shard. Here nothing sleeps: a wait is a timer.
@@ -30,6 +31,7 @@ type Scheduler struct {
 	learnedAt time.Duration
 	culprits  culprits
 	unknown   unknownPoints
+	expiry    expiry
 
 	tails tails
 	// lastLate holds the point of each series that was last sorted in, until it ends.
@@ -37,6 +39,10 @@ type Scheduler struct {
 	// heads are the points whose turn has just come.
 	heads fifo[*Point]
 	holds map[*Point]hold
+	// movedUntil is when the clock passes the last end time that repair has moved.
+	movedUntil time.Duration
+	// overlaps holds the points that are to stop waiting for a call, by the time when they do.
+	overlaps map[time.Duration][]*Point
 
 	lanes map[laneKey]*lane
 	// runnable are the lanes that dispatch is to look at.
@@ -45,8 +51,7 @@ type Scheduler struct {
 	// hadFreeCallAt is when a lane last ran within the limit on calls.
 	hadFreeCallAt time.Duration
 	// callWait is set while lanes wait for a call to return.
-	callWait   *time.Timer
-	roundTrips roundTrips
+	callWait *time.Timer
 
 	// backoffs holds the retries that wait for a timer.
 	backoffs map[*backoff]struct{}
@@ -63,7 +68,7 @@ func New(cfg Config) *Scheduler {
 	s := &Scheduler{
 		cfg: cfg, history: cfg.Checker.NewHistory(check.Confirmed),
 		tails: newTails(), lastLate: map[series.Key]*Point{}, holds: map[*Point]hold{}, lanes: map[laneKey]*lane{},
-		backoffs: map[*backoff]struct{}{}, flushes: map[*flush]struct{}{},
+		backoffs: map[*backoff]struct{}{}, flushes: map[*flush]struct{}{}, overlaps: map[time.Duration][]*Point{},
 	}
 	s.events = mailbox.New(s.step)
 	s.clock = newClock(s.events)
@@ -88,6 +93,7 @@ func (s *Scheduler) Abort(cancel func()) {
 				all = append(all, p)
 			}
 		}
+		slices.Reverse(all) // so that each point ends while the later ones of its series still wait
 		s.abandon(all)
 		s.clock.stopAll()
 	})

@@ -31,6 +31,9 @@ func (t *tails) link(key series.Key) **Point {
 	return at
 }
 
+// get returns the series' tail, or nil.
+func (t *tails) get(key series.Key) *Point { return *t.link(key) }
+
 // swap makes p its series' tail, and returns the one before, or nil.
 func (t *tails) swap(p *Point) *Point {
 	at := t.link(p.Checked.Key)

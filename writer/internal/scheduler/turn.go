@@ -3,19 +3,12 @@ package scheduler
 import (
 	"time"
 
-	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/prepare"
-	"github.com/tsgate/tsgate/internal/rule"
 )
 
-const (
-	// conflictDelay gives the first points of a new metric time to create its descriptor,
-	// before the points that conflict with them are decided.
-	conflictDelay = time.Second
-	// maxSpoolWait is how long a spooled point waits before it is too old whatever the
-	// host's clock said. The service takes 25 hours and 10 seconds back, and 5 minutes ahead.
-	maxSpoolWait = 25*time.Hour + 10*time.Minute
-)
+// conflictDelay gives the first points of a new metric time to create its descriptor,
+// before the points that conflict with them are decided.
+const conflictDelay = time.Second
 
 // action is what to do with a series' head.
 type action uint8
@@ -33,8 +26,6 @@ const (
 	decline
 	// block ends the point for a refusal that the service has just given for its metric or series.
 	block
-	// skip ends the point because its Write has no time left for a call.
-	skip
 )
 
 // turn is the decision on a series' head.
@@ -72,9 +63,6 @@ func (s *Scheduler) decide(p *Point) turn {
 	default:
 		return turn{action: decline, rules: d}
 	}
-	if s.tooLateToSend(p) {
-		return turn{action: skip}
-	}
 	if p.sent {
 		return turn{action: send, rules: d}
 	}
@@ -88,28 +76,6 @@ func (s *Scheduler) decide(p *Point) turn {
 		return turn{action: sendAlone, rules: d}
 	}
 	return turn{action: send, rules: d}
-}
-
-// checkAge returns a finding if a point has grown too old since it was checked.
-//
-// The host's clock may step, so it never ends a point alone. The time that the point
-// has waited must show the same. The service judges the age of a spooled point, unless
-// it has waited for longer than any point can.
-func (s *Scheduler) checkAge(p *Point) *check.Finding {
-	waited := s.clock.now - s.clock.of(p.Write.Began)
-	now := min(s.rulesNow, p.Write.CheckedAt+waited.Microseconds())
-	if s.cfg.Policy.Durable {
-		if waited < maxSpoolWait {
-			return nil
-		}
-		now = p.Checked.End + waited.Microseconds()
-	} else if now-p.Write.CheckedAt < time.Second.Microseconds() {
-		return nil
-	}
-	if f := s.cfg.Checker.CheckAge(p.Checked.End, now); f != nil && f.Rule == rule.PointPast {
-		return f
-	}
-	return nil
 }
 
 // act carries out a decision.
@@ -130,8 +96,6 @@ func (s *Scheduler) act(p *Point, t turn) {
 		s.end(p.Declined(t.rules))
 	case block:
 		s.end(p.lost(Rejected, t.refusal))
-	case skip:
-		s.abandon([]*Point{p})
 	}
 }
 
