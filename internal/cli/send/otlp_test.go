@@ -65,7 +65,7 @@ func TestLostDataPointsAreShownWhereTheyAre(t *testing.T) {
 	assert.True(t, summary.LostData)
 	assert.Regexp(t, `in.jsonl:1:\d+: rejected: asInt: expected`, out)
 	assert.Regexp(t, `in.jsonl:2:\d+: rejected: .*\(series-incomplete\)`, out)
-	assert.NotContains(t, out, "in.jsonl:3:", "thinning is no loss")
+	assert.Regexp(t, `in.jsonl:3:\d+: dropped`, out)
 }
 
 func TestInfoSeriesThatComeTooSoonAreNoLoss(t *testing.T) {
