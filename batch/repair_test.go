@@ -99,7 +99,7 @@ func TestEachRepair(t *testing.T) {
 		others := slices.DeleteFunc(batch.Repairable(), func(id validate.Rule) bool { return id == c.rule })
 		assert.Empty(t, split(t, fixture.Request(c.given), others...).Repairs, "%s was not asked for", c.rule)
 	}
-	assert.Len(t, covered, len(batch.Repairable()))
+	assert.Len(t, covered, len(batch.Repairable())-1, "only the commands add up deltas")
 }
 
 func TestFinalPointIsKept(t *testing.T) {
@@ -187,7 +187,7 @@ func TestRepairProperties(t *testing.T) {
 		require.Empty(t, untouched.Repairs, "seed %d", seed)
 		require.ElementsMatch(t, wire(t, valid.TimeSeries), wire(t, seriesOf(untouched)), "seed %d", seed)
 	}
-	assert.Len(t, repaired, len(batch.Repairable())-1, "every repair but that of strings, which custom metrics lack, is exercised: %v", repaired)
+	assert.Len(t, repaired, len(batch.Repairable())-2, "every repair but those of deltas and of strings is exercised: %v", repaired)
 }
 
 func wire(t *testing.T, all []*timeSeries) (encoded []string) {

@@ -32,6 +32,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tsgate/tsgate/internal/pipeline"
+
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/proto"
@@ -109,7 +111,9 @@ type Server struct {
 
 // state is what Reset replaces.
 type state struct {
-	mapper     *otlp.Mapper
+	mapper *otlp.Mapper
+	// pipeline adds up deltas and finds start times, as the mapping's exporter would.
+	pipeline   *pipeline.Pipeline
 	history    *check.History
 	store      *store.Store
 	faults     []*activeFault
@@ -172,10 +176,11 @@ func (s *Server) Reset() {
 	s.clock.reset()
 	mapper, _ := s.cfg.OTLP.newMapper(s.checker) // New has checked the configuration
 	s.state = state{
-		mapper:  mapper,
-		history: s.checker.NewHistory(check.Live),
-		lost:    newLostPoints(),
-		store:   store.New(store.Limits{Points: s.cfg.RetainPoints, Bytes: s.cfg.RetainBytes}),
+		mapper:   mapper,
+		pipeline: pipeline.New(pipeline.Config{Checker: s.checker, Plain: true}),
+		history:  s.checker.NewHistory(check.Live),
+		lost:     newLostPoints(),
+		store:    store.New(store.Limits{Points: s.cfg.RetainPoints, Bytes: s.cfg.RetainBytes}),
 	}
 	for _, f := range s.cfg.Faults {
 		s.activate(f)

@@ -3,7 +3,10 @@ package emulator
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
+
+	"github.com/tsgate/tsgate/internal/traffic"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	colmetricspb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
@@ -45,9 +48,7 @@ func (s *Server) export(ctx context.Context, req *colmetricspb.ExportMetricsServ
 
 	c := newCall(ctx, exportMetrics, "")
 	c.project = e.projectAt(otlp.Location{Resource: min(0, len(req.GetResourceMetrics())-1)})
-	for _, batch := range e.Batches {
-		c.otherProjects = append(c.otherProjects, batch.Project)
-	}
+	c.otherProjects = slices.Compact(slices.Sorted(maps.Values(e.projects)))
 	if len(e.series) > 0 {
 		c.metricType = e.series[0].GetMetric().GetType()
 	}
@@ -72,12 +73,11 @@ type mappedExport struct {
 
 func newMappedExport(result *otlp.Result) *mappedExport {
 	e := &mappedExport{Result: result, projects: map[int]string{}}
-	for _, batch := range result.Batches {
-		for i, origin := range batch.Origins {
-			e.projects[origin.Resource] = batch.Project
-			if origin.Point != otlp.None && (i == 0 || origin.Location != batch.Origins[i-1].Location) {
-				e.series, e.origins = append(e.series, batch.Series[i]), append(e.origins, origin.Location)
-			}
+	for i, origin := range result.Origins {
+		p := &result.Batch.Points[i]
+		e.projects[origin.Resource] = p.Project
+		if origin.Point != otlp.None && (i == 0 || origin != result.Origins[i-1]) {
+			e.series, e.origins = append(e.series, p.Series), append(e.origins, origin)
 		}
 	}
 	return e
@@ -125,14 +125,14 @@ func (s *Server) commitExport(
 
 	failed := s.removeFailed(p, e)
 	refusedByMapping := e.Counts.Refused
-	findings := e.Check(s.history, check.Target{}, func(project string, ts *monitoringpb.TimeSeries, sample *check.Sample) {
+	findings := e.Check(s.pipeline.Run(&e.Batch), s.history, check.Target{}, func(project string, ts *monitoringpb.TimeSeries, sample *check.Sample) {
 		s.writes = appendWrites(s.writes, project, c.client, ts, sample)
 	})
 	for _, f := range findings {
 		s.addExportFinding(*c, e, f)
 	}
 	points := report.Tally{
-		Accepted: len(e.series) - len(failed) - (e.Counts.Refused - refusedByMapping),
+		Accepted: len(e.series) - len(failed) - e.Counts.Baseline - (e.Counts.Refused - refusedByMapping),
 		Refused:  e.Counts.Refused, Faulted: len(failed),
 	}
 	s.storeExport(e, points.Accepted)
@@ -143,7 +143,7 @@ func (s *Server) commitExport(
 	return e.reply(p, findings)
 }
 
-// removeFailed takes out of the batches the data points that a partial fault keeps from
+// removeFailed takes out of the batch the data points that a partial fault keeps from
 // being stored, and returns their locations. It needs s.mu.
 func (s *Server) removeFailed(p *faultPlan, e *mappedExport) map[otlp.Location]bool {
 	failed := map[otlp.Location]bool{}
@@ -153,18 +153,10 @@ func (s *Server) removeFailed(p *faultPlan, e *mappedExport) map[otlp.Location]b
 			s.noteFailed(e.projectAt(at), e.series[i])
 		}
 	}
-	for b := range e.Batches {
-		batch, kept := &e.Batches[b], 0
-		for i, origin := range batch.Origins {
-			if !failed[origin.Location] {
-				// The mapper has seen the point before, but a fault may have failed it then.
-				// The rules tell a retry from a point that is stored already.
-				origin.Resent = false
-				batch.Series[kept], batch.Origins[kept] = batch.Series[i], origin
-				kept++
-			}
+	for i, origin := range e.Origins {
+		if failed[origin] {
+			e.Batch.Points[i].Outcome = traffic.Filtered
 		}
-		batch.Series, batch.Origins = batch.Series[:kept], batch.Origins[:kept]
 	}
 	return failed
 }

@@ -15,23 +15,22 @@
 package otelexporter
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync/atomic"
-	"time"
+
+	"github.com/tsgate/tsgate/batch"
+	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/internal/sender"
 
 	"go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"google.golang.org/api/option"
 	"google.golang.org/api/transport"
 
-	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/otlp"
-	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/validate"
 	"github.com/tsgate/tsgate/writer"
 )
@@ -47,21 +46,19 @@ type Config struct {
 	// the OpenTelemetry Collector's exporters with these names.
 	Mapping string
 
-	// Writer configures delivery. The sampling-period repair is added to its Repair.
+	// Writer configures delivery. The exporter's callers cannot correct a point and send it
+	// again, so it uses the lenient profile, and makes every repair unless Repair is set. An
+	// empty Repair that is not nil makes none. Otherwise the sampling-period repair is added.
 	Writer writer.Config
 }
 
-// thinning is the repair that keeps the last of the points that come too soon.
-const thinning = validate.Rule(rule.SamplingPeriod)
-
 // Exporter is a [metric.Exporter]. It is safe for concurrent use.
 type Exporter struct {
-	mapper    *otlp.Mapper
-	writer    *writer.Writer
-	logger    *slog.Logger
-	losses    losses
-	separator separator
-	shutDown  atomic.Bool
+	mapper   *otlp.Mapper
+	sender   *sender.Sender
+	service  bool
+	losses   losses
+	shutDown atomic.Bool
 }
 
 var _ metric.Exporter = (*Exporter)(nil)
@@ -69,53 +66,54 @@ var _ metric.Exporter = (*Exporter)(nil)
 // New returns an Exporter on Google's client, which gets the options. With none, it uses
 // Application Default Credentials. The context does not limit the exporter's life.
 func New(ctx context.Context, cfg Config, opts ...option.ClientOption) (*Exporter, error) {
-	mapper, err := newMapper(ctx, cfg, opts)
+	mapping, err := mappingOf(ctx, cfg, opts)
 	if err != nil {
 		return nil, fmt.Errorf("otelexporter: %w", err)
 	}
-	e := &Exporter{mapper: mapper, logger: cmp.Or(cfg.Writer.Logger, slog.Default())}
-	writing := cfg.Writer
-	if !slices.Contains(writing.Repair, thinning) {
-		writing.Repair = append(slices.Clip(writing.Repair), thinning)
+	e, writing := &Exporter{service: cfg.Writer.Validate.Service}, cfg.Writer
+	if writing.Validate.Lenient = true; writing.Repair == nil {
+		writing.Repair = batch.Repairable()
+	} else if len(writing.Repair) > 0 {
+		writing.Repair = append(slices.Clip(writing.Repair), validate.RuleSamplingPeriod)
 	}
 	writing.OnLoss = func(loss writer.Loss) {
-		if !loss.Redundant && !loss.Superseded {
-			e.losses.add(1, loss.Rule, loss.Message)
+		if loss.LostData() {
+			e.losses.add(loss.Rule, loss.Message)
 		}
 		if cfg.Writer.OnLoss != nil {
 			cfg.Writer.OnLoss(loss)
 		}
 	}
-	if e.writer, err = writer.New(ctx, writing, opts...); err != nil {
+	if e.sender, err = sender.Open(ctx, pipeline.Config{NeedsID: true}, writing, opts...); err != nil {
 		return nil, fmt.Errorf("otelexporter: %w", err)
 	}
+	mapping.Checker, mapping.Owner = e.sender.Checker, e.sender.ID()
+	e.mapper, _ = otlp.New(mapping) // mappingOf has checked the rest
 	return e, nil
 }
 
-func newMapper(ctx context.Context, cfg Config, opts []option.ClientOption) (*otlp.Mapper, error) {
+func mappingOf(ctx context.Context, cfg Config, opts []option.ClientOption) (otlp.Config, error) {
 	mapping := otlp.Mapping(cfg.Mapping)
 	switch mapping {
 	case "":
 		mapping = otlp.GoSDK
 	case otlp.GoogleCloud, otlp.ManagedPrometheus:
 	default:
-		return nil, fmt.Errorf("the Mapping is %q; leave it empty, or use %q or %q", cfg.Mapping, otlp.GoogleCloud, otlp.ManagedPrometheus)
-	}
-	validator, err := validate.New(cfg.Writer.Validate)
-	if err != nil {
-		return nil, err
+		return otlp.Config{}, fmt.Errorf("the Mapping is %q; leave it empty, or use %q or %q", cfg.Mapping, otlp.GoogleCloud, otlp.ManagedPrometheus)
 	}
 	project := cfg.Project
 	if project == "" {
 		credentials, err := transport.Creds(ctx, opts...)
 		if err != nil {
-			return nil, fmt.Errorf("there is no Project in the Config, and no credentials to take it from: %w", err)
+			return otlp.Config{}, fmt.Errorf("there is no Project in the Config, and no credentials to take it from: %w", err)
 		}
 		if project = credentials.ProjectID; project == "" {
-			return nil, errors.New("the credentials name no project; set Project in the Config")
+			return otlp.Config{}, errors.New("the credentials name no project; set Project in the Config")
 		}
 	}
-	return otlp.New(otlp.Config{Mapping: mapping, Project: project, FromSDK: true, Checker: check.Of(validator)})
+	config := otlp.Config{Mapping: mapping, Project: project, FromSDK: true}
+	_, err := otlp.New(config)
+	return config, err
 }
 
 // Temporality is cumulative for every instrument, so a point that is lost costs no count.
@@ -141,16 +139,11 @@ func (e *Exporter) Export(ctx context.Context, metrics *metricdata.ResourceMetri
 	defer converters.Put(c)
 	result := e.mapper.Map(c.convert(metrics))
 	defer result.Release()
-	for _, f := range result.Findings {
-		e.logger.WarnContext(ctx, "points rejected", "rule", f.Rule, "points", f.Points, "message", f.Message)
-		e.losses.add(f.Points, validate.Rule(f.Rule), f.Message)
+	result.ReportUnmapped()
+	for i := range result.Batch.Points {
+		result.Batch.Points[i].Service = e.service
 	}
-	// The metrics have one resource, so they have one project.
-	if len(result.Batches) == 0 {
-		return nil
-	}
-	e.separator.separate(result.Batches[0].Series, time.Now())
-	if _, err := e.writer.Write(ctx, result.Batches[0].Request()); err != nil {
+	if _, err := e.sender.Push(ctx, &result.Batch); err != nil {
 		return fmt.Errorf("otelexporter: %w", err)
 	}
 	return nil
@@ -158,13 +151,13 @@ func (e *Exporter) Export(ctx context.Context, metrics *metricdata.ResourceMetri
 
 // ForceFlush waits until every exported point has been written or lost. It fails if ctx
 // ends first, or if any point has been lost since the last ForceFlush.
-func (e *Exporter) ForceFlush(ctx context.Context) error { return e.report(e.writer.Flush(ctx)) }
+func (e *Exporter) ForceFlush(ctx context.Context) error { return e.report(e.sender.Flush(ctx)) }
 
 // Shutdown delivers what it can until ctx ends, and closes the connection. It fails if it
 // was cut short, or if any point has been lost since the last ForceFlush.
 func (e *Exporter) Shutdown(ctx context.Context) error {
 	e.shutDown.Store(true)
-	return e.report(e.writer.Close(ctx))
+	return e.report(e.sender.Close(ctx))
 }
 
 func (e *Exporter) report(err error) error {

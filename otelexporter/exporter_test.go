@@ -175,9 +175,9 @@ func TestEachLossIsReportedOnce(t *testing.T) {
 		for _, metrics := range []*metricdata.ResourceMetrics{oneGauge(strings.Repeat("x", 2000)), unnamed, oneGauge("a")} {
 			require.NoError(t, p.exporter.Export(t.Context(), metrics))
 		}
-		assert.ErrorContains(t, p.exporter.ForceFlush(t.Context()), "2 points were lost")
-		assert.Len(t, seen, 1, "the user's OnLoss gets the writer's losses")
-		assert.Len(t, p.server.Series(project), 1)
+		assert.ErrorContains(t, p.exporter.ForceFlush(t.Context()), "1 point was lost")
+		assert.Len(t, seen, 1, "the user's OnLoss gets the loss too")
+		assert.Len(t, p.server.Series(project), 2, "the long value is cut")
 		assert.NoError(t, p.Shutdown(t.Context()))
 	})
 }

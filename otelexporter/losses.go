@@ -15,13 +15,13 @@ type losses struct {
 	first string
 }
 
-func (l *losses) add(points int, rule validate.Rule, message string) {
+func (l *losses) add(rule validate.Rule, message string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.points == 0 {
 		l.first = fmt.Sprintf("%s (%s)", message, rule)
 	}
-	l.points += points
+	l.points++
 }
 
 // take returns an error if points have been lost, and starts counting again.

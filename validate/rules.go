@@ -72,4 +72,6 @@ const (
 	RuleRetriesSpent            Rule = "retries-spent"
 	RuleWriterClosed            Rule = "writer-closed"
 	RuleSpoolLost               Rule = "spool-lost"
+	RuleSharedSeries            Rule = "shared-series"
+	RuleSeriesLimit             Rule = "series-limit"
 )

@@ -105,6 +105,14 @@ func (c *Checker) Limits() rule.Limits { return c.limits }
 // HistorySize returns the most series that a history remembers.
 func (c *Checker) HistorySize() int { return c.historySize }
 
+// ListedKind returns the kind that the configuration declares for a metric, if any.
+func (c *Checker) ListedKind(metricType string) metric.MetricDescriptor_MetricKind {
+	if d := c.listed.Get(metricType); d != nil {
+		return d.Kind
+	}
+	return unsetKind
+}
+
 // Disabled reports whether the user turned a rule off.
 func (c *Checker) Disabled(id rule.ID) bool { return c.disabled[id] }
 

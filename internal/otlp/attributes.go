@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
+	"github.com/zeebo/xxh3"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
+
+	"github.com/tsgate/tsgate/internal/series"
 )
 
 // attributes is a list in which the first of equal keys counts.
@@ -135,34 +137,33 @@ func validText(s string) string {
 	return strings.ToValidUTF8(s, string(utf8.RuneError))
 }
 
-// labelKey turns an attribute's key into a label's, as Google's exporters do.
-func labelKey(key string) string {
-	key = strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return r
-		}
-		return '_'
-	}, key)
-	if key != "" && isDigit(key[0]) {
-		return "key_" + key
-	}
-	return key
-}
-
 func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
 func isLetter(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
 
-// labelKeys remembers the result of labelKey for each position in a list of
-// attributes. Neighbouring data points nearly always have the same keys.
-type labelKeys []struct{ attribute, label string }
+// labelKeys remembers the label's key and a hash for each position in a list of attributes.
+// Neighbouring data points nearly always have the same keys.
+type labelKeys []labelKey
 
-func (l *labelKeys) at(i int, key string) string {
+type labelKey struct {
+	attribute, label string
+	hash             uint64
+}
+
+func (l *labelKeys) at(i int, key string) *labelKey {
 	if i >= len(*l) {
 		*l = append(*l, make(labelKeys, i+1-len(*l))...)
 	}
 	last := &(*l)[i]
-	if last.attribute != key {
-		last.attribute, last.label = key, labelKey(key)
+	if last.attribute != key || last.hash == 0 {
+		*last = labelKey{key, series.LabelKey(key), xxh3.HashString(key)}
 	}
-	return last.label
+	return last
+}
+
+// hash does not depend on the order of the attributes, which a Collector may change.
+func (a attributes) hash() (sum uint64) {
+	for _, kv := range a {
+		sum += xxh3.HashStringSeed(text(kv.GetValue()), xxh3.HashString(kv.GetKey()))
+	}
+	return sum
 }

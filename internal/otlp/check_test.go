@@ -97,7 +97,7 @@ func TestFindingsSpeakOTLP(t *testing.T) {
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			r := newMapper(t, Config{Mapping: test.mapping}).Map(test.export)
-			findings := r.Check(newChecker(t).NewHistory(check.Replay), check.Target{}, nil)
+			findings := newJudge(t).check(r)
 			requireAccounted(t, r, findings)
 			var got []string
 			for _, f := range findings {
@@ -113,9 +113,9 @@ func TestFindingsSpeakOTLP(t *testing.T) {
 }
 
 func TestASplitExportIsNoErrorForTheTelemetryAPI(t *testing.T) {
-	m, history := newMapper(t, Config{Mapping: Telemetry}), newChecker(t).NewHistory(check.Replay)
+	m, judge := newMapper(t, Config{Mapping: Telemetry}), newJudge(t)
 	for _, name := range []string{"first", "second"} {
-		for _, f := range m.Map(exportOf(till(), gaugeOf(name, number(0, 10, 1)))).Check(history, check.Target{}, nil) {
+		for _, f := range judge.check(m.Map(exportOf(till(), gaugeOf(name, number(0, 10, 1))))) {
 			assert.Equal(t, rule.Warning, f.Severity, f.Message)
 		}
 	}
@@ -123,9 +123,9 @@ func TestASplitExportIsNoErrorForTheTelemetryAPI(t *testing.T) {
 
 func TestRestateNeedsNoField(t *testing.T) {
 	r := newMapper(t, Config{Mapping: GoogleCloud}).Map(exportOf(till(), gaugeOf("g", number(0, 10, 1, "a", "b"))))
-	f := r.Restate(0, check.Finding{Rule: rule.ResourceLocation, Severity: rule.Error, Message: "bad"})
+	f := r.Restate(check.Finding{Rule: rule.ResourceLocation, Severity: rule.Error, Message: "bad"})
 	assert.Equal(t, Location{0, None, None, None, 1}, f.At)
-	f = r.Restate(0, check.Finding{Rule: rule.PointPast, Severity: rule.Error, Message: "old"})
+	f = r.Restate(check.Finding{Rule: rule.PointPast, Severity: rule.Error, Message: "old"})
 	assert.Equal(t, `metric "g" {a="b"}: old`, f.Message)
 	assert.Equal(t, map[string]string{"a": "b"}, r.PointAttributes(f.At))
 	assert.Equal(t, "till", r.ResourceAttributes(f.At)[serviceName])

@@ -11,7 +11,6 @@ import (
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"github.com/tsgate/tsgate/internal/check"
 	otlpjson "github.com/tsgate/tsgate/internal/payload/otlp"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
@@ -40,7 +39,7 @@ func TestCorpusGivesItsRules(t *testing.T) {
 		cells := strings.Split(row, "\t")
 		t.Run(cells[0], func(t *testing.T) {
 			r := newMapper(t, Config{Mapping: Telemetry}).Map(decode(t, readFile(t, cells[0])))
-			findings := r.Check(newChecker(t).NewHistory(check.Replay), check.Target{}, nil)
+			findings := newJudge(t).check(r)
 			requireAccounted(t, r, findings)
 			if cells[1] == "-" {
 				assert.Empty(t, findings)
@@ -63,11 +62,11 @@ func TestShopGivesWhatTheCollectorSent(t *testing.T) {
 				want = append(want, req.TimeSeries...)
 			}
 			m := newMapper(t, Config{Mapping: mapping, Project: "demo-project"})
-			history := newChecker(t).NewHistory(check.Replay)
+			judge := newJudge(t)
 			for line := range strings.Lines(readFile(t, "shop.otlp.jsonl")) {
 				r := m.Map(decode(t, line))
-				assert.Empty(t, r.Check(history, check.Target{}, nil))
-				got = append(got, seriesOf(r)...)
+				assert.Empty(t, judge.check(r))
+				got = append(got, judge.sent...)
 			}
 			assert.ElementsMatch(t, asJSON(want), asJSON(got))
 		})

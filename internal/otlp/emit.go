@@ -8,9 +8,11 @@ import (
 
 	"google.golang.org/genproto/googleapis/api/metric"
 
+	"github.com/tsgate/tsgate/internal/prepare"
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/internal/traffic"
 )
 
 const (
@@ -29,9 +31,7 @@ func (w *walker) mapPoint() {
 		b = s.buckets()
 	}
 	p := w.shape.point(w.metric, w.at.Point, b)
-	if p.end <= w.horizon {
-		w.newest = max(w.newest, p.end)
-	}
+	w.newest = max(w.newest, p.end)
 	if !w.takesPoint(&p) {
 		return
 	}
@@ -41,36 +41,37 @@ func (w *walker) mapPoint() {
 	w.identify(s, w.types.main, gauge)
 	w.setLabels(s, p.attributes)
 
+	kind := w.shape.kind()
 	switch {
-	case w.shape.delta && w.style != Telemetry:
-		w.queueDelta(s, &p)
-		return
-	case w.shape.delta:
+	case w.shape.delta && w.style == Telemetry:
 		s.series.MetricKind = metric.MetricDescriptor_DELTA
 	case w.shape.counter:
 		s.series.MetricKind = cumulative
-		switch w.place(s, &p) {
-		case becameBaseline:
-			w.result.Counts.Baseline++
-			return
-		case beforeBaseline:
-			w.refuse(rule.PointOrder, w.at, 1, fmt.Sprintf(
-				"the time %s is before that of the point that the series is measured from; set startTimeUnixNano, or send points in order", formatTime(p.end)))
-			return
-		}
 	}
-
 	w.result.Counts.Mapped++
 	if w.shape.form == summaryForm {
 		w.emitSummary(s, &p)
 		return
 	}
-	w.emit(s, &p, w.at)
+	w.emit(s, p, kind)
 	if w.types.counter != "" {
-		if counter := w.sibling(s, w.types.counter, cumulative); w.place(counter, &p) == placed {
-			w.emit(counter, &p, w.at)
-		}
+		w.emit(w.sibling(s, w.types.counter, cumulative), p, traffic.Counter)
 	}
+}
+
+// kind says how the data points of a shape add up.
+func (s shape) kind() traffic.Kind {
+	switch {
+	case s.form == gaugeForm:
+		return traffic.Gauge
+	case s.counter && s.delta:
+		return traffic.Delta
+	case s.counter:
+		return traffic.Counter
+	case s.delta:
+		return traffic.UpDownDelta
+	}
+	return traffic.UpDown
 }
 
 // takesPoint counts or refuses a data point that gives no series.
@@ -120,12 +121,18 @@ func (w *walker) setLabels(s *slot, a attributes) {
 	if w.style == GoSDK {
 		w.setAddedLabels(labels)
 	}
+	w.pointHash = w.metricHash
 	for i, kv := range a {
-		key := kv.GetKey()
-		if w.style != Telemetry {
-			key = w.keys.at(i, key)
+		key := w.keys.at(i, kv.GetKey())
+		// The label shows neither the key as it was written, nor whether the value was text.
+		if w.pointHash += key.hash; kv.GetValue().GetStringValue() == "" {
+			w.pointHash += key.hash >> 1
 		}
-		labels[key] = text(kv.GetValue())
+		if w.style == Telemetry {
+			labels[key.attribute] = text(kv.GetValue())
+		} else {
+			labels[key.label] = text(kv.GetValue())
+		}
 	}
 	if w.style != GoSDK {
 		w.setAddedLabels(labels)
@@ -148,42 +155,42 @@ func (w *walker) sibling(s *slot, metricType string, kind metric.MetricDescripto
 	return next
 }
 
-func (w *walker) keyOf(s *slot) series.Key {
-	w.identity.Load(w.resource.project, &s.series)
-	return w.identity.Key()
-}
-
-// place gives a cumulative point an interval that the service takes.
-func (w *walker) place(s *slot, p *point) placement {
-	switch {
-	case w.style == Telemetry, p.end > w.horizon:
-		// The rules refuse a point from the future, and it must leave no trace here.
-		return placed
-	case w.style == GoSDK:
-		if p.end-p.start < 2*resetGap {
-			p.end = p.start + resetGap
-		}
-		return placed
-	case !p.hasStart() || w.state.hasBaselines.Load():
-		if result := w.state.place(w.keyOf(s), p, w.now); result != placed {
-			return result
-		}
-	}
-	if p.start/tick == p.end/tick {
-		p.end = p.start + tick
-	}
-	return placed
-}
+// Times are in nanoseconds.
+const (
+	// tick is the least difference in time that the service keeps.
+	tick = int64(time.Microsecond)
+	// resetGap is the least time from a series' last end to its next start.
+	resetGap = int64(rule.ResetGap)
+)
 
 // emit adds the slot's series to the batch, with p as its point.
-func (w *walker) emit(s *slot, p *point, at Location) {
-	w.add(s, Origin{Location: at})
-	w.setPoint(s, p, w.style)
+func (w *walker) emit(s *slot, p point, kind traffic.Kind) {
+	start := p.start
+	switch {
+	case s.series.MetricKind != cumulative || w.style == Telemetry:
+	case w.style == GoSDK && p.start != 0 && p.start <= p.end && p.end-p.start < 2*resetGap:
+		p.end = p.start + resetGap
+	case p.start == 0 || p.start >= p.end:
+		p.start = p.end - resetGap // it stands in until the pipeline finds the true one
+	case p.start/tick == p.end/tick:
+		p.end = p.start + tick
+	}
+	w.add(s, w.at, kind, start, w.style).Base2 = p.value.kind == exponentialKind
+	w.setPoint(s, &p, w.style)
 }
 
-func (w *walker) add(s *slot, origin Origin) {
+func (w *walker) add(s *slot, at Location, kind traffic.Kind, start int64, style Mapping) *traffic.Point {
+	if style == Telemetry {
+		kind = traffic.Opaque // the Telemetry API stores each point as it is
+	}
+	r := w.result
 	w.slots.take()
-	w.batch.Series, w.batch.Origins = append(w.batch.Series, &s.series), append(w.batch.Origins, origin)
+	r.Batch.Points = append(r.Batch.Points, traffic.Point{
+		Destination: traffic.Destination{Project: w.resource.project}, Series: &s.series, Position: prepare.Position{Series: len(r.Origins)},
+		Kind: kind, Producer: w.resource.producer, Attributes: w.pointHash, Start: start / tick,
+	})
+	r.Origins = append(r.Origins, at)
+	return &r.Batch.Points[len(r.Origins)-1]
 }
 
 func (w *walker) setPoint(s *slot, p *point, style Mapping) {
@@ -201,68 +208,21 @@ func (w *walker) setPoint(s *slot, p *point, style Mapping) {
 	if v.buckets != nil {
 		s.histogram.setExemplars(p.exemplars, w.resource.project)
 		if style == ManagedPrometheus || style == Telemetry {
-			s.histogram.estimateDeviation()
+			s.histogram.distribution.SumOfSquaredDeviation = series.EstimateDeviation(&s.histogram.distribution, v.buckets.bounds)
 		}
 	}
 }
 
 func (w *walker) emitSummary(s *slot, p *point) {
-	emit := func(s *slot, f float64) {
-		w.emit(s, &point{start: p.start, end: p.end, value: doubleValue(f)}, w.at)
+	emit := func(s *slot, f float64, kind traffic.Kind) {
+		w.emit(s, point{start: p.start, end: p.end, value: doubleValue(f)}, kind)
 	}
 	s.metric.Type = w.types.sum
-	emit(s, p.value.double)
-	emit(w.sibling(s, w.types.count, cumulative), float64(p.value.integer))
+	emit(s, p.value.double, traffic.Sum)
+	emit(w.sibling(s, w.types.count, cumulative), float64(p.value.integer), traffic.Counter)
 	for _, q := range p.quantiles {
 		quantile := w.sibling(s, w.types.main, gauge)
 		quantile.metric.Labels["quantile"] = strconv.FormatFloat(q.GetQuantile(), 'f', -1, 64)
-		emit(quantile, q.GetValue())
+		emit(quantile, q.GetValue(), traffic.Gauge)
 	}
 }
-
-// queueDelta adds the series to the batch. finishDeltas gives it its point.
-func (w *walker) queueDelta(s *slot, p *point) {
-	if p.end > w.horizon {
-		// Its time would become that of every later total.
-		w.refuse(rule.PointFuture, w.at, 1, fmt.Sprintf("the time %s is over %s ahead of now, %s",
-			formatTime(p.end), time.Duration(w.horizon-w.now), formatTime(w.now)))
-		return
-	}
-	if id, why := p.value.addable(); id != "" {
-		w.refuse(id, w.at, 1, why)
-		return
-	}
-	if p.value.kind == exponentialKind {
-		p.value.buckets.fit(w.maxFinite)
-	}
-	if w.shape.counter {
-		s.series.MetricKind = cumulative
-	}
-	key := w.keyOf(s)
-	w.deltas = append(w.deltas, delta{point: *p, key: key, fingerprint: w.fingerprint(key, w.sourceHash(), p), slot: s, index: len(w.batch.Series)})
-	w.add(s, Origin{Location: w.at, Total: true})
-}
-
-func (w *walker) finishDeltas() {
-	if len(w.deltas) == 0 {
-		return
-	}
-	w.state.addDeltas(w.deltas, w.maxFinite, w.now)
-	style := w.cfg.Mapping
-	if style == Telemetry {
-		style = GoogleCloud // Telemetry's own deltas are not added up.
-	}
-	for i := range w.deltas {
-		d := &w.deltas[i]
-		w.setPoint(d.slot, &d.point, style)
-		if w.batch.Origins[d.index].Resent = d.resent; d.resent {
-			w.result.Counts.Resent++
-		} else {
-			w.result.Counts.Mapped++
-		}
-	}
-	clear(w.deltas)
-	w.deltas = w.deltas[:0]
-}
-
-func formatTime(nanos int64) string { return time.Unix(0, nanos).UTC().Format(time.RFC3339Nano) }

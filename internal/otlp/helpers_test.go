@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tsgate/tsgate/internal/pipeline"
+
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/require"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
@@ -139,56 +141,36 @@ func requireAccounted(t testing.TB, r *Result, findings []Finding) {
 	require.Equal(t, c.Refused, refused)
 }
 
-// seriesOf returns the series of all batches.
+// seriesOf returns the series as they were mapped.
 func seriesOf(r *Result) (all []*monitoringpb.TimeSeries) {
-	for _, b := range r.Batches {
-		all = append(all, b.Series...)
+	for _, p := range r.Batch.Points {
+		all = append(all, p.Series)
 	}
 	return all
 }
 
-// outcome describes the result of an export of one data point, with its series as
-// "start end value". Times are since epoch.
-func outcome(r *Result) string {
-	switch {
-	case r.Counts.Baseline > 0:
-		return "baseline"
-	case r.Counts.Stale > 0:
-		return "stale"
-	case r.Counts.Refused > 0:
-		return string(r.Findings[0].Rule)
-	}
-	p := r.Batches[0].Series[0].Points[0]
-	start := "-"
-	if p.Interval.StartTime != nil {
-		start = p.Interval.StartTime.AsTime().Sub(epoch).String()
-	}
-	value := fmt.Sprint(p.Value.GetInt64Value())
-	if d := p.Value.GetDistributionValue(); d != nil {
-		value = fmt.Sprint(d.BucketCounts)
-	}
-	if r.Counts.Resent > 0 {
-		value += " resent"
-	}
-	return fmt.Sprint(start, " ", p.Interval.EndTime.AsTime().Sub(epoch), " ", value)
+// A judge checks exports as lint does.
+type judge struct {
+	pipeline *pipeline.Pipeline
+	history  *check.History
+	// sent has the series of the last export, as they left the pipeline.
+	sent []*monitoringpb.TimeSeries
 }
 
-// step is an export of one data point, and its outcome.
-type step struct {
-	metric *metricspb.Metric
-	want   string
+func newJudge(t testing.TB) *judge {
+	checker := newChecker(t)
+	return &judge{pipeline: pipeline.New(pipeline.Config{Checker: checker, Plain: true}), history: checker.NewHistory(check.Replay)}
 }
 
-func runSteps(t *testing.T, tests map[string][]step) {
-	for name, steps := range tests {
-		t.Run(name, func(t *testing.T) {
-			m := newMapper(t, Config{Mapping: GoogleCloud})
-			for i, s := range steps {
-				r := m.Map(exportOf(till(), s.metric))
-				requireAccounted(t, r, r.Findings)
-				require.Equal(t, s.want, outcome(r), "step %d", i)
-				r.Release()
-			}
-		})
+func (j *judge) check(r *Result) []Finding {
+	outputs := j.pipeline.Run(&r.Batch)
+	j.sent = nil
+	for _, out := range outputs {
+		j.sent = append(j.sent, out.Series)
 	}
+	return r.Check(outputs, j.history, check.Target{}, nil)
+}
+
+func deltaOf(start, end int, value int64) *metricspb.Metric {
+	return counterOf(asDelta, number(start, end, value))
 }

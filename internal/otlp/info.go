@@ -5,6 +5,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/internal/traffic"
 )
 
 // Info series carry the attributes of a resource or a scope, and come from no data point.
@@ -26,7 +27,7 @@ func (w *walker) addTargetInfo(at Location, end int64) {
 		case slices.Contains(serviceKeys, key):
 		case w.cfg.Mapping == ManagedPrometheus:
 			if !slices.Contains(targetLabels, key) {
-				s.metric.Labels[labelKey(key)] = text(kv.GetValue())
+				s.metric.Labels[series.LabelKey(key)] = text(kv.GetValue())
 			}
 		case isTelemetryKey(key):
 			s.metric.Labels[key] = text(kv.GetValue())
@@ -64,28 +65,13 @@ func (w *walker) infoSlot(name string) *slot {
 
 // emitInfo adds an info series once in an export.
 func (w *walker) emitInfo(s *slot, at Location, end int64) {
-	key := w.keyOf(s)
-	period := int64(w.cfg.Checker.Limits().SamplingPeriod)
-	if w.infos[key] || w.cfg.Mapping.Delivers() && !w.state.infoDue(key, end, period, w.now) {
-		return
+	w.identity.Load(w.resource.project, &s.series)
+	if key := w.identity.Key(); !w.infos[key] {
+		if w.infos == nil {
+			w.infos = map[series.Key]bool{}
+		}
+		w.infos[key] = true
+		w.add(s, at, traffic.Info, 0, w.cfg.Mapping)
+		w.setPoint(s, &point{end: end, value: integerValue(1)}, w.cfg.Mapping)
 	}
-	if w.infos == nil {
-		w.infos = map[series.Key]bool{}
-	}
-	w.infos[key] = true
-	w.add(s, Origin{Location: at})
-	w.setPoint(s, &point{end: end, value: integerValue(1)}, w.cfg.Mapping)
-}
-
-// infoDue reports whether an info series should get a point at end. Each piece of a
-// split export would give one, and the service would refuse all but the first. The same
-// time is due again, because the export that gave it may not have been stored.
-func (s *state) infoDue(key series.Key, end, period, now int64) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if e := s.get(key); e != nil && end != e.end && end < e.end+period {
-		return false
-	}
-	s.put(key, &entry{end: end}, now)
-	return true
 }

@@ -43,6 +43,14 @@ func (r *Result) ResourceAttributes(at Location) map[string]string {
 	return r.resources[at.Resource].attributes.asMap()
 }
 
+// ServiceName returns the service.name of a resource, or "".
+func (r *Result) ServiceName(resource int) string {
+	return strings.Clone(series.Truncate(r.resources[resource].attributes.get(serviceName), maxNameBytes))
+}
+
+// maxNameBytes bounds a name that is kept with a point.
+const maxNameBytes = 200
+
 // MetricName returns the name of the metric at a location, or "".
 func (r *Result) MetricName(at Location) string { return r.metricAt(at).GetName() }
 

@@ -1,15 +1,12 @@
 // Package otlp turns OTLP metrics into TimeSeries, as Google's OTLP endpoint or one of
 // Google's exporters would, and counts every data point under one outcome.
 //
-// A Mapper walks an export once. Each data point is read into a point, given its
-// start time, and written into a slot, which holds every message of one series. Two
-// kinds of point need the series' earlier ones: a delta is added to a total, and a
-// cumulative point with no start time is measured from a baseline.
+// A Mapper walks an export once, and keeps no state. Each data point is read into a point
+// and written into a slot, which holds every message of one series. The result is a batch for
+// the pipeline, which adds up deltas and gives start times to the counters that have none.
 package otlp
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -52,9 +49,6 @@ func ParseMapping(name string) (Mapping, error) {
 // Telemetry is for checking only.
 func (m Mapping) Delivers() bool { return m != Telemetry }
 
-// DefaultMaxSeries is the default of Config.MaxSeries. That many take about 100 MB.
-const DefaultMaxSeries = 500_000
-
 // Config configures a Mapper.
 type Config struct {
 	// Mapping is required.
@@ -73,21 +67,18 @@ type Config struct {
 	// Preview also maps what would be refused for its project, its instance, its
 	// location or the export's size.
 	Preview bool
-	// MaxSeries bounds the series whose totals or baselines are kept. A histogram counts
-	// as several, by its size. The least recently used series is forgotten first.
-	MaxSeries int
-	// After is the last [Mapper.Horizon] of the mapper that this one replaces.
-	After Horizon
+	// Owner, if set, names the writer of a resource that names none. With Sibling, it is added
+	// to every resource, because another relay may be writing the same ones.
+	Owner   string
+	Sibling bool
 }
 
-// Mapper maps exports. It keeps the totals of deltas, so one Mapper must see all the
-// exports of a series. It is safe for concurrent use.
+// Mapper maps exports. It is safe for concurrent use.
 type Mapper struct {
 	cfg Config
 	// defaults is cfg.Resource, sorted.
 	defaults []*commonpb.KeyValue
 	names    prometheusNames
-	state    state
 	results  sync.Pool
 }
 
@@ -101,9 +92,6 @@ func New(cfg Config) (*Mapper, error) {
 	if cfg.Project != "" && !isProject(cfg.Project) {
 		return nil, fmt.Errorf("%s is not a project id or number", series.Quote(cfg.Project))
 	}
-	if cfg.MaxSeries < 0 {
-		return nil, errors.New("MaxSeries is negative")
-	}
 	if cfg.Checker == nil {
 		var err error
 		if cfg.Checker, err = check.New(check.Config{}); err != nil {
@@ -111,9 +99,6 @@ func New(cfg Config) (*Mapper, error) {
 		}
 	}
 	m := &Mapper{cfg: cfg}
-	m.state.limit = cmp.Or(cfg.MaxSeries, DefaultMaxSeries)
-	m.state.after.advance(cfg.After, cfg.Checker.Now().UnixNano())
-	m.state.horizon = m.state.after
 	for _, key := range slices.Sorted(maps.Keys(cfg.Resource)) {
 		m.defaults = append(m.defaults, stringAttribute(key, cfg.Resource[key]))
 	}
@@ -122,13 +107,10 @@ func New(cfg Config) (*Mapper, error) {
 }
 
 // Map maps one export. It does not change the export, but the Result refers to it.
-//
-// There is no commit step. An export that is mapped again, say after the client was
-// told UNAVAILABLE, gives its series again and counts no delta twice. Under a delivery
-// mapping, a large export may be passed in pieces.
+// Under a delivery mapping, a large export may be passed in pieces.
 func (m *Mapper) Map(export []*metricspb.ResourceMetrics) *Result {
 	r := m.results.Get().(*Result)
-	r.export = export
+	r.export, r.Batch.Telemetry = export, m.cfg.Mapping == Telemetry
 	w := &r.walker
 	w.begin(m, r)
 	for i, rm := range export {
@@ -137,8 +119,6 @@ func (m *Mapper) Map(export []*metricspb.ResourceMetrics) *Result {
 	if m.cfg.Mapping == Telemetry && !m.cfg.Preview {
 		w.limitExport()
 	}
-	// A resource whose points were all refused, or were baselines, has left an empty batch.
-	r.Batches = slices.DeleteFunc(r.Batches, func(b Batch) bool { return len(b.Series) == 0 })
 	return r
 }
 

@@ -8,12 +8,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tsgate/tsgate/internal/series"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	"google.golang.org/protobuf/proto"
-
-	"github.com/tsgate/tsgate/internal/check"
 )
 
 var allMappings = append(Mappings(), GoSDK)
@@ -38,7 +38,7 @@ func TestTelemetryTypes(t *testing.T) {
 	export := everyForm(20)
 	export[0].ScopeMetrics[0].Metrics = append(export[0].ScopeMetrics[0].Metrics, gaugeOf("custom.googleapis.com/own", number(0, 20, 1)))
 	r := newMapper(t, Config{Mapping: Telemetry}).Map(export)
-	assert.Empty(t, r.Check(newChecker(t).NewHistory(check.Replay), check.Target{}, nil))
+	assert.Empty(t, newJudge(t).check(r))
 	var got []string
 	for _, ts := range seriesOf(r) {
 		got = append(got, fmt.Sprint(strings.TrimPrefix(ts.Metric.Type, prometheusPrefix), " ", ts.MetricKind, " ", ts.ValueType, " ", ts.Resource.Type))
@@ -78,16 +78,16 @@ func TestProjectsAndDefaults(t *testing.T) {
 	got := func(cfg Config) (all []string) {
 		r := newMapper(t, cfg).Map(export)
 		requireAccounted(t, r, r.Findings)
-		for _, b := range r.Batches {
-			for i, ts := range b.Series {
-				all = append(all, fmt.Sprint(b.Request().Name, " ", b.Origins[i].Resource, " ", ts.Resource.Labels["node_id"]))
-			}
+		for i, p := range r.Batch.Points {
+			all = append(all, fmt.Sprint(p.Project, " ", r.Origins[i].Resource, " ", p.Series.Resource.Labels["node_id"]))
 		}
 		return all
 	}
-	assert.Equal(t, []string{"projects/a 0 default", "projects/a 3 second", "projects/b 1 default", "projects/c 2 own"},
+	assert.Equal(t, []string{"a 0 default", "b 1 default", "c 2 own", "a 3 second"},
 		got(Config{Mapping: GoogleCloud, Project: "c", Resource: map[string]string{hostID: "default"}}))
-	assert.Equal(t, []string{"projects/a 0 ", "projects/a 3 second", "projects/b 1 "}, got(Config{Mapping: GoogleCloud}))
+	assert.Equal(t, []string{"a 0 ", "b 1 ", "a 3 second"}, got(Config{Mapping: GoogleCloud}))
+	assert.Equal(t, []string{"a 0 me", "b 1 me", "a 3 second"}, got(Config{Mapping: GoogleCloud, Owner: "me"}))
+	assert.Equal(t, []string{"a 0 me", "b 1 me", "a 3 second-me"}, got(Config{Mapping: GoogleCloud, Owner: "me", Sibling: true}))
 	assert.Contains(t, got(Config{Mapping: GoogleCloud, ProjectOptional: true}), " 2 own")
 	assert.Empty(t, got(Config{Mapping: Telemetry, Project: "c"}))
 	assert.Len(t, got(Config{Mapping: Telemetry, Preview: true}), 8, "four gauges, each with its target_info")
@@ -103,12 +103,25 @@ func TestALargeExponentialHistogramIsScaledDownForDelivery(t *testing.T) {
 }
 
 func TestASplitExportGivesOneTargetInfo(t *testing.T) {
-	m := newMapper(t, Config{Mapping: ManagedPrometheus})
+	m, judge := newMapper(t, Config{Mapping: ManagedPrometheus, Project: "shop"}), newJudge(t)
 	var counts []int
 	for _, end := range []int{10, 9, 12, 10, 15} {
-		counts = append(counts, len(seriesOf(m.Map(exportOf(till(), gaugeOf("g", number(0, end, 1)))))))
+		judge.check(m.Map(exportOf(till(), gaugeOf("g", number(0, end, 1)))))
+		counts = append(counts, len(judge.sent))
 	}
-	assert.Equal(t, []int{3, 1, 1, 3, 3}, counts)
+	assert.Equal(t, []int{3, 1, 1, 1, 3}, counts)
+}
+
+func TestATimeNear1970GivesAValidStart(t *testing.T) {
+	early := number(0, 0, 1)
+	early.TimeUnixNano = 5
+	for _, temporality := range []metricspb.AggregationTemporality{asDelta, asCumulative} {
+		r := newMapper(t, Config{Mapping: GoogleCloud}).Map(exportOf(till(), counterOf(temporality, early)))
+		assert.NoError(t, seriesOf(r)[0].Points[0].Interval.StartTime.CheckValid())
+		findings := newJudge(t).check(r)
+		require.Len(t, findings, 1)
+		assert.EqualValues(t, "point-past", findings[0].Rule)
+	}
 }
 
 // A reused slot must show nothing of the series that it held before.
@@ -149,7 +162,6 @@ func TestNewRefusesABadConfig(t *testing.T) {
 	for want, cfg := range map[string]Config{
 		"is not a mapping": {Mapping: "otlp"},
 		"not a project":    {Mapping: GoogleCloud, Project: "projects/shop"},
-		"negative":         {Mapping: GoogleCloud, MaxSeries: -1},
 	} {
 		_, err := New(cfg)
 		assert.ErrorContains(t, err, want)
@@ -171,11 +183,11 @@ func FuzzMap(f *testing.F) {
 			return
 		}
 		for _, mapping := range allMappings {
-			m, history := newMapper(t, Config{Mapping: mapping, Project: "shop"}), newChecker(t).NewHistory(check.Replay)
+			m, judge := newMapper(t, Config{Mapping: mapping, Project: "shop"}), newJudge(t)
 			for range 2 {
 				r := m.Map(export.ResourceMetrics)
 				requireAccounted(t, r, r.Findings)
-				requireAccounted(t, r, r.Check(history, check.Target{}, nil))
+				requireAccounted(t, r, judge.check(r))
 				r.Release()
 			}
 		}
@@ -209,8 +221,8 @@ func BenchmarkNames(b *testing.B) {
 	for name, run := range map[string]func(){
 		"metric/translated": func() { key.translate() },
 		"metric/cached":     func() { names.types(key) },
-		"key/translated":    func() { label = labelKey("http.request.method") },
-		"key/cached":        func() { label = keys.at(0, "http.request.method") },
+		"key/translated":    func() { label = series.LabelKey("http.request.method") },
+		"key/cached":        func() { label = keys.at(0, "http.request.method").label },
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/genproto/googleapis/api/monitoredres"
 
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/traffic"
 )
 
 // Resource attributes that the mappings read in more than one place.
@@ -41,7 +42,11 @@ type resource struct {
 	own     int
 	project string
 	// fromSDK is set if an OpenTelemetry SDK made the data points.
-	fromSDK bool
+	fromSDK  bool
+	producer *traffic.Producer
+	// owner and sibling are those of the Config.
+	owner   string
+	sibling bool
 	// workload and target are made on first use. The Telemetry API may need both.
 	workload, target *monitored
 }
@@ -53,6 +58,33 @@ func (r *resource) locate(key string) int { return r.attributes[:r.own].index(ke
 type monitored struct {
 	message *monitoredres.MonitoredResource
 	sources sources
+	// needsOwner is set if the series must show their owner, and no resource label can.
+	needsOwner bool
+}
+
+// writerLabels are the resource labels that name a writer, and take any text.
+var writerLabels = []string{"node_id", "task_id", "instance"}
+
+// ownerLabel is the metric label that shows the owner if the resource cannot.
+const ownerLabel = "tsgate_relay"
+
+// claim gives a series one owner, where two relays could otherwise both write it.
+func (r *resource) claim(m *monitored) *monitored {
+	if r.owner == "" {
+		return m
+	}
+	for _, key := range writerLabels {
+		if name, found := m.message.Labels[key]; found {
+			if name == "" {
+				m.message.Labels[key] = r.owner
+			} else if r.sibling {
+				m.message.Labels[key] = name + "-" + r.owner
+			}
+			return m
+		}
+	}
+	m.needsOwner = r.sibling
+	return m
 }
 
 // sources lists for each label the attributes that give it, in order of preference.
@@ -62,12 +94,12 @@ type sources map[string][]string
 func (r *resource) monitoredFor(mapping Mapping) *monitored {
 	if mapping == Telemetry || mapping == ManagedPrometheus {
 		if r.target == nil {
-			r.target = prometheusTarget(r.attributes, mapping)
+			r.target = r.claim(prometheusTarget(r.attributes, mapping))
 		}
 		return r.target
 	}
 	if r.workload == nil {
-		r.workload = workloadResource(r.attributes, mapping)
+		r.workload = r.claim(workloadResource(r.attributes, mapping))
 	}
 	return r.workload
 }
@@ -130,13 +162,13 @@ func workloadResource(a attributes, mapping Mapping) *monitored {
 	if strings.HasPrefix(name, "generic_") {
 		labels["location"] = cmp.Or(labels["location"], "global")
 	}
-	return &monitored{&monitoredres.MonitoredResource{Type: name, Labels: labels}, workloadSources[name]}
+	return &monitored{message: &monitoredres.MonitoredResource{Type: name, Labels: labels}, sources: workloadSources[name]}
 }
 
 // namedResource maps a resource that names its own type, and has its labels as gcp.TYPE.LABEL.
 // The googlecloud exporter does this behind its CustomMonitoredResources feature gate.
 func namedResource(a attributes, name string) *monitored {
-	m := &monitored{&monitoredres.MonitoredResource{Type: name, Labels: map[string]string{}}, sources{}}
+	m := &monitored{message: &monitoredres.MonitoredResource{Type: name, Labels: map[string]string{}}, sources: sources{}}
 	for _, kv := range a {
 		if label, ok := strings.CutPrefix(kv.GetKey(), "gcp."+name+"."); ok {
 			m.message.Labels[label], m.sources[label] = text(kv.GetValue()), []string{kv.GetKey()}
@@ -177,7 +209,7 @@ func prometheusTarget(a attributes, mapping Mapping) *monitored {
 		}
 		labels[label] = value
 	}
-	return &monitored{&monitoredres.MonitoredResource{Type: "prometheus_target", Labels: labels}, targetSources[mapping]}
+	return &monitored{message: &monitoredres.MonitoredResource{Type: "prometheus_target", Labels: labels}, sources: targetSources[mapping]}
 }
 
 // first returns the first of keys that has a value, which may be empty only if

@@ -12,13 +12,13 @@ import (
 	"github.com/tsgate/tsgate/internal/series"
 )
 
-// Restate gives a finding on Batches[batch].Series[f.Series] in OTLP's terms, at the
-// resource, scope, metric, data point or attribute that is at fault. The finding needs
-// no Field, but is placed more exactly with one.
-func (r *Result) Restate(batch int, f check.Finding) Finding {
+// Restate gives a finding on the batch's point f.Series in OTLP's terms, at the resource,
+// scope, metric, data point or attribute that is at fault. The finding needs no Field, but
+// is placed more exactly with one.
+func (r *Result) Restate(f check.Finding) Finding {
 	out := Finding{Rule: f.Rule, Severity: f.Severity, At: wholeExport, Message: f.Message, Reply: f.Reply}
-	if b := &r.Batches[batch]; f.Series != check.WholeRequest {
-		ts, origin := b.Series[f.Series], b.Origins[f.Series].Location
+	if f.Series != check.WholeRequest {
+		ts, origin := r.Batch.Points[f.Series].Series, r.Origins[f.Series]
 		var fix string
 		out.At, fix = r.blame(&f, ts, origin)
 		message := strings.TrimPrefix(f.Message, series.Describe(ts)+": ")
@@ -81,7 +81,7 @@ func (r *Result) blame(f *check.Finding, ts *monitoringpb.TimeSeries, origin Loc
 func (r *Result) blameResource(id rule.ID, label string, ts *monitoringpb.TimeSeries, origin Location) (at Location, fix string) {
 	res, at := r.resources[origin.Resource], origin.resource()
 	from := res.target
-	if from == nil || from.message != ts.Resource {
+	if from == nil || res.workload != nil && from.message.Type != ts.Resource.Type {
 		from = res.workload
 	}
 	if label == "" && id == rule.ResourceLocation {
@@ -109,7 +109,7 @@ func (r *Result) blameResource(id rule.ID, label string, ts *monitoringpb.TimeSe
 func (r *Result) blameLabel(label string, origin Location) (at Location, fix string) {
 	res := r.resources[origin.Resource]
 	style := r.mapper.cfg.Mapping.styleOf(r.MetricName(origin))
-	gives := func(key string) bool { return key == label || style != Telemetry && labelKey(key) == label }
+	gives := func(key string) bool { return key == label || style != Telemetry && series.LabelKey(key) == label }
 	find := func(a attributes, at Location) (Location, string) {
 		for i, kv := range slices.Backward(a) {
 			if gives(kv.GetKey()) {

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"math"
 	"slices"
+	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
@@ -13,6 +14,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/tsgate/tsgate/internal/series"
 )
 
 // slot holds every message of a series with one point, in one allocation.
@@ -92,7 +95,10 @@ func (s *slot) setInterval(start, end int64) {
 	}
 }
 
-func setTime(t *timestamppb.Timestamp, nanos int64) { t.Seconds, t.Nanos = nanos/1e9, int32(nanos%1e9) }
+func setTime(t *timestamppb.Timestamp, nanos int64) {
+	at := time.Unix(0, nanos)
+	t.Seconds, t.Nanos = at.Unix(), int32(at.Nanosecond())
+}
 
 // setValue takes a histogram only if its buckets are the slot's own.
 func (s *slot) setValue(v value) {
@@ -143,24 +149,6 @@ func (h *histogramSlot) set(v value) {
 	d.BucketCounts = b.counts
 }
 
-// estimateDeviation puts each value in the middle of its bucket, as Google's exporter
-// does. The first bucket starts at 0, and the last bucket's middle is the last bound.
-func (h *histogramSlot) estimateDeviation() {
-	d, bounds := &h.distribution, h.buckets.bounds
-	if len(bounds) == 0 {
-		return
-	}
-	var lower float64
-	for i, n := range d.BucketCounts {
-		upper := bounds[min(i, len(bounds)-1)]
-		if n != 0 {
-			distance := (lower+upper)/2 - d.Mean
-			d.SumOfSquaredDeviation += float64(n) * distance * distance
-		}
-		lower = upper
-	}
-}
-
 func (h *histogramSlot) setExemplars(exemplars []*metricspb.Exemplar, project string) {
 	d := &h.distribution
 	for _, e := range exemplars {
@@ -187,7 +175,7 @@ func mapExemplar(e *metricspb.Exemplar, project string) *distribution.Distributi
 	if dropped := e.GetFilteredAttributes(); len(dropped) > 0 {
 		labels := make(map[string]string, len(dropped))
 		for _, kv := range dropped {
-			labels[labelKey(kv.GetKey())] = text(kv.GetValue())
+			labels[series.LabelKey(kv.GetKey())] = text(kv.GetValue())
 		}
 		attach(&monitoringpb.DroppedLabels{Label: labels})
 	}

@@ -146,6 +146,6 @@ func (w *walker) limitExport() {
 	if r.Refused {
 		first := slices.IndexFunc(r.Findings, func(f Finding) bool { return f.Reply.Scope == rule.WholeRequest })
 		r.Findings[first].Points += r.Counts.Points - r.Counts.Refused
-		r.Batches, r.Counts = nil, Counts{Points: r.Counts.Points, Refused: r.Counts.Points}
+		r.RefuseAll()
 	}
 }

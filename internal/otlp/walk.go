@@ -3,7 +3,6 @@ package otlp
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/zeebo/xxh3"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
@@ -13,6 +12,7 @@ import (
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/internal/traffic"
 )
 
 // These bound the work that one resource or data point can cause. They are tsgate's own,
@@ -36,13 +36,8 @@ type walker struct {
 type cursor struct {
 	*Mapper
 	result *Result
-	now    int64
-	// horizon is the latest end time that the service takes.
-	horizon int64
 	// maxFinite is the most finite buckets that a distribution may have.
 	maxFinite int
-	// batches finds a project's index in result.Batches.
-	batches map[string]int
 	// infos holds the keys of the info series that the export has given.
 	infos map[series.Key]bool
 	// cumulative is set if the export has a series that stays in every later export.
@@ -50,10 +45,9 @@ type cursor struct {
 
 	at       Location
 	resource *resource
-	batch    *Batch
-	// resourceHash and source identify the resource, and the scope in it. They are made
-	// for the first delta, and are 0 until then.
-	resourceHash, source uint64
+	// scopeHash identifies the resource and the scope, metricHash the metric in them too, and
+	// pointHash the data point's attributes as well. They cover what the series do not show.
+	scopeHash, metricHash, pointHash uint64
 	// targetFault is the index of the finding that refuses the resource's prometheus_target, or None.
 	targetFault int
 	scope       *commonpb.InstrumentationScope
@@ -73,48 +67,37 @@ type cursor struct {
 // buffers are reused by the next export.
 type buffers struct {
 	slots slots
-	// spare is a released batch, whose slices the next one takes.
-	spare Batch
 	// added holds the labels that come from the resource and the scope.
 	added []labelPair
 	// addedFor is the style that added was made for, or "" at the start of a scope.
 	addedFor Mapping
 	keys     labelKeys
-	deltas   []delta
 	identity series.Identity
-	scratch  []byte
 }
 
 type labelPair struct{ key, value string }
 
 func (w *walker) begin(m *Mapper, r *Result) {
-	limits := m.cfg.Checker.Limits()
-	now := m.cfg.Checker.Now().UnixNano()
-	w.cursor = cursor{Mapper: m, result: r, now: now, horizon: now + int64(limits.PointLead), maxFinite: limits.Buckets - 2, batches: map[string]int{}}
-	if m.cfg.Checker.Disabled(rule.PointFuture) {
-		w.horizon = latest
-	}
+	w.cursor = cursor{Mapper: m, result: r, maxFinite: m.cfg.Checker.Limits().Buckets - 2}
 }
 
 // maxKeptSlots bounds the memory that a released Result keeps, to about 20 MB.
 const maxKeptSlots = 20_000
 
 func (w *walker) end() {
-	if batches := w.result.Batches; len(batches) > 0 {
-		w.spare = Batch{Series: batches[0].Series[:0], Origins: batches[0].Origins[:0]}
-	}
+	r := w.result
 	w.cursor, w.slots.used = cursor{}, 0
 	if len(w.slots.all) > maxKeptSlots {
-		w.buffers = buffers{}
+		w.buffers, r.Batch.Points, r.Origins = buffers{}, nil, nil
 	}
 }
 
 func (w *walker) mapResource(index int, rm *metricspb.ResourceMetrics) {
 	own := attributes(rm.GetResource().GetAttributes())
 	w.at = Location{index, None, None, None, None}
-	w.resource = &resource{attributes: own.withDefaults(w.defaults), own: len(own)}
+	w.resource = &resource{attributes: own.withDefaults(w.defaults), own: len(own), owner: w.cfg.Owner, sibling: w.cfg.Sibling}
 	w.resource.fromSDK = w.cfg.FromSDK || own.has("telemetry.sdk.name") || own.has("telemetry.sdk.language")
-	w.resourceHash, w.targetFault = 0, None
+	w.targetFault = None
 	w.result.resources = append(w.result.resources, w.resource)
 	points := CountPoints([]*metricspb.ResourceMetrics{rm})
 	if points == 0 {
@@ -128,10 +111,12 @@ func (w *walker) mapResource(index int, rm *metricspb.ResourceMetrics) {
 	if !w.findProject(points) {
 		return
 	}
-	w.openBatch(points)
+	all := w.resource.attributes
+	w.resource.producer = &traffic.Producer{ID: all.hash(), Attributes: all.asMap(), SDK: w.resource.fromSDK}
 	var newest int64
 	for i, sm := range rm.GetScopeMetrics() {
-		w.scope, w.source, w.addedFor, w.newest = sm.GetScope(), 0, "", 0
+		w.scope, w.addedFor, w.newest = sm.GetScope(), "", 0
+		w.scopeHash = xxh3.HashStringSeed(w.scope.GetName(), xxh3.HashStringSeed(w.scope.GetVersion(), w.resource.producer.ID)) + attributes(w.scope.GetAttributes()).hash()
 		for j, m := range sm.GetMetrics() {
 			w.at = Location{index, i, j, None, None}
 			w.mapMetric(m)
@@ -139,7 +124,6 @@ func (w *walker) mapResource(index int, rm *metricspb.ResourceMetrics) {
 		w.addScopeInfo(Location{index, i, None, None, None})
 		newest = max(newest, w.newest)
 	}
-	w.finishDeltas()
 	w.addTargetInfo(w.at.resource(), newest)
 }
 
@@ -184,18 +168,6 @@ func (w *walker) findProject(points int) bool {
 	return false
 }
 
-func (w *walker) openBatch(points int) {
-	r := w.result
-	i, found := w.batches[w.resource.project]
-	if !found {
-		i, w.spare.Project = len(r.Batches), w.resource.project
-		r.Batches, w.spare = append(r.Batches, w.spare), Batch{}
-		w.batches[w.resource.project] = i
-	}
-	w.batch = &r.Batches[i]
-	w.batch.Series, w.batch.Origins = slices.Grow(w.batch.Series, points), slices.Grow(w.batch.Origins, points)
-}
-
 func (w *walker) mapMetric(m *metricspb.Metric) {
 	w.metric, w.shape = m, shapeOf(m)
 	if w.shape.points == 0 {
@@ -218,7 +190,11 @@ func (w *walker) mapMetric(m *metricspb.Metric) {
 	}
 	if w.addedFor != w.style {
 		w.added, w.addedFor = addedLabels(w.added[:0], w.style, w.resource.attributes, w.scope), w.style
+		if w.monitored.needsOwner {
+			w.added = append(w.added, labelPair{ownerLabel, w.cfg.Owner})
+		}
 	}
+	w.metricHash = xxh3.HashStringSeed(m.GetName(), xxh3.HashStringSeed(m.GetUnit(), w.scopeHash))
 	for i := range w.shape.points {
 		w.at.Point = i
 		w.mapPoint()
@@ -251,20 +227,6 @@ func addedLabels(labels []labelPair, style Mapping, resource attributes, scope *
 		add("service_instance_id", resource.get(serviceInstance))
 	}
 	return labels
-}
-
-// sourceHash identifies the resource and the scope by all that they hold, which is more
-// than their series show.
-func (w *walker) sourceHash() uint64 {
-	if w.resourceHash == 0 {
-		w.scratch = appendAttributes(w.scratch[:0], w.resource.attributes)
-		w.resourceHash = xxh3.Hash(w.scratch)
-	}
-	if w.source == 0 {
-		w.scratch = appendAttributes(append(w.scratch[:0], w.scope.GetName()...), w.scope.GetAttributes())
-		w.source = xxh3.HashSeed(w.scratch, w.resourceHash)
-	}
-	return w.source
 }
 
 // refuse reports an error that costs some data points. The caller may adjust the

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	colmetricspb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
+
 	"github.com/stretchr/testify/require"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	"google.golang.org/api/option"
@@ -48,6 +50,9 @@ func BenchmarkExport(b *testing.B) {
 	})
 	require.NoError(b, err)
 
+	inputs, err := r.inputs()
+	require.NoError(b, err)
+	write := inputs[1].Methods[colmetricspb.MetricsService_Export_FullMethodName]
 	began := time.Now().Add(-20 * time.Hour)
 	pods := make([][]byte, 200)
 	for pod := range pods {
@@ -61,9 +66,9 @@ func BenchmarkExport(b *testing.B) {
 	for i := 0; b.Loop(); i++ {
 		end := began.Add(time.Duration(i/len(pods)) * 10 * time.Second)
 		export := bytes.ReplaceAll(pods[i%len(pods)], stamp(began), stamp(end))
-		resp, err := r.WriteExport(b.Context(), server.Body{Reader: bytes.NewReader(export), Size: int64(len(export)), SetDeadline: func(time.Time) {}})
+		resp, err := write(b.Context(), server.Body{Reader: bytes.NewReader(export), Size: int64(len(export)), SetDeadline: func(time.Time) {}})
 		require.NoError(b, err)
-		require.Nil(b, resp.GetPartialSuccess())
+		require.Nil(b, resp.(*colmetricspb.ExportMetricsServiceResponse).GetPartialSuccess())
 	}
 	require.NoError(b, r.Shutdown(time.Minute))
 }

@@ -1,6 +1,9 @@
 package relay
 
-import "github.com/tsgate/tsgate/internal/input/intake"
+import (
+	"github.com/tsgate/tsgate/internal/input/intake"
+	"github.com/tsgate/tsgate/internal/pipeline"
+)
 
 // bounds divide the relay's memory among all that grows with its traffic.
 type bounds struct {
@@ -9,12 +12,13 @@ type bounds struct {
 	otherCalls      int
 	descriptorBytes int
 
-	writerBytes, pendingWrites int
+	writerBytes int
 	// calls is the most calls to the service in flight.
 	calls int
-	// historySeries and mappedSeries are the most series that the writer and the OTLP
-	// mapping remember. One that is forgotten loses no count.
-	historySeries, mappedSeries int
+	// historySeries is the most series that the writer remembers. One that it forgets loses no count.
+	historySeries int
+	// streams is the most streams whose totals are tracked.
+	streams int
 }
 
 // What one item takes, in bytes.
@@ -22,12 +26,12 @@ const (
 	// requestBytes is a goroutine, its buffers, and a gRPC stream's window.
 	requestBytes = 96 << 10
 	// callBytes is a full request on its way to the service.
-	callBytes = 192 << 10
-	// pendingBytes is what stays in memory of a write whose points are on disk.
-	pendingBytes   = 700
+	callBytes      = 192 << 10
 	historyBytes   = 256
-	mappedBytes    = 256
 	otherCallBytes = 1 << 20
+
+	// reservedBytes is the memory of which the totals take no share. They may have over half of the rest.
+	reservedBytes = 40 << 20
 
 	maxBodyBytes = 32 << 20
 	maxCalls     = 100
@@ -47,9 +51,8 @@ func boundsFor(memory int) bounds {
 		otherCalls:      max(4, share(5)/otherCallBytes),
 		descriptorBytes: share(1),
 		writerBytes:     share(12),
-		pendingWrites:   share(20) / pendingBytes,
 		calls:           min(share(7)/callBytes, maxCalls),
-		historySeries:   share(12) / historyBytes,
-		mappedSeries:    share(12) / mappedBytes,
+		historySeries:   share(5) / historyBytes,
+		streams:         max(share(10), (memory-reservedBytes)/100*58) / pipeline.StreamBytes,
 	}
 }

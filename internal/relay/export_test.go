@@ -224,8 +224,7 @@ func TestDeltaThatWasRefusedForRoomCountsOnce(t *testing.T) {
 	})
 }
 
-// docs/relay.md describes these cases. The deltas are powers of ten, so that each digit of
-// the total says how often one was counted.
+// The deltas are powers of ten, so that each digit of the total says how often one was counted.
 func TestDeltaThatIsResentAcrossARestart(t *testing.T) {
 	for _, c := range []struct {
 		name          string
@@ -234,9 +233,9 @@ func TestDeltaThatIsResentAcrossARestart(t *testing.T) {
 	}{
 		{"it was the last one stored", []int{0, 1}, []int{1, 2, 3}, 1111},
 		{"it was the only one stored", []int{0}, []int{0, 1, 2, 3}, 1111},
-		{"a later one was stored too", []int{0, 1, 2}, []int{1, 3}, 1121},
+		{"a later one was stored too", []int{0, 1, 2}, []int{1, 3}, 1111},
 		{"it was never stored, but a later one was", []int{0, 2}, []int{1, 3}, 1111},
-		{"a later one arrives first", []int{0, 1}, []int{2, 1, 3}, 1121},
+		{"a later one arrives first", []int{0, 1}, []int{2, 1, 3}, 1111},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			inRig(t, Config{}, func(r *rig) {
@@ -256,24 +255,4 @@ func TestDeltaThatIsResentAcrossARestart(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestClientsThatShareASeriesAreNamed(t *testing.T) {
-	inRig(t, Config{}, func(r *rig) {
-		first := newTill(cumulative)
-		r.export(withAttributes(first.after(time.Minute), "process.pid", "1"))
-		r.export(withAttributes(first.after(time.Minute), "process.pid", "1"))
-		time.Sleep(time.Second)
-		restarted := newTill(cumulative)
-		r.export(withAttributes(restarted.after(time.Minute), "process.pid", "2"))
-		r.export(withAttributes(newTill(cumulative).after(10*time.Second), "service.instance.id", "b"))
-		assert.Empty(r, r.relay.Snapshot().SharedSeries, "neither a restart nor another instance shares the series")
-
-		replica := newTill(cumulative)
-		r.export(withAttributes(restarted.after(time.Minute), "process.pid", "2"))
-		r.export(withAttributes(replica.after(10*time.Second), "process.pid", "2"))
-		page := r.get("/").body
-		assert.Contains(r, page, "till and another till")
-		assert.Contains(r, page, "workload.googleapis.com/orders")
-	})
 }

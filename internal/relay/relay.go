@@ -1,14 +1,12 @@
 // Package relay is the writer behind a listener: it takes points over gRPC, REST and
 // OTLP, answers once they are on disk, and delivers them to Cloud Monitoring.
 //
-// A write passes through these files in turn:
+// This package is wiring. The protocols are in package input, and the steps in package pipeline.
 //
 //	access.go       who may call, and for which projects
-//	inputs.go       the routes, and internal/input/intake, which reads a body within the memory bounds
-//	series.go       CreateTimeSeries, and its partial failure
-//	export.go       OTLP, and its partial success
-//	store.go        hands points to the writer, and decides when to acknowledge them
+//	store.go        hands a batch to the pipeline, and decides when to acknowledge it
 //	refuse.go       the status of each request that is refused whole
+//	descriptors.go  the calls about descriptors that exporters make before they write
 //
 // Package status shows what has happened.
 package relay
@@ -21,6 +19,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tsgate/tsgate/internal/input"
+	otlpinput "github.com/tsgate/tsgate/internal/input/otlp"
+	"github.com/tsgate/tsgate/internal/input/timeseries"
+	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/internal/pipeline/transform"
+	"github.com/tsgate/tsgate/internal/sender"
 
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
@@ -41,6 +46,10 @@ type Config struct {
 	Client []option.ClientOption
 	// OTLP configures the mapping, which must be one that delivers.
 	OTLP otlp.Config
+	// Sibling is set if another relay may be writing the same resources: see [otlp.Config].
+	Sibling bool
+	// Transforms may be nil.
+	Transforms *transform.Set
 	// Memory is the Go heap, in bytes, that the relay fits itself into.
 	Memory int
 
@@ -77,19 +86,17 @@ type Relay struct {
 
 	access      access
 	gate        *intake.Gate
-	mapper      *otlp.Mapper
-	horizon     *horizonFile
-	sharing     *sharing
-	writer      *writer.Writer
-	pending     pendingWrites
+	sender      *sender.Sender
 	descriptors *descriptors
 	tracker     *status.Tracker
 	server      *server.Server
 
 	// fullAt is how many bytes the writer held when it last had no room. It is 0 once
 	// a write has been taken since.
-	fullAt    atomic.Int64
-	lostWrite atomic.Bool
+	fullAt atomic.Int64
+	// diskRefuses is set while writes are refused because the spool cannot be written.
+	diskRefuses atomic.Bool
+	lostWrite   atomic.Bool
 	// warned holds the time of the last log line on each subject.
 	warned sync.Map
 
@@ -100,21 +107,20 @@ type Relay struct {
 // New opens the spool and starts to deliver what it holds. The caller must call Shutdown.
 func New(ctx context.Context, cfg Config) (_ *Relay, err error) {
 	bounds := boundsFor(cfg.Memory)
-	r := &Relay{cfg: cfg, log: cfg.Writer.Logger, access: newAccess(cfg, bounds), gate: intake.NewGate(bounds.intake), sharing: newSharing()}
-	r.pending = pendingWrites{limit: bounds.pendingWrites, byProject: map[string][]<-chan struct{}{}}
+	r := &Relay{cfg: cfg, log: cfg.Writer.Logger, access: newAccess(cfg, bounds), gate: intake.NewGate(bounds.intake)}
 	shown := status.Config{Version: cfg.Version, Destination: cfg.Destination}
 	if r.spooling() {
 		shown.SpoolLimit = int64(cfg.Writer.MaxSpoolBytes)
 	}
 	r.tracker = status.NewTracker(shown)
 
-	r.horizon = openHorizon(cfg.Writer.SpoolDir)
-	cfg.OTLP.MaxSeries, cfg.OTLP.After = bounds.mappedSeries, r.horizon.saved
-	if r.mapper, err = otlp.New(cfg.OTLP); err != nil {
+	steps := pipeline.Config{Transforms: cfg.Transforms, MaxStreams: bounds.streams, NeedsID: true, Allow: r.access.checkProject, Shed: r.shed}
+	if r.sender, err = sender.Open(ctx, steps, r.writerConfig(bounds), cfg.Client...); err != nil {
 		return nil, err
 	}
-	if r.writer, err = writer.New(ctx, r.writerConfig(bounds), cfg.Client...); err != nil {
-		return nil, err
+	inputs, err := r.inputs()
+	if err != nil {
+		return nil, errors.Join(err, r.closeAtOnce())
 	}
 
 	ctx, r.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -122,13 +128,37 @@ func New(ctx context.Context, cfg Config) (_ *Relay, err error) {
 	r.background.Go(func() { r.descriptors.deliverHeld(ctx) })
 	r.background.Go(func() { r.sample(ctx) })
 	r.server = server.New(server.Config{
-		Name: "relay", Inputs: []server.Input{r.seriesInput(), r.exportInput()}, Metrics: metricService{relay: r}, Routes: r.routes(),
+		Name: "relay", Inputs: inputs, Metrics: metricService{relay: r}, Routes: r.routes(),
 		MaxRequestBytes: maxDescriptorBytes, ReadTimeout: readTimeout, MaxHeaderBytes: maxHeaderBytes,
 		GRPCOptions: []grpc.ServerOption{grpc.KeepaliveEnforcementPolicy(allowPings), grpc.NumStreamWorkers(streamWorkers)},
 		Admit:       r.admit, OtherSignal: r.refusedSignal, Refused: r.refusedByTransport,
 	})
 	return r, nil
 }
+
+// inputs lists the protocols. Each is one line.
+func (r *Relay) inputs() ([]server.Input, error) {
+	host := input.Host{Gate: r.gate, Push: r.push, Allow: r.access.checkProject, Refuse: r.refuseWrite, OTLP: r.cfg.OTLP}
+	host.OTLP.Owner, host.OTLP.Sibling = r.sender.ID(), r.cfg.Sibling
+	mapper, err := otlp.New(host.OTLP)
+	return []server.Input{
+		timeseries.New(host),
+		otlpinput.New(host, mapper, r.tracker.Mapped),
+	}, err
+}
+
+// closeAtOnce leaves the spool's points where they are.
+func (r *Relay) closeAtOnce() error {
+	ended, end := context.WithCancel(context.Background())
+	end()
+	if err := r.sender.Close(ended); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+// SetTransforms replaces the transforms, from the next request on.
+func (r *Relay) SetTransforms(set *transform.Set) { r.sender.SetTransforms(set) }
 
 func (r *Relay) spooling() bool { return r.cfg.Writer.SpoolDir != "" }
 
@@ -149,7 +179,7 @@ func (r *Relay) sample(ctx context.Context) {
 	for {
 		select {
 		case <-ticker.C:
-			if s := r.tracker.Sample(r.writer); r.cfg.OnSample != nil {
+			if s := r.tracker.Sample(r.sender); r.cfg.OnSample != nil {
 				r.cfg.OnSample(s)
 			}
 		case <-ctx.Done():
@@ -166,7 +196,7 @@ func (r *Relay) ServeGRPC(l net.Listener) error { return r.server.ServeGRPC(l) }
 func (r *Relay) ServeREST(l net.Listener) error { return r.server.ServeREST(l) }
 
 // Snapshot returns the relay's counts and state. It may be called after Shutdown.
-func (r *Relay) Snapshot() *status.Snapshot { return r.tracker.Snapshot(r.writer, r.ready()) }
+func (r *Relay) Snapshot() *status.Snapshot { return r.tracker.Snapshot(r.sender, r.ready()) }
 
 // Shutdown delivers what the relay holds, for at most timeout, and leaves the rest in
 // the spool. It goes on taking points until the backlog is delivered or the time is nearly up.
@@ -175,12 +205,12 @@ func (r *Relay) Shutdown(timeout time.Duration) error {
 	defer cancel()
 	serving, stopServing := context.WithTimeout(ctx, timeout-min(replyTime, timeout/2))
 	defer stopServing()
-	_ = r.writer.Flush(serving) // what is left is Close's to deliver or spool
+	_ = r.sender.Writer.Flush(serving) // what is left is Close's to deliver or spool
 
 	replying, stopReplying := context.WithTimeout(ctx, replyTime)
 	defer stopReplying()
 	r.server.Shutdown(replying)
-	err := r.writer.Close(ctx)
+	err := r.sender.Close(ctx)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = nil // the counts say what was left
 	}

@@ -207,24 +207,6 @@ func TestFullSpoolPushesBackAndRecovers(t *testing.T) {
 	})
 }
 
-func TestManySmallRequestsPushBackBeforeTheyFillMemory(t *testing.T) {
-	inRig(t, Config{}, func(r *rig) {
-		r.relay.pending.limit = fewWrites
-		r.fail("unavailable,project=" + fixture.Project)
-		for id := range fewWrites {
-			require.NoError(r, r.write(fixture.Gauge(id, time.Now(), 1)))
-		}
-		refused := fixture.Gauge(-1, time.Now(), 1)
-		assert.Equal(r, codes.Unavailable, status.Code(r.write(refused)))
-		assert.Equal(r, http.StatusOK, r.postJSON("/v3/projects/other/timeSeries", fixture.Request(refused)).code)
-
-		r.fail()
-		r.stored()
-		require.NoError(r, r.write(refused))
-		assert.Equal(r, fewWrites+2, r.stored())
-	})
-}
-
 func TestShutdownTakesPointsWhileItDrains(t *testing.T) {
 	inRig(t, Config{}, func(r *rig) {
 		r.fail("unavailable")

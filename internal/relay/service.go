@@ -1,9 +1,12 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
+
+	"github.com/tsgate/tsgate/internal/input/timeseries"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/genproto/googleapis/api/metric"
@@ -12,6 +15,12 @@ import (
 
 	"github.com/tsgate/tsgate/internal/series"
 )
+
+// checkName returns an error unless a name is projects/ID, and callers may use that project.
+func (r *Relay) checkName(name string) error {
+	project, err := timeseries.ProjectOf(name)
+	return cmp.Or(err, r.access.checkProject(project))
+}
 
 // metricService answers the calls of the API that are not writes. Three are passed on.
 // The others would let a caller read or destroy data with the relay's credentials.

@@ -130,4 +130,18 @@ var deliveryRules = []Rule{
 		Fix:     "Free space on the spool's disk, and check the disk.",
 		Source:  own, Code: codes.DataLoss, Judge: Writer,
 	},
+	{
+		ID:      SharedSeries,
+		Summary: "Two writers of a counter cannot be told apart",
+		Cause:   "They have the same attributes, and the same start time or none. Only the one with the higher value is counted.",
+		Fix:     "Give each writer its own `service.instance.id` or label, or its own start time.",
+		Source:  own, Code: codes.InvalidArgument, Judge: Writer,
+	},
+	{
+		ID:      SeriesLimit,
+		Summary: "The table of totals is full",
+		Cause:   "The stream is new, and cannot be written without state: it is a delta, has no start time, or shares its series.",
+		Fix:     "Give the relay more memory, drop metrics with a transform, or divide the series between relays.",
+		Source:  own, Code: codes.InvalidArgument, Judge: Writer,
+	},
 }

@@ -17,7 +17,7 @@ var timeRules = []Rule{
 		Summary: "The start is not before the end",
 		Cause:   "A CUMULATIVE or DELTA point covers a span of time, kept to the microsecond. A missing start equals the end.",
 		Fix:     "Set the start to when counting began, at least 1 ms before the end.",
-		Repair:  "Moves the end of an empty cumulative interval to 1 ms after its start.",
+		Repair:  "Moves the end of an empty cumulative interval to 1 ms after its start. In the commands, takes such a first point as a baseline, and measures later points from it.",
 		Source:  guideAndSeen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{

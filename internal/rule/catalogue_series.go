@@ -38,6 +38,7 @@ var metricRules = []Rule{
 		Summary: "The metric kind is not allowed here",
 		Cause:   "Custom, workload and external metrics cannot be DELTA, and a BOOL must be a GAUGE.",
 		Fix:     "Write a running total as CUMULATIVE, or the latest value as GAUGE.",
+		Repair:  "In the commands, adds up the deltas of a user-defined metric into a CUMULATIVE series.",
 		Source:  seen, Code: codes.InvalidArgument, Scope: WholeRequest,
 	},
 	{

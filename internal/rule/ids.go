@@ -72,4 +72,6 @@ const (
 	RetriesSpent            ID = "retries-spent"
 	WriterClosed            ID = "writer-closed"
 	SpoolLost               ID = "spool-lost"
+	SharedSeries            ID = "shared-series"
+	SeriesLimit             ID = "series-limit"
 )

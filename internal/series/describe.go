@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/genproto/googleapis/api/metric"
 )
 
 const (
@@ -38,6 +39,15 @@ func Describe(ts *monitoringpb.TimeSeries) string {
 		separator = ", "
 	}
 	return b.String() + "}"
+}
+
+// DescribeWithResource is Describe, followed by the resource in the same form.
+func DescribeWithResource(ts *monitoringpb.TimeSeries) string {
+	resource := ts.GetResource()
+	if resource.GetType() == "" {
+		return Describe(ts)
+	}
+	return Describe(ts) + " on " + Describe(&monitoringpb.TimeSeries{Metric: &metric.Metric{Type: resource.GetType(), Labels: resource.GetLabels()}})
 }
 
 // Quote quotes a user's text for a message, and cuts it if it is long.

@@ -164,7 +164,7 @@ type Checkpoint struct {
 	at    Cursor
 }
 
-// BeginCheckpoint must follow a call of Changes, with no change between them.
+// BeginCheckpoint starts a pass. The changes that have not been taken yet count as part of it.
 func (s *Store) BeginCheckpoint() *Checkpoint {
 	s.recorded = 0
 	return &Checkpoint{store: s}

@@ -3,11 +3,15 @@
 package traffic
 
 import (
+	"time"
+
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/prepare"
+	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/internal/state"
 )
 
 // A Batch is one request, or one piece of a request that is too large to decode at once.
@@ -17,6 +21,51 @@ type Batch struct {
 	Points []Point
 	// Unmapped is the input that gave no series. The pipeline only counts it.
 	Unmapped []Unmapped
+	// Copies is shared by the pieces of one request. It may be nil for a request of one piece.
+	Copies Copies
+	// Final is set if no batch follows, so that no point need be held back.
+	Final bool
+	// Telemetry is set for series that the Telemetry API would make, which has rules of its own.
+	Telemetry bool
+	// Received, if set, stands in for the clock of the rules.
+	Received time.Time
+
+	// Assemble, if set, runs first under the pipeline's lock. It is for input whose points
+	// need earlier requests, and appends them to the batch. Projects names their projects.
+	Assemble func(store *state.Store, now time.Time)
+	Projects []string
+}
+
+// Copies counts the equal deltas of one request. Each copy is a delta of its own.
+type Copies map[series.Key]uint64
+
+// AppendSeries appends each point of a TimeSeries, which is the one at index in its request.
+func (b *Batch) AppendSeries(to Destination, index int, ts *monitoringpb.TimeSeries) {
+	p := Point{Destination: to, Series: ts, Position: prepare.Position{Series: index}, Kind: AsStated, Producer: anonymous}
+	switch len(ts.GetPoints()) {
+	case 0:
+		p.Position.Point = prepare.NoPoint
+		fallthrough
+	case 1:
+		b.Points = append(b.Points, p)
+		return
+	}
+	for i, point := range ts.Points {
+		p.Series, p.Position.Point = series.WithPoints(ts, point), i
+		b.Points = append(b.Points, p)
+	}
+}
+
+// anonymous is the producer of a TimeSeries, which says nothing of one.
+var anonymous = new(Producer)
+
+// An Output is a point as it leaves the pipeline.
+type Output struct {
+	Destination
+	Series *monitoringpb.TimeSeries
+	// Index is that of the batch's point that it is made from. It is -1 for a point that was
+	// held from an earlier batch.
+	Index int
 }
 
 // A Destination is a project, and the method that writes to it.
@@ -47,7 +96,8 @@ type Point struct {
 	// not show, other than its start time.
 	Attributes uint64
 	// Start is the stream's start time in microseconds, or 0 if it has none. The pipeline
-	// reads it in place of the start time in Series.
+	// reads it in place of the start time in Series, which must be valid even so: a CUMULATIVE
+	// series with no start time of its own is given one just before its end.
 	Start int64
 
 	// InputKey is the key that Series had before a step changed its identity, or zero. A
@@ -57,8 +107,10 @@ type Point struct {
 	Shaping Shaping
 
 	Outcome Outcome
-	// Finding says why, if the Outcome is Refused.
+	// Finding says why, if the Outcome is Refused or Forbidden.
 	Finding *check.Finding
+	// Repairs are the changes that were made to the point.
+	Repairs []repair.Change
 }
 
 // Kind says how the values of a stream add up.
@@ -82,6 +134,8 @@ const (
 	UpDown
 	// UpDownDelta is a change of such a level.
 	UpDownDelta
+	// AsStated leaves it to the pipeline to read the kind and the start time from Series.
+	AsStated
 )
 
 // A Producer is the program behind some points of one request, such as an OTLP resource.

@@ -9,6 +9,10 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/internal/rule"
+
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/googlecloudexporter"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/googlemanagedprometheusexporter"
@@ -113,11 +117,21 @@ func google(t *testing.T, mapping otlp.Mapping) mapFunc {
 func ours(t *testing.T, mapping otlp.Mapping) mapFunc {
 	mapper, err := otlp.New(otlp.Config{Mapping: mapping, Project: project})
 	require.NoError(t, err)
+	// The comparison is of the mapping, so it includes what the service would refuse.
+	var off []rule.ID
+	for _, r := range rule.All() {
+		if !r.Required {
+			off = append(off, r.ID)
+		}
+	}
+	checker, err := check.New(check.Config{Disable: off})
+	require.NoError(t, err)
+	steps := pipeline.New(pipeline.Config{Checker: checker, Plain: true})
 	return func(export []*metricspb.ResourceMetrics) (requests []*monitoringpb.CreateTimeSeriesRequest) {
 		result := mapper.Map(export)
 		defer result.Release()
-		for _, batch := range result.Batches {
-			requests = append(requests, proto.CloneOf(batch.Request()))
+		for _, out := range steps.Run(&result.Batch) {
+			requests = append(requests, proto.CloneOf(&monitoringpb.CreateTimeSeriesRequest{Name: "projects/" + out.Project, TimeSeries: []*monitoringpb.TimeSeries{out.Series}}))
 		}
 		return requests
 	}

@@ -3,6 +3,8 @@ package lint
 import (
 	"slices"
 
+	"github.com/tsgate/tsgate/internal/pipeline"
+
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
@@ -34,6 +36,7 @@ func (l *linter) checkExport(in input) (err error) {
 		if l.mapper, err = otlp.New(l.OTLP); err != nil {
 			return err
 		}
+		l.pipeline = pipeline.New(pipeline.Config{Checker: l.Checker, Plain: true})
 	}
 	for _, s := range chunk.Series {
 		l.addFault(in, s.Index, s.Fault)
@@ -44,14 +47,16 @@ func (l *linter) checkExport(in input) (err error) {
 	defer result.Release()
 	if l.export.points += chunk.Export.Points; l.isTooLarge() {
 		// The last chunk may be small enough for the mapper, but is refused with the others.
-		result.Batches, result.Counts = nil, otlp.Counts{Points: chunk.Export.Points, Refused: chunk.Export.Points}
+		result.RefuseAll()
 	}
-	findings := result.Check(l.history, l.target, nil)
+	result.Batch.Received = l.target.Received
+	for i := range result.Batch.Points {
+		result.Batch.Points[i].Service = l.target.Service
+	}
+	findings := result.Check(l.pipeline.Run(&result.Batch), l.history, l.target, nil)
 	l.summary.DataPoints.Add(result.Counts)
-	for _, batch := range result.Batches {
-		for _, ts := range batch.Series {
-			l.noteAge(ts)
-		}
+	for i := range result.Batch.Points {
+		l.noteAge(result.Batch.Points[i].Series)
 	}
 	if !chunk.First || !chunk.Last {
 		findings = l.acrossChunks(chunk, findings)

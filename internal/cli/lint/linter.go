@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tsgate/tsgate/internal/pipeline"
+
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
 	"github.com/tsgate/tsgate/internal/check"
@@ -25,11 +27,12 @@ type linter struct {
 	summary report.Summary
 	ends    span
 
-	history *check.History // of the current file
-	mapper  *otlp.Mapper   // of the current file, once it has an export
-	target  check.Target   // of the current request or export
-	request *check.Request
-	export  export
+	history  *check.History     // of the current file
+	mapper   *otlp.Mapper       // of the current file, once it has an export
+	pipeline *pipeline.Pipeline // of the same file
+	target   check.Target       // of the current request or export
+	request  *check.Request
+	export   export
 	// malformed is set if the current request has a syntax fault outside its series.
 	malformed bool
 	pending   []report.Finding

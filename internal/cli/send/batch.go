@@ -8,6 +8,12 @@ import (
 	"io"
 	"slices"
 
+	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/internal/prepare/repair"
+	"github.com/tsgate/tsgate/internal/traffic"
+	"github.com/tsgate/tsgate/validate"
+
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
 	"github.com/tsgate/tsgate/batch"
@@ -28,11 +34,16 @@ func Batch(ctx context.Context, in Input, cfg batch.Config, requests io.Writer, 
 	if err != nil {
 		return false, err
 	}
-	if err = input.run(ctx, b.deliver); err != nil && b.requests == 0 {
+	repairs, _ := repair.Choose(cfg.Repair) // the batcher has checked them
+	b.pipeline = pipeline.New(pipeline.Config{Checker: input.checker, Repairs: repairs, Transforms: in.Transforms})
+	if err = input.run(ctx, func(s *slice) error { return b.deliver(s, b.pipeline.Run(&s.Batch)) }); err != nil && b.requests == 0 {
 		return false, err
 	}
+	var rest slice
+	err = cmp.Or(err, b.deliver(&rest, b.pipeline.Drain(&rest.Batch)))
+	b.tally.thinned = b.pipeline.Status().Thinned
 	b.tally.summarize()
-	left := b.leftOut + b.tally.unsentPoints
+	left := b.leftOut + b.tally.unsentPoints + b.tally.thinned
 	if len(b.tally.counts) > 0 {
 		fmt.Fprintf(out.Details, "%s: %s in %s, %s left out.\n", terminal.Count(b.points+left, "point"),
 			terminal.Number(b.points), terminal.Count(b.requests, "request"), terminal.Number(left))
@@ -41,9 +52,10 @@ func Batch(ctx context.Context, in Input, cfg batch.Config, requests io.Writer, 
 }
 
 type batching struct {
-	cfg   batch.Config
-	out   *bufio.Writer
-	tally *tally
+	cfg      batch.Config
+	out      *bufio.Writer
+	tally    *tally
+	pipeline *pipeline.Pipeline
 	// batchers has one for each method that the input uses.
 	batchers                  map[bool]*batch.Batcher
 	points, requests, leftOut int64
@@ -58,24 +70,64 @@ func (b *batching) batcher(service bool) (_ *batch.Batcher, err error) {
 	return b.batchers[cfg.Validate.Service], err
 }
 
-func (b *batching) deliver(s *slice) error {
-	batcher, err := b.batcher(s.service)
-	if err != nil {
-		return err
+// A leftPoint is a point that is left out, by its index in a slice.
+type leftPoint struct {
+	index int
+	batch.Loss
+}
+
+// deliver packs what the pipeline has made of a slice into requests.
+func (b *batching) deliver(s *slice, outputs []traffic.Output) error {
+	originOf := func(index int) origin {
+		if index < 0 {
+			return origin{file: "input"}
+		}
+		return s.origins[index]
 	}
-	plan := batcher.Split(s.request)
-	for _, r := range plan.Repairs {
-		b.tally.repair(rule.ID(r.Rule), s.origins[r.Series], r.Message)
+	b.tally.note(s)
+	var left []leftPoint
+	leave := func(index int, why *check.Finding) {
+		left = append(left, leftPoint{index, batch.Loss{Rule: validate.Rule(why.Rule), Message: why.Message}})
 	}
-	for _, loss := range plan.Losses {
-		b.tally.lose(leftOut, rule.ID(loss.Rule), s.origins[loss.Series], loss.Message, loss.Redundant)
-	}
-	b.leftOut += int64(len(plan.Losses))
-	for _, req := range slices.Concat(plan.Rounds...) {
-		if err := b.print(req); err != nil {
-			return err
+	for i := range s.Points {
+		if p := &s.Points[i]; p.Outcome == traffic.Refused {
+			leave(i, p.Finding)
 		}
 	}
+	for _, lost := range s.Unmapped {
+		leave(-1, lost.Finding)
+	}
+	for len(outputs) > 0 {
+		to, req := outputs[0].Destination, &monitoringpb.CreateTimeSeriesRequest{Name: "projects/" + outputs[0].Project}
+		var indexes []int
+		outputs = slices.DeleteFunc(outputs, func(out traffic.Output) bool {
+			if out.Destination == to {
+				req.TimeSeries, indexes = append(req.TimeSeries, out.Series), append(indexes, out.Index)
+			}
+			return out.Destination == to
+		})
+		batcher, err := b.batcher(to.Service)
+		if err != nil {
+			return err
+		}
+		plan := batcher.Split(req)
+		for _, r := range plan.Repairs {
+			b.tally.repair(rule.ID(r.Rule), originOf(indexes[r.Series]), r.Message)
+		}
+		for _, loss := range plan.Losses {
+			left = append(left, leftPoint{indexes[loss.Series], loss})
+		}
+		for _, req := range slices.Concat(plan.Rounds...) {
+			if err := b.print(req); err != nil {
+				return err
+			}
+		}
+	}
+	slices.SortStableFunc(left, func(a, b leftPoint) int { return a.index - b.index })
+	for _, p := range left {
+		b.tally.lose(leftOut, rule.ID(p.Rule), originOf(p.index), p.Message, !p.LostData())
+	}
+	b.leftOut += int64(len(left))
 	return b.out.Flush()
 }
 

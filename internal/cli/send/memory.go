@@ -8,19 +8,15 @@ import (
 // These bounds keep batch and write under 400 MB on any amount of input.
 // docs/batch-write.md states them.
 const (
-	// Points are sorted within a window. One that is older than a point of its series in
-	// an earlier window is reported.
-	windowPoints = 200_000
-	windowBytes  = 64 << 20
+	// Past windowBytes, points are sorted through temporary files.
+	windowBytes = 64 << 20
 	// A window is decoded and delivered a slice at a time.
 	slicePoints = 20_000
 	sliceBytes  = 6 << 20
 
-	// mapperSeries bounds the OTLP series whose totals or baselines are kept.
-	mapperSeries = 250_000
 	// batchHistory and writeHistory bound the series whose last point is remembered. Write
 	// needs fewer, because the service refuses what it lets through.
-	batchHistory = 750_000
+	batchHistory = 500_000
 	writeHistory = 250_000
 	// The writer holds at most this much. It is several times what its calls have in flight.
 	writerPoints = 100_000

@@ -59,13 +59,14 @@ func TestDataPointsThatGiveNoSeriesAreCountedAndNoLoss(t *testing.T) {
 }
 
 func TestLostDataPointsAreShownWhereTheyAre(t *testing.T) {
-	input := export(gauge, `"asInt":"x"`, 90) + export(gauge, `"unknown":1`, 80) + export(gauge, `"asInt":"1"`, 60, 59, 30)
+	input := export(gauge, `"asInt":"x"`, 90) + export(gauge, `"unknown":1`, 80) + export(gauge, `"asInt":"1"`, 60, 59)
 	summary, out := dryRun(t, otlp.GoogleCloud, input)
-	assert.Equal(t, []int64{5, 2, 2, 1}, []int64{summary.Points, summary.Written, summary.Rejected, summary.Dropped})
+	assert.Equal(t, []int64{4, 2, 2, 0}, []int64{summary.Points, summary.Written, summary.Rejected, summary.Dropped})
 	assert.True(t, summary.LostData)
+	last := strings.LastIndex(input, `{"timeUnixNano"`) - strings.LastIndex(input[:len(input)-1], "\n")
 	assert.Regexp(t, `in.jsonl:1:\d+: rejected: asInt: expected`, out)
 	assert.Regexp(t, `in.jsonl:2:\d+: rejected: .*\(series-incomplete\)`, out)
-	assert.Regexp(t, `in.jsonl:3:\d+: dropped`, out)
+	assert.Contains(t, out, fmt.Sprintf("in.jsonl:3:%d: repaired: moved", last))
 }
 
 func TestInfoSeriesThatComeTooSoonAreNoLoss(t *testing.T) {

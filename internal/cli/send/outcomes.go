@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/tsgate/tsgate/internal/sender"
+
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/writer"
 )
@@ -20,7 +22,7 @@ const (
 	writeWeight      = 100
 )
 
-// outcomes passes the writer's losses and repairs to the tally. It tracks each Write until
+// outcomes passes the writer's losses to the tally. It tracks each Write until
 // it is done, so that they are shown in the order of the input, with their origins. If too
 // much is waiting, it stops tracking the oldest Write. That Write's later losses are still
 // counted, shown and saved, but with no origin.
@@ -52,31 +54,26 @@ func newOutcomes(t *tally, r *keptRejects, untracked string) *outcomes {
 }
 
 // write gives a slice to the writer. Calls must not be concurrent.
-func (o *outcomes) write(w *writer.Writer, s *slice) {
+func (o *outcomes) write(ctx context.Context, to *sender.Sender, s *slice) {
 	for oldest := o.overweight(); oldest != nil; oldest = o.overweight() {
 		close(oldest.untrack)
 		<-oldest.reported
 	}
 	tracked, previous := o.track(s)
-	options := []writer.WriteOption{writer.WithSource(tracked.name)}
-	if s.service {
-		options = append(options, writer.WithService())
-	}
-	// Points that the writer does not take reach onLoss, with the reason.
-	result, _ := w.Write(context.Background(), s.request, options...)
+	s.Source = tracked.name
+	// Points that there was no room for reach onLoss, with the reason.
+	receipt, _ := to.Push(ctx, &s.Batch)
+	o.tally.note(s)
 	go func() {
 		defer close(tracked.reported)
 		if previous != nil {
 			<-previous
 		}
-		var repairs []writer.Repair
 		select {
-		case <-result.Done():
-			report, _ := result.Wait(context.Background()) // it is done, so this cannot fail
-			repairs = report.Repairs
+		case <-receipt.Done():
 		case <-tracked.untrack:
 		}
-		o.report(tracked, repairs)
+		o.report(tracked)
 	}()
 }
 
@@ -94,11 +91,8 @@ func (o *outcomes) overweight() *trackedWrite {
 func (o *outcomes) track(s *slice) (tracked *trackedWrite, previous <-chan struct{}) {
 	o.writes++
 	tracked = &trackedWrite{
-		name: strconv.Itoa(o.writes), origins: s.origins, weight: writeWeight,
+		name: strconv.Itoa(o.writes), origins: s.origins, weight: writeWeight + len(s.Points),
 		untrack: make(chan struct{}), reported: make(chan struct{}),
-	}
-	for _, ts := range s.request.TimeSeries {
-		tracked.weight += max(1, len(ts.Points))
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -125,14 +119,11 @@ func (o *outcomes) onLoss(loss writer.Loss) {
 }
 
 // report ends the tracking of the oldest Write.
-func (o *outcomes) report(tracked *trackedWrite, repairs []writer.Repair) {
+func (o *outcomes) report(tracked *trackedWrite) {
 	o.mu.Lock()
 	delete(o.byName, tracked.name) // so that onLoss leaves it alone
 	o.mu.Unlock()
 
-	for _, r := range repairs {
-		o.tally.repair(rule.ID(r.Rule), tracked.origins[r.Series], r.Message)
-	}
 	slices.SortFunc(tracked.losses, func(a, b writer.Loss) int { return cmp.Or(a.Series-b.Series, a.Point-b.Point) })
 	for _, loss := range tracked.losses {
 		o.lose(loss, tracked.origins[loss.Series])
@@ -144,7 +135,7 @@ func (o *outcomes) report(tracked *trackedWrite, repairs []writer.Repair) {
 }
 
 func (o *outcomes) lose(loss writer.Loss, at origin) {
-	o.tally.lose(loss.State.String(), rule.ID(loss.Rule), at, loss.Message, loss.Redundant || loss.Superseded)
+	o.tally.lose(loss.State.String(), rule.ID(loss.Rule), at, loss.Message, !loss.LostData())
 	o.rejects.save(loss)
 }
 

@@ -93,13 +93,13 @@ func TestRefusedCallerStopsThoughAPipeStaysOpen(t *testing.T) {
 func TestRefusedCallerStopsThoughTheSpoolIsFull(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		_, cfg, _ := setUp(t, from("in.jsonl", bytes.NewReader(lines(t, fixture.Gauges(2000, began)...))), "unauthenticated")
+		_, cfg, _ := setUp(t, from("in.jsonl", bytes.NewReader(lines(t, fixture.Gauges(21_000, began)...))), "unauthenticated")
 		cfg.Writer.SpoolDir, cfg.Writer.MaxSpoolBytes, cfg.Writer.MaxPoints = t.TempDir(), 5000, 200
 		summary, err := send.Write(t.Context(), cfg)
 		require.NoError(t, err)
 		assert.True(t, summary.CallerRefused)
 		assert.True(t, summary.LostData)
-		assert.EqualValues(t, 2000, summary.Spooled+summary.Dropped)
+		assert.EqualValues(t, 21_000, summary.Spooled+summary.Dropped+summary.Rejected)
 		assert.Less(t, time.Since(began), 20*time.Second)
 	})
 }

@@ -12,6 +12,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+
+	"github.com/tsgate/tsgate/internal/pipeline/transform"
+	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/internal/traffic"
+
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
@@ -34,6 +40,8 @@ type Input struct {
 	// OTLP says how exports are mapped. Its Mapping is GoogleCloud by default. Its
 	// project and its rules are those of the run.
 	OTLP otlp.Config
+	// Transforms may be nil.
+	Transforms *transform.Set
 }
 
 // An origin is where a series is in the input, and what it was there.
@@ -48,6 +56,8 @@ type originKind uint8
 const (
 	fromSeries originKind = iota
 	fromDataPoint
+	// fromSameDataPoint is a further series of a data point, such as a summary's.
+	fromSameDataPoint
 	// fromMapping is target_info or otel_scope_info, which come from no data point.
 	fromMapping
 )
@@ -68,9 +78,14 @@ type fileChunk struct {
 // A stream moves the input through a window to whoever delivers it.
 type stream struct {
 	Input
-	tally  *tally
-	mapper *otlp.Mapper
-	window window
+	tally   *tally
+	checker *check.Checker
+	mapper  *otlp.Mapper
+	window  window
+	// service sends every point through CreateServiceTimeSeries.
+	service bool
+	// requests counts the requests and exports that have begun.
+	requests int
 	// delivered is set once a window has been delivered.
 	delivered bool
 
@@ -88,15 +103,14 @@ func newStream(in Input, rules validate.Config, t *tally) (*stream, error) {
 	cfg := in.OTLP
 	cfg.Mapping, cfg.Checker = cmp.Or(cfg.Mapping, otlp.GoogleCloud), check.Of(validator)
 	cfg.Project, cfg.ProjectOptional = strings.TrimPrefix(in.Name, "projects/"), true
-	cfg.MaxSeries = cmp.Or(cfg.MaxSeries, mapperSeries)
-	s := &stream{Input: in, tally: t}
+	s := &stream{Input: in, tally: t, checker: cfg.Checker, service: rules.Service}
 	s.mapper, err = otlp.New(cfg)
 	return s, err
 }
 
 // run passes the input to deliver, a slice at a time, and tallies what cannot be
 // parsed or mapped. If ctx ends, it delivers what it has read and returns the context's
-// error. After any other error it does so only if it has delivered before, so that a
+// error. After any other error it does so only if it has read over a window, so that a
 // run which fails at once sends nothing.
 func (s *stream) run(ctx context.Context, deliver func(*slice) error) error {
 	ctx, cancel := context.WithCancel(ctx)
@@ -112,9 +126,10 @@ func (s *stream) run(ctx context.Context, deliver func(*slice) error) error {
 		select {
 		case c, more := <-chunks:
 			if !more {
+				s.window.isLast = true
 				return cmp.Or(s.flush(deliver), ctx.Err())
 			}
-			if err := cmp.Or(c.err, s.add(c)); err != nil && s.delivered {
+			if err := cmp.Or(c.err, s.add(c), s.window.spillIfLarge()); err != nil && (s.delivered || s.window.runs.ends != nil) {
 				return errors.Join(fmt.Errorf("%w; the input from there on was not read", err), s.flush(deliver))
 			} else if err != nil {
 				return err
@@ -153,8 +168,11 @@ func (s *stream) read(ctx context.Context, chunks chan<- fileChunk) {
 
 // flush empties the window.
 func (s *stream) flush(deliver func(*slice) error) error {
-	for next := range s.window.drain() {
-		s.delivered = true
+	for next, err := range s.window.drain() {
+		if s.delivered = true; err != nil {
+			return err
+		}
+		s.findProjects(next)
 		if err := deliver(next); err != nil {
 			return err
 		}
@@ -163,7 +181,21 @@ func (s *stream) flush(deliver func(*slice) error) error {
 	return nil
 }
 
+// findProjects replaces the name of each point's request by its project.
+func (s *stream) findProjects(next *slice) {
+	for i := range next.Points {
+		p := &next.Points[i]
+		name, valid := p.Project, false
+		if p.Project, valid = series.Project(name); !valid {
+			p.Refuse(check.FirstError(s.checker.Request(&monitoringpb.CreateTimeSeriesRequest{Name: name})))
+		}
+	}
+}
+
 func (s *stream) add(c fileChunk) error {
+	if c.First {
+		s.requests++
+	}
 	before := s.window.points
 	defer func() { s.progress.Add(int64(s.window.points - before)) }()
 
@@ -172,16 +204,23 @@ func (s *stream) add(c fileChunk) error {
 			s.addFault(c, &fault, 0)
 		}
 	}
+	var points traffic.Batch
+	producer := &traffic.Producer{Request: s.requests}
 	for _, entry := range c.Series {
 		if entry.Fault != nil {
 			s.addFault(c, entry.Fault, entry.Points)
 			continue
 		}
-		to := address{cmp.Or(c.Name, s.Name), c.Service}
-		if to.name == "" {
+		to := traffic.Destination{Project: cmp.Or(c.Name, s.Name), Service: c.Service || s.service}
+		if to.Project == "" {
 			return fmt.Errorf("%s: the request names no project; give one with --project ID", origin{file: c.file, Position: c.Position})
 		}
-		s.window.add(to, entry.Value, origin{c.file, entry.Position, fromSeries})
+		points.Points = points.Points[:0]
+		points.AppendSeries(to, 0, entry.Value)
+		for _, p := range points.Points {
+			p.Producer = producer
+			s.window.add(&p, origin{c.file, entry.Position, fromSeries})
+		}
 	}
 	if c.Export == nil {
 		return nil
@@ -199,9 +238,8 @@ func (s *stream) addFault(c fileChunk, f *payload.Fault, points int) {
 func (s *stream) addExport(c fileChunk) error {
 	result := s.mapper.Map(c.Export.Resources)
 	defer result.Release()
-	for _, batch := range result.Batches {
-		if batch.Project == "" {
-			at := batch.Origins[0].Location
+	for i, at := range result.Origins {
+		if result.Batch.Points[i].Project == "" {
 			at.Scope = otlp.None
 			return fmt.Errorf("%s: the resource has no gcp.project_id; set that attribute, or give --project ID",
 				origin{file: c.file, Position: c.PositionOf(payload.Location(at))})
@@ -214,17 +252,16 @@ func (s *stream) addExport(c fileChunk) error {
 			s.tally.reject(f.Rule, otlp.Fix(f.Rule), at, f.Message, f.Points)
 		}
 	}
-	for _, batch := range result.Batches {
-		to := address{"projects/" + batch.Project, c.Service}
-		for i, from := range batch.Origins {
-			at := origin{c.file, c.PositionOf(payload.Location(from.Location)), fromDataPoint}
-			if from.Point == otlp.None {
-				at.kind = fromMapping
-			}
-			if !from.Resent { // this run has delivered the total that it repeats
-				s.window.add(to, batch.Series[i], at)
-			}
+	for i, from := range result.Origins {
+		at := origin{c.file, c.PositionOf(payload.Location(from)), fromDataPoint}
+		if from.Point == otlp.None {
+			at.kind = fromMapping
+		} else if i > 0 && from == result.Origins[i-1] {
+			at.kind = fromSameDataPoint
 		}
+		p := &result.Batch.Points[i]
+		p.Project, p.Service, p.Producer.Request = "projects/"+p.Project, c.Service || s.service, s.requests
+		s.window.add(p, at)
 	}
 	return nil
 }

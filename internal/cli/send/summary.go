@@ -47,7 +47,7 @@ func newSummary(stats writer.Stats, t *tally) *Summary {
 		Unknown: stats.Unknown, Spooled: stats.Spooled, Requests: stats.Requests, Retries: stats.Retries, LostData: t.lostData,
 	}
 	// Close does not wait for an OnLoss that is blocked, as on a full pipe.
-	s.LostData = s.LostData || stats.Rejected+stats.Dropped+stats.Unknown > t.losses
+	s.LostData = s.LostData || stats.Rejected+stats.Dropped+stats.Unknown > t.losses+t.thinned
 	if t.dataPoints.Points > 0 {
 		s.OTLP = new(DataPoints(t.dataPoints))
 	}

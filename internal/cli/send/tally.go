@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tsgate/tsgate/internal/traffic"
+
 	"github.com/tsgate/tsgate/internal/cli/report"
 	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/otlp"
@@ -39,6 +41,10 @@ type tally struct {
 
 	// dataPoints counts OTLP. Only the goroutine that runs the stream uses it.
 	dataPoints otlp.Counts
+	// filtered counts the points that the transforms left out, on the same goroutine.
+	filtered int64
+	// thinned is set at the end.
+	thinned int64
 
 	mu     sync.Mutex
 	counts map[heading]*count
@@ -77,14 +83,32 @@ func (t *tally) lose(outcome string, id rule.ID, at origin, message string, harm
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.losses++
-	// Every export brings its own info series, and their value is always 1.
-	repeatedInfo := at.kind == fromMapping && (id == rule.SamplingPeriod || id == rule.PointOrder || id == rule.SeriesDuplicate)
-	t.lostData = t.lostData || !harmless && !repeatedInfo
+	t.lostData = t.lostData || !harmless
 	fix := id.Rule().Fix
 	if at.kind != fromSeries {
 		fix = otlp.Fix(id)
 	}
 	t.add(heading{outcome, id, fix}, at, message, 1)
+}
+
+// note takes what the pipeline has made of a slice, other than its losses.
+func (t *tally) note(s *slice) {
+	for i := range s.Points {
+		p, at := &s.Points[i], s.origins[i]
+		switch isFirst := at.kind == fromDataPoint; {
+		case p.Outcome == traffic.Baseline && isFirst:
+			t.dataPoints.Add(otlp.Counts{Mapped: -1, Baseline: 1})
+		case p.Outcome == traffic.Resent && isFirst:
+			t.dataPoints.Add(otlp.Counts{Mapped: -1, Resent: 1})
+		case p.Outcome == traffic.Filtered:
+			t.filtered++
+		}
+		if p.Outcome != traffic.Refused {
+			for _, change := range p.Repairs {
+				t.repair(change.Rule, at, change.Message)
+			}
+		}
+	}
 }
 
 func (t *tally) repair(id rule.ID, at origin, message string) {
@@ -120,6 +144,12 @@ func (t *tally) summarize() {
 	defer t.mu.Unlock()
 	if len(t.counts) > 0 {
 		t.listRules()
+	}
+	if t.thinned > 0 {
+		fmt.Fprintf(t.out.Details, "Thinned, with no loss: %s that came too soon, or that a total includes.\n", terminal.Count(t.thinned, "point"))
+	}
+	if t.filtered > 0 {
+		fmt.Fprintf(t.out.Details, "Filtered by the transforms: %s.\n", terminal.Count(t.filtered, "point"))
 	}
 	if t.dataPoints.Mapped < t.dataPoints.Points {
 		fmt.Fprintln(t.out.Details, report.DataPoints(t.dataPoints))

@@ -6,11 +6,14 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/internal/sender"
+	"github.com/tsgate/tsgate/internal/traffic"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/assert"
@@ -23,7 +26,24 @@ import (
 	"github.com/tsgate/tsgate/writer"
 )
 
-func drained(w *window) (all []*slice) { return slices.Collect(w.drain()) }
+func drained(t *testing.T, w *window) (all []*slice) {
+	for s, err := range w.drain() {
+		require.NoError(t, err)
+		all = append(all, s)
+	}
+	return all
+}
+
+// addSeries returns the series as the window was given them, with one point each.
+func addSeries(w *window, ts *monitoringpb.TimeSeries, from origin) (given []*monitoringpb.TimeSeries) {
+	var b traffic.Batch
+	b.AppendSeries(traffic.Destination{}, 0, ts)
+	for _, p := range b.Points {
+		w.add(&p, from)
+		given = append(given, p.Series)
+	}
+	return given
+}
 
 // Whatever the reader gives must come out of a window as it went in.
 func FuzzWindowKeepsSeries(f *testing.F) {
@@ -44,13 +64,14 @@ func FuzzWindowKeepsSeries(f *testing.F) {
 			require.NoError(t, err)
 			for _, s := range chunk.Series {
 				if s.Value != nil {
-					w.add(address{}, s.Value, origin{})
-					want.TimeSeries = append(want.TimeSeries, s.Value)
+					want.TimeSeries = append(want.TimeSeries, addSeries(&w, s.Value, origin{})...)
 				}
 			}
 		}
-		for _, s := range drained(&w) {
-			got.TimeSeries = append(got.TimeSeries, s.request.TimeSeries...)
+		for _, s := range drained(t, &w) {
+			for _, p := range s.Points {
+				got.TimeSeries = append(got.TimeSeries, p.Series)
+			}
 		}
 		require.True(t, proto.Equal(&want, &got), "want %v\n got %v", &want, &got)
 	})
@@ -61,13 +82,19 @@ func TestSlicesKeepEachSeriesInOrder(t *testing.T) {
 	var w window
 	now := fixture.Now()
 	// Newest first, and the oldest point twice, so that the first slice would end between twins.
-	w.add(address{}, fixture.Gauge(count, now.Add(-2*time.Hour), 1), origin{})
+	addSeries(&w, fixture.Gauge(count, now.Add(-2*time.Hour), 1), origin{})
 	for round, age := range []time.Duration{0, time.Hour, time.Hour} {
 		for i := range count {
-			w.add(address{}, fixture.Gauge(i, now.Add(-age), 1), origin{Position: payload.Position{Line: round, Column: i}})
+			addSeries(&w, fixture.Gauge(i, now.Add(-age), 1), origin{Position: payload.Position{Line: round, Column: i}})
+		}
+		// The twins are then in different runs, and one of them is in memory.
+		if round < 2 {
+			w.bytes = windowBytes
+			require.NoError(t, w.spillIfLarge())
+			require.Empty(t, w.held)
 		}
 	}
-	all := drained(&w)
+	all := drained(t, &w)
 	require.Len(t, all, 2)
 	rounds, sliceOfOldest := make([][]int, count), make([]int, count)
 	for n, s := range all {
@@ -97,13 +124,15 @@ func TestUntrackedWritesStillCountEveryLoss(t *testing.T) {
 		require.NoError(t, server.AddFault(outage))
 		var details strings.Builder
 		o := newOutcomes(newTally(Output{Details: &details, All: true}), nil, "untracked")
-		w, err := writer.New(t.Context(), writer.Config{OnLoss: o.onLoss, Logger: slog.New(slog.DiscardHandler)}, server.ClientOptions()...)
+		w, err := sender.Open(t.Context(), pipeline.Config{}, writer.Config{OnLoss: o.onLoss, Logger: slog.New(slog.DiscardHandler)}, server.ClientOptions()...)
 		require.NoError(t, err)
 
 		const extra = 10
 		writes := maxTrackedWeight/(writeWeight+1) + 1 + extra
 		for i := range writes {
-			o.write(w, &slice{request: fixture.Request(fixture.Gauge(i, time.Now(), 1)), origins: []origin{{file: "tracked"}}})
+			s := &slice{origins: []origin{{file: "tracked"}}}
+			s.AppendSeries(traffic.Destination{Project: fixture.Project}, 0, fixture.Gauge(i, time.Now(), 1))
+			o.write(t.Context(), w, s)
 		}
 		ended, cancel := context.WithCancel(t.Context())
 		cancel()

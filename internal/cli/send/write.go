@@ -8,6 +8,9 @@ import (
 	"io"
 	"time"
 
+	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/internal/sender"
+
 	"google.golang.org/api/option"
 
 	"github.com/tsgate/tsgate/internal/cli/terminal"
@@ -49,10 +52,11 @@ func Write(ctx context.Context, cfg WriteConfig) (*Summary, error) {
 	outcomes := newOutcomes(tally, rejects, cmp.Or(cfg.Writer.SpoolDir, "input"))
 	cfg.limitMemory()
 	cfg.Writer.Logger, cfg.Writer.OnLoss = troubleLog(stderr), outcomes.onLoss
-	w, err := writer.New(ctx, cfg.Writer, cfg.Client...)
+	to, err := sender.Open(ctx, pipeline.Config{Transforms: cfg.Transforms}, cfg.Writer, cfg.Client...)
 	if err != nil {
 		return nil, errors.Join(err, rejects.close())
 	}
+	w := to.Writer
 	progress.start(w.Stats)
 
 	reading, sending := newPhases(ctx, cfg.Timeout, func() int64 {
@@ -62,24 +66,23 @@ func Write(ctx context.Context, cfg WriteConfig) (*Summary, error) {
 		return input.progress.Load() + w.Stats().Points
 	})
 	defer sending.stop()
-	// This also frees a Write that is waiting for room.
-	context.AfterFunc(sending, func() { _ = w.Close(sending) })
 	refusals := refusalWatch{writer: w, input: input, spoolDir: cfg.Writer.SpoolDir, stderr: stderr}
 	refusals.start(reading, sending)
 	readErr := input.run(reading, func(s *slice) error {
-		outcomes.write(w, s)
+		outcomes.write(sending, to, s)
 		return nil
 	})
 	refusals.inputEnded.Store(true)
-	closeErr := w.Close(sending)
+	closeErr := to.Close(sending)
 	outcomes.wait()
 	refusals.stop()
 	progress.stop()
 
 	stats := w.Stats()
+	tally.thinned = to.Status().Thinned
 	tally.summarize()
 	if unlisted := stats.Repairs - tally.repairs; unlisted > 0 {
-		fmt.Fprintf(cfg.Details, "Not listed above: %s of points that waited long.\n", terminal.Count(unlisted, "repair"))
+		fmt.Fprintf(cfg.Details, "Not listed above: %s of points that came too soon or waited long.\n", terminal.Count(unlisted, "repair"))
 	}
 	summary := newSummary(stats, tally)
 	summary.CallerRefused = refusals.summarize()

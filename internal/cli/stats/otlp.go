@@ -112,9 +112,7 @@ func (c *counter) addExport(chunk *payload.Chunk) (err error) {
 	for _, m := range all.mappings {
 		result := m.mapper.Map(chunk.Export.Resources)
 		m.rejected += result.Counts.Refused
-		for _, batch := range result.Batches {
-			c.addBatch(m, result, batch)
-		}
+		c.addBatch(m, result)
 		result.Release()
 	}
 	all.exportSize += chunk.Export.Points
@@ -154,12 +152,12 @@ func fillStartTimes(m *metricspb.Metric) int {
 	return len(m.GetGauge().GetDataPoints()) + len(sums) + len(histograms) + len(exponentials) + len(summaries)
 }
 
-func (c *counter) addBatch(m *mappingCounter, result *otlp.Result, batch otlp.Batch) {
-	project := cmp.Or(batch.Project, c.Project)
-	for i, ts := range batch.Series {
+func (c *counter) addBatch(m *mappingCounter, result *otlp.Result) {
+	for i, p := range result.Batch.Points {
+		project, ts := cmp.Or(p.Project, c.Project), p.Series
 		id := &c.identity
 		id.Load(project, ts)
-		key := group{result.MetricName(batch.Origins[i].Location), id.MetricType, id.ResourceType}
+		key := group{result.MetricName(result.Origins[i]), id.MetricType, id.ResourceType}
 		if key.name == "" { // prometheus.googleapis.com/NAME/gauge
 			key.name = path.Base(path.Dir(id.MetricType))
 		}

@@ -3,6 +3,8 @@ package status
 import (
 	"slices"
 	"time"
+
+	"github.com/tsgate/tsgate/internal/sender"
 )
 
 // SampleInterval is how often [Tracker.Sample] is to be called.
@@ -27,7 +29,7 @@ type sample struct {
 type history []sample
 
 // Sample adds the present to the history, and returns it.
-func (t *Tracker) Sample(w Writer) *Snapshot {
+func (t *Tracker) Sample(w *sender.Sender) *Snapshot {
 	snapshot := t.Snapshot(w, true)
 	now := snapshot.sample()
 	t.mu.Lock()

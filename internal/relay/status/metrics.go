@@ -49,6 +49,11 @@ func (s *Snapshot) collect(metrics chan<- prometheus.Metric) {
 	if s.SpoolFullSeconds != nil {
 		e.gauge("spool_full_seconds", "The time until the spool is full, if it goes on growing as it has.", *s.SpoolFullSeconds)
 	}
+	e.gauge("tracked_streams", "Streams whose totals are tracked.", float64(s.Totals.Streams))
+	e.gauge("tracked_streams_limit", "The most streams that can be tracked.", float64(s.Totals.StreamLimit))
+	e.gauge("totals_full", "1 if the table of totals has no room for a new stream.", oneIf(s.Totals.Full))
+	e.gauge("merged_series", "Series that add up several streams.", float64(s.Totals.MergedSeries))
+	e.counter("points_untracked_total", "Points passed on unchanged, because the table of totals was full.", s.Totals.UntrackedPoints)
 	e.counter("upstream_requests_total", "Writes sent to the service.", s.Requests)
 	e.counter("upstream_retries_total", "Writes that sent a point again.", s.Retries)
 	for why := range refusalMeanings {

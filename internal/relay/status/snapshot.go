@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tsgate/tsgate/internal/sender"
+
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/writer"
 )
@@ -44,6 +46,7 @@ type Snapshot struct {
 	OTLP            DataPoints        `json:"otlp"`
 	Clients         []Client          `json:"clients"`
 	SharedSeries    []SharedSeries    `json:"sharedSeries"`
+	Totals          Totals            `json:"totals"`
 
 	Time    time.Time `json:"-"`
 	Started time.Time `json:"started"`
@@ -97,8 +100,10 @@ type DataPoints struct {
 }
 
 // Snapshot returns the present state. ready is whether the relay can take points.
-func (t *Tracker) Snapshot(w Writer, ready bool) *Snapshot {
-	stats, delivery := w.Stats(), w.Projects()
+func (t *Tracker) Snapshot(from *sender.Sender, ready bool) *Snapshot {
+	stats, delivery, table := from.Writer.Stats(), from.Writer.Projects(), from.Status()
+	// A point that the table holds back waits as the writer's do.
+	stats.Points += int64(table.Held)
 	s := &Snapshot{
 		Points: stats.Points, Written: stats.Written, Rejected: stats.Rejected, Dropped: stats.Dropped, Unknown: stats.Unknown,
 		InMemory: stats.Pending(), Requests: stats.Requests, Retries: stats.Retries,
@@ -111,10 +116,12 @@ func (t *Tracker) Snapshot(w Writer, ready bool) *Snapshot {
 		s.Spooled = stats.Spooled + stats.Pending() - s.InMemory
 	}
 
+	s.addTotals(table)
+
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.addProjects(s, delivery)
-	s.RefusedRequests, s.SharedSeries, s.history = maps.Clone(t.refused), append([]SharedSeries{}, t.shared...), t.history
+	s.RefusedRequests, s.history = maps.Clone(t.refused), t.history
 	s.OTLP = DataPoints{t.otlp.Points, t.otlp.Mapped, t.otlp.Baseline, t.otlp.Stale, t.otlp.Resent, t.otlp.Refused}
 	s.Clients = []Client{}
 	for name := range t.clients.Keys() {
@@ -136,9 +143,11 @@ func (t *Tracker) addProjects(s *Snapshot, delivery map[string]writer.ProjectSta
 	s.Projects, s.Losses = []Project{}, []RuleLosses{}
 	for _, name := range slices.Compact(names) {
 		p := newProject(name, delivery[name])
-		if losses := t.projects[name]; losses != nil {
-			p.Points, p.Rejected, p.Losses = p.Points+losses.unmapped, p.Rejected+losses.unmapped, maps.Clone(losses.byRule)
-			s.Points, s.Rejected = s.Points+losses.unmapped, s.Rejected+losses.unmapped
+		if p.Losses = maps.Clone(t.projects[name]); name == "" {
+			// The writer has no counts for points that name no project.
+			for _, n := range p.Losses {
+				p.Points, p.Rejected = p.Points+n, p.Rejected+n
+			}
 		}
 		for id, n := range p.Losses {
 			byRule[id] += n

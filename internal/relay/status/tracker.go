@@ -4,6 +4,7 @@ package status
 
 import (
 	"cmp"
+	"strings"
 	"sync"
 	"time"
 
@@ -11,7 +12,6 @@ import (
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
-	"github.com/tsgate/tsgate/writer"
 )
 
 const (
@@ -34,12 +34,6 @@ type Config struct {
 	SpoolLimit int64
 }
 
-// A Writer is the part of a [writer.Writer] that a tracker reads.
-type Writer interface {
-	Stats() writer.Stats
-	Projects() map[string]writer.ProjectStats
-}
-
 // A Tracker records what the writer's own counts leave out. It is safe for concurrent
 // use, and no method waits for I/O.
 type Tracker struct {
@@ -47,19 +41,12 @@ type Tracker struct {
 	started time.Time
 
 	mu       sync.Mutex
-	projects map[string]*projectLosses
+	projects map[string]map[rule.ID]int64
 	examples map[rule.ID][]Example
 	refused  map[Refusal]int64
 	otlp     otlp.Counts
 	clients  lru.Map[string, Client]
-	shared   []SharedSeries
 	history  history
-}
-
-type projectLosses struct {
-	byRule map[rule.ID]int64
-	// unmapped counts the OTLP data points that were rejected before they reached the writer.
-	unmapped int64
 }
 
 // NewTracker returns a tracker whose history starts now.
@@ -67,7 +54,7 @@ func NewTracker(cfg Config) *Tracker {
 	now := time.Now()
 	return &Tracker{
 		cfg: cfg, started: now, history: history{{at: now}},
-		projects: map[string]*projectLosses{}, examples: map[rule.ID][]Example{}, refused: map[Refusal]int64{},
+		projects: map[string]map[rule.ID]int64{}, examples: map[rule.ID][]Example{}, refused: map[Refusal]int64{},
 	}
 }
 
@@ -83,27 +70,17 @@ type Example struct {
 func (t *Tracker) Lost(project string, id rule.ID, example func() Example) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.project(project).byRule[id]++
-	t.addExample(id, example)
-}
-
-// Unmapped counts OTLP data points that were rejected before they reached the writer.
-func (t *Tracker) Unmapped(project string, id rule.ID, points int, example func() Example) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	p := t.project(project)
-	p.byRule[id] += int64(points)
-	p.unmapped += int64(points)
+	t.project(project)[id]++
 	t.addExample(id, example)
 }
 
 // project needs t.mu. Projects past the bound are counted under the empty name.
-func (t *Tracker) project(name string) *projectLosses {
+func (t *Tracker) project(name string) map[rule.ID]int64 {
 	if t.projects[name] == nil && len(t.projects) >= maxProjects {
 		name = ""
 	}
 	if t.projects[name] == nil {
-		t.projects[clip(name)] = &projectLosses{byRule: map[rule.ID]int64{}}
+		t.projects[clip(name)] = map[rule.ID]int64{}
 	}
 	return t.projects[clip(name)]
 }
@@ -182,31 +159,10 @@ type Client struct {
 
 // Received counts a client's points. Only the most recent clients are kept.
 func (t *Tracker) Received(client string, points int) {
-	client = clip(cmp.Or(client, "unnamed"))
+	client = strings.Clone(clip(cmp.Or(client, "unnamed")))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c, _ := t.clients.Get(client)
 	t.clients.Put(client, Client{Name: client, Points: c.Points + int64(points), LastSeen: time.Now()})
 	t.clients.Trim(maxClients)
-}
-
-// SharedSeries is a series that two clients write in turn.
-type SharedSeries struct {
-	Series   string    `json:"series"`
-	Clients  [2]string `json:"clients"`
-	LastSeen time.Time `json:"lastSeen"`
-}
-
-// Shared records that two clients write one series. It keeps one example for each of
-// the most recent pairs.
-func (t *Tracker) Shared(described, client, other string) {
-	newest := []SharedSeries{{clip(described), [2]string{clip(min(client, other)), clip(max(client, other))}, time.Now()}}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, old := range t.shared {
-		if len(newest) < examplesPerRule && old.Clients != newest[0].Clients {
-			newest = append(newest, old)
-		}
-	}
-	t.shared = newest
 }

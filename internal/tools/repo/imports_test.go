@@ -40,6 +40,7 @@ var layers = [][]string{
 	{"batch", "ratelimit", "internal/payload"},
 	{"internal/server"},
 	{"writer", "emulator", "internal/input"},
+	{"internal/sender"},
 	{"otelexporter", "internal/relay"},
 	{"internal/cli"},
 	{"cmd"},

@@ -1,9 +1,7 @@
-package relay
+package timeseries
 
 import (
-	"context"
 	"encoding/base64"
-	"errors"
 	"slices"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
@@ -13,80 +11,11 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/tsgate/tsgate/internal/input/intake"
 	"github.com/tsgate/tsgate/internal/reply"
+	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
-	"github.com/tsgate/tsgate/internal/server"
-	"github.com/tsgate/tsgate/validate"
-	"github.com/tsgate/tsgate/writer"
+	"github.com/tsgate/tsgate/internal/traffic"
 )
-
-// noSeries has the service's wording.
-var noSeries = grpcstatus.New(codes.InvalidArgument, "Request was missing field timeSeries.")
-
-// WriteSeries takes a CreateTimeSeries or CreateServiceTimeSeries call.
-func (r *Relay) WriteSeries(ctx context.Context, name string, service bool, unread server.Body) error {
-	failure, err := r.writeSeries(ctx, name, service, unread)
-	if err != nil {
-		return r.refuseWrite(ctx, err)
-	}
-	return failure.Err()
-}
-
-// writeSeries returns the partial failure, if any, of a request that was taken.
-func (r *Relay) writeSeries(ctx context.Context, name string, service bool, unread server.Body) (*grpcstatus.Status, error) {
-	body, err := r.gate.Receive(ctx, unread, intake.TimeSeries)
-	if err != nil {
-		return nil, err
-	}
-	defer body.Release()
-	req, err := r.gate.Series(body.Bytes)
-	if err != nil {
-		return nil, err
-	}
-	if name == "" {
-		name = req.Name
-	}
-	if err := r.checkName(name); err != nil {
-		return nil, err
-	}
-	if req.Len == 0 {
-		return noSeries, nil
-	}
-
-	client := callerOf(ctx)
-	options := []writer.WriteOption{writer.WithSource(client)}
-	if service {
-		options = append(options, writer.WithService())
-	}
-	var failure partialFailure
-	err = req.Decode(ctx, func(piece intake.Piece) error {
-		r.descriptors.fillKinds(name, piece.Series)
-		losses, err := r.store(ctx, &monitoringpb.CreateTimeSeriesRequest{Name: name, TimeSeries: piece.Series}, options...)
-		if err == nil {
-			failure.add(piece, losses)
-			r.tracker.Received(client, pointsIn(piece.Series))
-		}
-		return err
-	})
-	return failure.status(req.Len), err
-}
-
-// checkName returns an error unless a name is projects/ID, and callers may use that project.
-func (r *Relay) checkName(name string) error {
-	project, ok := series.Project(name)
-	if !ok {
-		return errors.New("name must begin with '{resource_container_type}/{resource_container_id}', got: " + series.Truncate(name, exampleText))
-	}
-	return r.access.checkProject(project)
-}
-
-func pointsIn(all []*monitoringpb.TimeSeries) (points int) {
-	for _, ts := range all {
-		points += max(1, len(ts.GetPoints()))
-	}
-	return points
-}
 
 const (
 	// A reply travels in gRPC's headers. Java and the C core take 8 KiB of them by default,
@@ -102,25 +31,32 @@ const (
 // service, it counts series: one fails if any of its points did.
 type partialFailure struct {
 	parts []reply.Refusal
-	rules []validate.Rule
+	rules []rule.ID
 }
 
-func (f *partialFailure) add(piece intake.Piece, losses []writer.Loss) {
-	for _, loss := range slices.CompactFunc(losses, func(a, b writer.Loss) bool { return a.Series == b.Series }) {
-		part := f.partFor(loss, piece.Series[loss.Series])
-		part.Series = append(part.Series, piece.Positions[loss.Series])
+func (f *partialFailure) add(points []traffic.Point) {
+	failed := -1
+	for i := range points {
+		if p := &points[i]; p.Finding != nil && p.Position.Series != failed {
+			failed = p.Position.Series
+			part := f.partFor(p)
+			part.Series = append(part.Series, failed)
+		}
 	}
 }
 
-func (f *partialFailure) partFor(loss writer.Loss, ts *monitoringpb.TimeSeries) *reply.Refusal {
-	st := loss.Status()
+func (f *partialFailure) partFor(p *traffic.Point) *reply.Refusal {
+	why := p.Finding
 	for i, id := range slices.Backward(f.rules) {
-		if id == loss.Rule && (f.parts[i].Reason == st.Message() || len(f.parts) >= distinctReasons) {
+		if id == why.Rule && (f.parts[i].Reason == why.Reply.Text || len(f.parts) >= distinctReasons) {
 			return &f.parts[i]
 		}
 	}
-	part := reply.Refusal{Example: example(ts), Code: st.Code(), Reason: st.Message()}
-	f.parts, f.rules = append(f.parts, part), append(f.rules, loss.Rule)
+	part := reply.Refusal{Example: example(p.Series), Code: why.Reply.Code, Reason: why.Reply.Text}
+	if why.Rule == rule.InvalidUTF8 {
+		part.Code = codes.InvalidArgument // gRPC's INTERNAL would invite a retry
+	}
+	f.parts, f.rules = append(f.parts, part), append(f.rules, why.Rule)
 	return &f.parts[len(f.parts)-1]
 }
 
@@ -148,7 +84,7 @@ func (f *partialFailure) status(total int) *grpcstatus.Status {
 
 // oneForEachRule returns the first part of each rule, with all of that rule's series.
 func (f *partialFailure) oneForEachRule() (parts []reply.Refusal) {
-	places := map[validate.Rule]int{}
+	places := map[rule.ID]int{}
 	for i, part := range f.parts {
 		if at, seen := places[f.rules[i]]; seen {
 			parts[at].Series = slices.Concat(parts[at].Series, part.Series)

@@ -1,0 +1,31 @@
+// Package input is what the relay's protocols have in common. Each is a package below this one,
+// with a function that takes a [Host] and returns its routes as a server.Input.
+//
+// An input decodes a request, maps it to a batch, pushes that, and words the reply. It keeps no
+// state between requests.
+package input
+
+import (
+	"context"
+
+	"github.com/tsgate/tsgate/internal/input/intake"
+	"github.com/tsgate/tsgate/internal/otlp"
+	"github.com/tsgate/tsgate/internal/traffic"
+)
+
+// A Host is the relay, as an input sees it.
+type Host struct {
+	// Gate reads and decodes bodies within the bounds on memory.
+	Gate *intake.Gate
+	// Push takes a batch through the pipeline, and gives each point its outcome. When it returns
+	// nil, the batch may be acknowledged. It sets the batch's Source if that is empty.
+	Push func(context.Context, *traffic.Batch) error
+	// Allow returns an error for a project that callers may not use. Push checks this too.
+	Allow func(project string) error
+	// Refuse counts and logs a request that is refused whole, and returns the gRPC status for
+	// it. An error that is not one of Gate's, Push's or Allow's means a malformed request.
+	Refuse func(context.Context, error) error
+
+	// OTLP has the project, the resource attributes and the owner that the relay was given.
+	OTLP otlp.Config
+}

@@ -1,0 +1,117 @@
+// Package otlp is the relay's input for OTLP metrics, over gRPC and HTTP.
+package otlp
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	colmetricspb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
+	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
+
+	"github.com/tsgate/tsgate/internal/input"
+	"github.com/tsgate/tsgate/internal/input/intake"
+	"github.com/tsgate/tsgate/internal/otlp"
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/server"
+	"github.com/tsgate/tsgate/internal/traffic"
+)
+
+// New returns the input's method and route. count is given the data points of each batch that
+// is taken.
+func New(host input.Host, mapper *otlp.Mapper, count func(otlp.Counts)) server.Input {
+	return server.OTLP(func(ctx context.Context, unread server.Body) (*colmetricspb.ExportMetricsServiceResponse, error) {
+		body, err := host.Gate.Receive(ctx, unread, intake.Export)
+		if err != nil {
+			return nil, host.Refuse(ctx, err)
+		}
+		defer body.Release()
+		e := export{Host: host, mapper: mapper, count: count, copies: traffic.Copies{}}
+		// An export that is refused may have had some of its pieces taken. That is safe to
+		// retry, because the pipeline counts nothing twice.
+		err = host.Gate.DecodeExport(ctx, body.Bytes, func(resources []*metricspb.ResourceMetrics) error { return e.push(ctx, resources) })
+		if err != nil {
+			return nil, host.Refuse(ctx, err)
+		}
+		if e.forbidden != nil {
+			if refusal := host.Refuse(ctx, e.forbidden); !e.allowed {
+				return nil, refusal
+			}
+		}
+		return e.response(), nil
+	})
+}
+
+// An export is one call in progress. A large one is pushed in pieces.
+type export struct {
+	input.Host
+	mapper *otlp.Mapper
+	count  func(otlp.Counts)
+	copies traffic.Copies
+
+	// allowed is set once a point was for a project that is allowed, and forbidden once one was not.
+	allowed   bool
+	forbidden error
+	rejected  []rejection
+}
+
+// A rejection counts the data points that broke one rule, with the first one's message.
+type rejection struct {
+	rule    rule.ID
+	points  int
+	message string
+}
+
+func (e *export) push(ctx context.Context, resources []*metricspb.ResourceMetrics) error {
+	mapped := e.mapper.Map(resources)
+	defer mapped.Release()
+	mapped.ReportUnmapped()
+	if mapped.Batch.Copies = e.copies; len(resources) == 1 {
+		mapped.Batch.Source = mapped.ServiceName(0)
+	}
+	if err := e.Push(ctx, &mapped.Batch); err != nil {
+		return err
+	}
+	for i := range mapped.Batch.Points {
+		if p := &mapped.Batch.Points[i]; p.Outcome != traffic.Forbidden {
+			e.allowed = true
+		} else if e.forbidden == nil {
+			e.forbidden = e.Allow(p.Project)
+		}
+	}
+	for _, f := range mapped.Findings {
+		if f.Points > 0 {
+			e.reject(f)
+		}
+	}
+	for _, f := range mapped.Settle() {
+		e.reject(f)
+	}
+	e.count(mapped.Counts)
+	return nil
+}
+
+func (e *export) reject(f otlp.Finding) {
+	if i := slices.IndexFunc(e.rejected, func(r rejection) bool { return r.rule == f.Rule }); i >= 0 {
+		e.rejected[i].points += f.Points
+	} else {
+		e.rejected = append(e.rejected, rejection{f.Rule, f.Points, f.Message})
+	}
+}
+
+// response has a partial success if anything was rejected. Its count is 0, which makes
+// it a warning, if that was only a series that the mapping adds, such as target_info.
+func (e *export) response() *colmetricspb.ExportMetricsServiceResponse {
+	if len(e.rejected) == 0 {
+		return &colmetricspb.ExportMetricsServiceResponse{}
+	}
+	partial := &colmetricspb.ExportMetricsPartialSuccess{}
+	var lines []string
+	for _, r := range e.rejected {
+		partial.RejectedDataPoints += int64(r.points)
+		lines = append(lines, fmt.Sprintf("%s (%d rejected): %s", r.rule, r.points, r.message))
+	}
+	partial.ErrorMessage = strings.ToValidUTF8(strings.Join(lines, "; "), "\uFFFD")
+	return &colmetricspb.ExportMetricsServiceResponse{PartialSuccess: partial}
+}

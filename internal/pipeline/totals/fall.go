@@ -1,0 +1,284 @@
+package totals
+
+import (
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/state"
+	"github.com/tsgate/tsgate/internal/traffic"
+)
+
+// A stream whose value falls has restarted, or two writers share it, or it has a replica
+// that is a moment behind. Only the points that follow can tell which.
+
+// phase is how far a stream is from a doubtful point. The numbers are stored.
+type phase uint8
+
+const (
+	steady phase = iota
+	// setAside means that the newest point is too far from the last to count unconfirmed.
+	setAside
+	// fallen means that a fall was counted as a reset.
+	fallen
+	// returned means that the value came back to where it fell from. The rise to there is
+	// not counted yet.
+	returned
+	// shared means that two writers alternate. Only the higher one is counted.
+	shared
+)
+
+const (
+	// A change is implausible if it is over implausibleSteps times the stream's last increase.
+	implausibleSteps = 100
+	// A rise is a leap if the value grows by a factor of leapFactor, to at least minLeap.
+	leapFactor, minLeap = 1000, 100_000
+	// confirmWithin is longer than the minute between most writers' exports.
+	confirmWithin = 150 * second
+	// watchFor is how long a fall or a second writer is kept in mind, in the data's own time.
+	watchFor = 10 * minute
+	// replicaSkew is far less than any interval between two scrapes of one replica.
+	replicaSkew = second / 2
+)
+
+type doubt struct {
+	phase phase
+	// until is when the phase ends. For setAside and returned it is by the table's clock,
+	// and 0 means never. For the others it is in the data's own time.
+	until int64
+	// value is the point set aside, or else the value before the fall. In the phase
+	// returned, it is the rise that is not counted.
+	value value
+	// point is the newest point, in the phases that have a timer.
+	point heldPoint
+}
+
+func (d *doubt) encode(e state.Encoder) state.Encoder {
+	return d.point.encode(d.value.encode(e.Byte(byte(d.phase)).Int(d.until)))
+}
+
+func (d *doubt) decode(from *state.Decoder) {
+	d.phase, d.until = phase(from.Byte()), from.Int()
+	d.value.decode(from)
+	d.point.decode(from)
+}
+
+func (d *doubt) enter(next phase, until int64) { d.phase, d.until, d.point = next, until, heldPoint{} }
+
+// A verdict is what a point adds to its series.
+type verdict uint8
+
+const (
+	addsNothing verdict = iota
+	// addsIncrease means the rise from the stream's last value.
+	addsIncrease
+	// addsWhole means that the point is a reset.
+	addsWhole
+)
+
+// judge decides on a known stream's point, whose value is in t.value. It may change the
+// stream's last value to what the increase is measured from.
+func (t *Table) judge(p *Point) verdict {
+	s, v := &t.stream, &t.value
+	if p.Sample.End <= s.end {
+		return t.judgeLate(p)
+	}
+	if d := &s.doubt; (d.phase == fallen || d.phase == shared) && p.Sample.End > d.until {
+		// If the higher writer has gone, the lower one is measured from here.
+		if wasShared := d.phase == shared; wasShared && t.fell(p, &s.last) {
+			t.reportShared(p)
+			s.end = p.Sample.End
+			s.last.set(v)
+			d.enter(steady, 0)
+			return addsNothing
+		}
+		d.enter(steady, 0)
+	}
+	switch s.doubt.phase {
+	case setAside:
+		return t.judgeAfterAside(p)
+	case returned:
+		return t.judgeAfterReturn(p)
+	case shared:
+		if t.fell(p, &s.last) {
+			t.reportShared(p)
+			return addsNothing
+		}
+		s.doubt.until = p.Sample.End + watchFor
+		return addsIncrease
+	case fallen:
+		if t.hasReturned(p) {
+			return t.holdReturn(p)
+		}
+	}
+	return t.judgeNext(p)
+}
+
+// fell reports whether the point's value is below an earlier one of its stream.
+func (t *Table) fell(p *Point, earlier *value) bool {
+	if hasStart(p) {
+		return p.Kind != traffic.Sum && t.value.isBelow(earlier)
+	}
+	return t.value.isBelow(earlier) || t.value.hasBucketBelow(earlier)
+}
+
+func (s *stream) isImplausible(change float64) bool { return change > implausibleSteps*max(1, s.step) }
+
+func (t *Table) judgeNext(p *Point) verdict {
+	s, v := &t.stream, &t.value
+	now, last := v.magnitude(), s.last.magnitude()
+	fell := t.fell(p, &s.last)
+	switch {
+	case t.cfg.Mode == Plain && fell:
+		return addsWhole
+	case t.cfg.Mode == Plain:
+	case fell && p.Producer.Replicated && (now >= last/2 || p.Sample.End-s.end < replicaSkew):
+		// With no later sample, this stays uncounted: it is most likely a replica's.
+		s.doubt.enter(setAside, 0)
+		s.doubt.value.set(v)
+		return addsNothing
+	case p.Producer.Replicated:
+	case fell && s.isImplausible(now), s.measured && now > max(minLeap, leapFactor*last):
+		s.doubt.value.set(v)
+		t.wait(setAside, p)
+		return addsNothing
+	}
+	if fell {
+		return t.fall(p)
+	}
+	return addsIncrease
+}
+
+// wait enters a phase that ends by itself if the stream falls silent.
+func (t *Table) wait(next phase, p *Point) {
+	s := &t.stream
+	s.doubt.enter(next, t.now+confirmWithin)
+	s.doubt.point = heldPointOf(p)
+	t.watch(s)
+}
+
+func (t *Table) fall(p *Point) verdict {
+	s := &t.stream
+	s.fellAt = p.Sample.End
+	s.doubt.enter(fallen, p.Sample.End+watchFor)
+	s.doubt.value.set(&s.last)
+	return addsWhole
+}
+
+func (t *Table) judgeAfterAside(p *Point) verdict {
+	s, aside := &t.stream, &t.stream.doubt.value
+	wasLeap, fell := s.last.isBelow(aside), t.fell(p, &s.last)
+	switch {
+	case t.value.equal(aside) && p.Sample.End == s.doubt.point.end:
+		return addsNothing // it is sent again
+	case wasLeap && t.fell(p, aside):
+		s.last.set(aside)
+		t.share(p)
+		return addsNothing
+	case wasLeap, !fell && p.Producer.Replicated:
+		s.doubt.enter(steady, 0)
+		return addsIncrease
+	case !fell:
+		t.share(p)
+		return addsIncrease
+	case t.fell(p, aside) && !p.Producer.Replicated:
+		t.share(p)
+		return addsNothing
+	}
+	return t.fall(p)
+}
+
+// hasReturned reports whether a value that fell is back where it was, sooner than it could
+// have counted to there.
+func (t *Table) hasReturned(p *Point) bool {
+	s := &t.stream
+	isNext := s.end == s.fellAt && !p.Producer.Replicated
+	return !t.fell(p, &s.doubt.value) && !t.fell(p, &s.last) && (isNext || s.isImplausible(t.value.magnitude()-s.last.magnitude()))
+}
+
+// holdReturn counts what has been added whether there is one writer or two: the rise above
+// the value before the fall.
+func (t *Table) holdReturn(p *Point) verdict {
+	s, rise := &t.stream, &t.stream.doubt.value
+	if !rise.sameLayout(&s.last) || rise.isBelow(&s.last) {
+		s.doubt.enter(steady, 0)
+		return addsIncrease
+	}
+	t.spare.set(&s.last)
+	s.last.set(rise)
+	rise.subtract(&t.spare, t.maxFinite())
+	t.wait(returned, p)
+	return addsIncrease
+}
+
+func (t *Table) judgeAfterReturn(p *Point) verdict {
+	s := &t.stream
+	fell := t.fell(p, &s.last)
+	if fell && !p.Producer.Replicated {
+		t.share(p)
+		return addsNothing
+	}
+	// The next increase is measured from below the rise, and so includes it. If this point
+	// fell, the rise was a replica's sample from before the reset, and is never counted.
+	if s.doubt.value.convertTo(&s.last) {
+		s.last.subtract(&s.doubt.value, t.maxFinite())
+	}
+	s.doubt.enter(steady, 0)
+	if t.fell(p, &s.last) {
+		s.end = p.Sample.End
+		s.last.set(&t.value)
+		return addsNothing
+	}
+	return addsIncrease
+}
+
+func (t *Table) share(p *Point) {
+	t.stream.doubt.enter(shared, p.Sample.End+watchFor)
+	t.reportShared(p)
+}
+
+const sharedMessage = "the value falls and rises again, as if two writers had the same attributes and the same start time; only the higher one is counted"
+
+func (t *Table) reportShared(p *Point) {
+	refuse(p, rule.SharedSeries, sharedMessage)
+	t.sharing.noteWriters(p, t.now)
+}
+
+// judgeLate decides on a point that is not the stream's newest.
+func (t *Table) judgeLate(p *Point) verdict {
+	s, v, end := &t.stream, &t.value, p.Sample.End
+	switch {
+	case end < s.fellAt, p.Kind == traffic.Sum && hasStart(p):
+	case s.last.isBelow(v) && s.doubt.phase != setAside:
+		// A counter never falls, so its clock has been set back.
+		return t.judgeNext(p)
+	case p.Producer.Replicated || t.cfg.Mode == Plain:
+	case end == s.end && v.isBelow(&s.last) && s.gap > 0, end > s.end-s.gap && v.magnitude() < s.last.magnitude()-s.step*1.001:
+		// No point of this writer had so low a value at that time.
+		t.reportShared(p)
+	}
+	return addsNothing
+}
+
+// endDoubt ends a phase whose stream has fallen silent.
+func (t *Table) endDoubt() {
+	s := &t.stream
+	p, err := s.doubt.point.asPoint(s.series)
+	switch {
+	case err != nil:
+	case s.doubt.phase == returned:
+		refuse(p, rule.SharedSeries, "the value fell and came back, and no later point showed whether that was a reset or a second writer")
+		t.sink.Lost(p.Project, p.Finding)
+	default:
+		// Nothing has contradicted the point that was set aside.
+		t.value.set(&s.doubt.value)
+		verdict := addsIncrease
+		if !s.last.isBelow(&t.value) {
+			verdict = t.fall(p)
+		}
+		t.loadCounter(s.series)
+		t.count(p, verdict)
+		t.finishCounter()
+	}
+	if s.doubt.phase != fallen {
+		s.doubt.enter(steady, 0)
+	}
+	t.saveStream()
+}

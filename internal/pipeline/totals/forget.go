@@ -1,0 +1,200 @@
+package totals
+
+import (
+	"fmt"
+
+	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/internal/state"
+)
+
+const (
+	// A stream is forgotten after forgetAfter of silence, or forgetWhenFull if room is needed.
+	forgetAfter, forgetWhenFull = day, hour
+	// A total that no stream could continue alone is kept for keepComputed while there is room.
+	keepComputed = 30 * day
+	// refreshEvery is how often a row that seldom changes notes that it is still in use.
+	refreshEvery = 10 * minute
+
+	sweepEvery, sweepWhenFull = hour, minute
+	// sweepRows is the most rows that one step of a sweep reads.
+	sweepRows = 20_000
+)
+
+// Tracked returns how many streams a store tracks.
+func Tracked(store *state.Store) int {
+	return store.Table(state.Streams).Len() + store.Table(state.Gauges).Len()
+}
+
+func (t *Table) tracked() int { return t.streams.Len() + t.gauges.Len() }
+
+func (t *Table) isOutOfMemory() bool {
+	return t.streams.Bytes()+t.counters.Bytes()+t.gauges.Bytes()+t.producers.Bytes() >= t.cfg.MaxBytes
+}
+
+// isFull reports whether there is no room for another stream. If so, it brings the next
+// sweep forward.
+func (t *Table) isFull() bool {
+	if t.sweep.due == 0 {
+		t.sweep.due = t.now + sweepEvery
+	}
+	if t.tracked() < t.cfg.MaxStreams && !t.isOutOfMemory() {
+		return false
+	}
+	t.lastFull, t.sweep.due = t.now, min(t.sweep.due, max(t.now, t.sweep.began+sweepWhenFull))
+	return true
+}
+
+func (t *Table) passUntracked(p *Point) {
+	t.counts.Untracked++
+	t.send(p, false)
+}
+
+func (t *Table) refuseForLimit(p *Point) {
+	refuse(p, rule.SeriesLimit, fmt.Sprintf("the stream is new and cannot be written without state, but %d streams fill the table", t.tracked()))
+}
+
+// addPastLimit takes a new stream's point when the table has no room for the stream.
+func (t *Table) addPastLimit(p *Point) {
+	switch c := &t.counter; {
+	case c.total.form == noValue && t.countsWhole(p) && p.InputKey == (series.Key{}):
+		t.passUntracked(p)
+	case c.total.form != noValue && t.countsWhole(p) && t.canReset(p, p.Start):
+		// A process has restarted. While it is alone, the run's total is its last value.
+		t.counts.Untracked++
+		t.stream.decode(streamKey(p), nil)
+		t.stream.start = p.Start
+		t.change.set(&t.value)
+		t.apply(p, change{from: p.Start, isReset: true, isOwn: true})
+		c.untracked, c.forgotten = true, max(c.forgotten, p.Start)
+	default:
+		t.refuseForLimit(p)
+	}
+}
+
+// judgeUntracked decides on a point of a stream that has no row to keep a doubt in.
+func (t *Table) judgeUntracked(p *Point) verdict {
+	t.counts.Untracked++
+	switch fell := t.fell(p, &t.stream.last); {
+	case fell && p.Sample.End > t.stream.end:
+		t.refuseForLimit(p)
+		return addsNothing
+	case fell || p.Sample.End <= t.stream.end && t.value.equal(&t.stream.last):
+		return addsNothing
+	}
+	return addsIncrease
+}
+
+// A row of the table DeltaGroups is the number of groups that were remembered before it, and when.
+func (t *Table) rememberGroup(key series.Key) {
+	t.origin.groups++
+	t.row = t.row[:0].Uint(uint64(t.now / minute)).Uint(t.origin.groups)
+	t.groups.Put(key, t.row)
+	if t.groups.Len() > t.maxGroups()*5/4 {
+		t.sweep.due = t.now
+	}
+}
+
+// maxGroups is how many of the latest groups of deltas are remembered, at least.
+func (t *Table) maxGroups() int { return max(t.cfg.MaxStreams/4, 1024) }
+
+// A sweep is a pass over the tables that deletes what has been silent for too long.
+type sweep struct {
+	// due is 0 until the table has a row.
+	due, began int64
+	running    bool
+	table      int
+	at         state.Cursor
+}
+
+// sweepStep reports whether the sweep has more to do.
+func (t *Table) sweepStep() (more bool) {
+	s := &t.sweep
+	if !s.running && (s.due == 0 || s.due > t.now) {
+		return false
+	}
+	if !s.running {
+		*s = sweep{due: t.now + sweepEvery, began: t.now, running: true}
+	}
+	silence := forgetAfter
+	if s.began-t.lastFull < sweepEvery {
+		silence = forgetWhenFull
+	}
+	// Streams come first, so that each leaves its mark on its series.
+	steps := [...]struct {
+		table  *state.Table
+		forget func(key series.Key, row []byte, silence int64) bool
+	}{
+		{t.streams, t.forgetStream}, {t.counters, t.forgetCounter}, {t.gauges, t.forgetGauge},
+		{t.producers, t.forgetSilent}, {t.resources, t.forgetSilent}, {t.groups, t.forgetGroup},
+	}
+	for range sweepRows {
+		step := steps[s.table]
+		if key, row := step.table.Next(&s.at); row == nil {
+			if s.table, s.at = s.table+1, (state.Cursor{}); s.table == len(steps) {
+				s.running = false
+				return false
+			}
+		} else if step.forget(key, row, silence) {
+			step.table.Delete(key)
+		}
+	}
+	return true
+}
+
+// isSilent allows for the rounding of a stored time, and for a row that is refreshed seldom.
+func (t *Table) isSilent(heard, silence int64) bool { return t.now-heard > silence+minute }
+
+func (t *Table) forgetStream(key series.Key, row []byte, silence int64) bool {
+	s, c := &t.stream, &t.counter
+	s.decode(key, row)
+	if isRunningSum := len(s.recent) > 0 && s.last.form != noValue; isRunningSum && silence == forgetAfter {
+		silence = keepComputed
+	}
+	if !t.isSilent(s.heard, silence) {
+		return false
+	}
+	if t.loadCounter(s.series); c.total.form != noValue && s.start > c.forgotten {
+		// If the stream comes back while the run is still its own, it goes on from the total.
+		c.forgotten, c.untracked = s.start, c.untracked || s.start == c.start && c.total.equal(&s.last)
+		t.saveCounter()
+	}
+	return true
+}
+
+func (t *Table) forgetCounter(key series.Key, row []byte, silence int64) bool {
+	c := &t.counter
+	if c.decode(key, row); c.computed && silence == forgetAfter {
+		silence = keepComputed
+	} else if c.computed && !t.isOutOfMemory() {
+		silence = forgetAfter
+	}
+	if c.isHeld || !t.isSilent(c.heard, silence) {
+		return false
+	}
+	if c.isMerged() {
+		t.sharing.countMerged(key, false)
+	}
+	return true
+}
+
+func (t *Table) forgetGauge(key series.Key, row []byte, silence int64) bool {
+	g := &t.gauge
+	if g.decode(key, row); g.isHeld || !t.isSilent(g.heard, silence) {
+		return false
+	}
+	if g.isMerged() {
+		t.sharing.countMerged(key, false)
+	}
+	return true
+}
+
+func (t *Table) forgetSilent(_ series.Key, row []byte, silence int64) bool {
+	d := state.NewDecoder(row)
+	return t.isSilent(int64(d.Uint())*minute, silence+2*refreshEvery)
+}
+
+func (t *Table) forgetGroup(_ series.Key, row []byte, _ int64) bool {
+	d := state.NewDecoder(row)
+	return t.isSilent(int64(d.Uint())*minute, forgetAfter) || t.origin.groups-d.Uint() >= uint64(t.maxGroups())
+}

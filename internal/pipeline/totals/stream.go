@@ -1,0 +1,218 @@
+package totals
+
+import (
+	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/internal/state"
+)
+
+const (
+	// A stream that started within youngFor of its point has sent its counts nowhere else.
+	youngFor = 10 * minute
+	// A scraper that works out a start time from an uptime gives one that varies by up to
+	// maxJitter. Within jitterAge of the start, that cannot be told from a second worker.
+	maxJitter, jitterAge = 3 * second, minute
+	// The points of one export may differ in time by exportSpread.
+	exportSpread = second
+)
+
+// A stream is a row of the table Streams.
+//
+// The newest stream with some attributes has the key that those give. When another start
+// time takes that key, the row moves to a key that includes its own start time.
+type stream struct {
+	key series.Key
+
+	heard int64
+	// series is where the stream's last point went.
+	series series.Key
+	// run tells which run of that series it has added to.
+	run uint8
+	// start is 0 if the stream has none.
+	start, end int64
+	last       value
+	// gap and step are the time and the increase from the point before the last one.
+	gap  int64
+	step float64
+	// measured is set if the stream began with a baseline.
+	measured bool
+	// fellAt is the time of the last point that was a reset with no new start time.
+	fellAt int64
+	doubt  doubt
+
+	// recent has the fingerprints of the latest deltas, newest first.
+	recent []uint32
+}
+
+const (
+	measuredBit = 1 << iota
+	doubtBit
+)
+
+func (t *Table) loadStream(key series.Key) (found bool) {
+	row := t.streams.Get(key)
+	t.stream.decode(key, row)
+	return row != nil
+}
+
+// decode gives an empty stream for no row.
+func (s *stream) decode(key series.Key, row []byte) {
+	d := state.NewDecoder(row)
+	flags := d.Byte()
+	s.key, s.heard, s.series, s.run = key, int64(d.Uint())*minute, d.Key(), d.Byte()
+	s.end = d.Int()
+	s.start, s.fellAt, s.gap, s.step, s.measured = before(s.end, &d), before(s.end, &d), d.Int(), d.Float(), has(flags, measuredBit)
+	s.last.decode(&d)
+	s.recent = s.recent[:0]
+	for range d.Len() {
+		s.recent = append(s.recent, uint32(d.Uint()))
+	}
+	if s.doubt.phase = steady; has(flags, doubtBit) {
+		s.doubt.decode(&d)
+	}
+}
+
+func (t *Table) saveStream() {
+	s := &t.stream
+	e := t.row[:0].Byte(bitIf(s.measured, measuredBit) | bitIf(s.doubt.phase != steady, doubtBit))
+	e = e.Uint(uint64(s.heard / minute)).Key(s.series).Byte(s.run).Int(s.end)
+	e = appendBefore(appendBefore(e, s.end, s.start), s.end, s.fellAt).Int(s.gap).Float(s.step)
+	e = s.last.encode(e).Uint(uint64(len(s.recent)))
+	for _, fingerprint := range s.recent {
+		e = e.Uint(uint64(fingerprint))
+	}
+	if s.doubt.phase != steady {
+		e = s.doubt.encode(e)
+	}
+	t.row = e
+	t.streams.Put(s.key, e)
+}
+
+// appendBefore appends a time by its distance from a later one, which is shorter. The time 0
+// takes one byte.
+func appendBefore(e state.Encoder, later, time int64) state.Encoder {
+	if time == 0 {
+		return e.Int(0)
+	}
+	return e.Int((later-time)<<1 | 1)
+}
+
+func before(later int64, d *state.Decoder) int64 {
+	if n := d.Int(); n != 0 {
+		return later - n>>1
+	}
+	return 0
+}
+
+// hasStart reports whether a point says since when it has counted. One that starts at its end
+// says only that the start is not known.
+func hasStart(p *Point) bool { return p.Start != 0 && p.Start < p.Sample.End }
+
+func streamKey(p *Point) series.Key { return state.Derive(inputKey(p), p.Attributes) }
+
+// findStream loads the stream of a cumulative point, whose value is in t.value.
+func (t *Table) findStream(p *Point) (found bool) {
+	s, key := &t.stream, streamKey(p)
+	if !t.loadStream(key) {
+		return false
+	}
+	if s.start == p.Start || p.Start == 0 || t.loadStream(state.Derive(key, uint64(p.Start))) {
+		return true
+	}
+	t.loadStream(key)
+	switch {
+	case t.isJitter(p):
+		return true
+	case s.continuesAt(p):
+		if p.Sample.End > s.end {
+			s.start = p.Start
+		}
+		return true
+	}
+	return false
+}
+
+// continuesAt reports whether a point with another start time belongs to the stream.
+func (s *stream) continuesAt(p *Point) bool {
+	switch {
+	case s.measured && (!hasStart(p) || p.Sample.End <= s.start):
+		// The stream has never said when it started.
+		return true
+	case !hasStart(p) || p.Start > s.end || p.Producer.SDK:
+		return false
+	}
+	// The start time comes late: for the first time, or after the reset that it belongs to.
+	return s.start == 0 || p.Producer.Replicated || s.start < p.Start && p.Start <= s.fellAt
+}
+
+func (t *Table) isJitter(p *Point) bool {
+	s := &t.stream
+	if !jitters(p, s.start) || t.heardBefore(p) {
+		return false
+	}
+	// Workers that start together also export together, and that is how they differ from jitter.
+	switch gap := p.Sample.End - s.end; {
+	case gap > maxJitter:
+		return !t.value.isBelow(&s.last)
+	case gap < -maxJitter:
+		return !s.last.isBelow(&t.value)
+	default:
+		return gap == 0 && t.value.equal(&s.last)
+	}
+}
+
+func jitters(p *Point, start int64) bool {
+	return !p.Producer.SDK && start != 0 && max(p.Start-start, start-p.Start) <= maxJitter && p.Sample.End-p.Start >= jitterAge
+}
+
+// beginStream makes t.stream a new stream for the point.
+func (t *Table) beginStream(p *Point) {
+	s, key := &t.stream, streamKey(p)
+	if t.loadStream(key) {
+		s.key = state.Derive(key, uint64(s.start))
+		t.saveStream()
+		t.watch(s)
+	}
+	s.decode(key, nil)
+	s.start, s.end = p.Start, p.Sample.End
+	s.last.set(&t.value)
+}
+
+// countsWhole reports whether none of a new stream's value can have been stored before.
+func (t *Table) countsWhole(p *Point) bool {
+	c := &t.counter
+	switch {
+	case !hasStart(p), p.Start <= c.forgotten, p.Start < t.origin.damagedAt && t.now < t.origin.damagedAt+day:
+		return false
+	case c.total.form == noValue, p.Start > c.lastEnd:
+		return true
+	}
+	return p.Sample.End-p.Start <= youngFor || t.heardBefore(p)
+}
+
+// A row of the table Producers is a process: a resource with one start time. It has when the
+// process was last heard, and the time of its first export.
+//
+// Many SDKs give a new set of labels the process' start time. Its stream looks old, but if
+// the process has exported before, then all of the stream's counts are new.
+func processKey(p *Point) series.Key {
+	return state.Derive(series.Key{Hi: p.Producer.ID}, uint64(p.Start))
+}
+
+func (t *Table) heardBefore(p *Point) bool {
+	d := state.NewDecoder(t.producers.Get(processKey(p)))
+	_, first := d.Uint(), d.Int()
+	return !d.Failed() && p.Sample.End > first+exportSpread
+}
+
+func (t *Table) noteProcess(p *Point) {
+	key := processKey(p)
+	d := state.NewDecoder(t.producers.Get(key))
+	heard, first := int64(d.Uint())*minute, d.Int()
+	if d.Failed() {
+		first = p.Sample.End
+	}
+	if t.now-heard >= refreshEvery {
+		t.row = t.row[:0].Uint(uint64(t.now / minute)).Int(first)
+		t.producers.Put(key, t.row)
+	}
+}
