@@ -33,21 +33,27 @@ type loader struct {
 	records map[uint64]Header
 	// projects lets the records of a project share its name.
 	projects map[string]string
+	// copies is for checkCopies.
+	copies []byte
 }
 
 // restore loads the log and replays its state. found is the damage that was met before.
 func (l *log) restore(m manifest, found Contents, restore func([]byte)) (Contents, error) {
-	contents, err := load(l, m)
+	ahead := new(readAhead)
+	contents, err := load(l, m, ahead)
 	if err == nil {
 		err = l.replay(restore, m.found)
+	}
+	for _, s := range l.segments {
+		s.ahead = nil
 	}
 	contents.LostPoints, contents.Damaged = contents.LostPoints+found.LostPoints, contents.Damaged || found.Damaged
 	contents.StateDamaged, contents.Migrated = l.gap.Load() > 0, l.migrated && l.last == 0
 	return contents, err
 }
 
-// load fills an empty log. m is what its segments should hold.
-func load(into *log, m manifest) (Contents, error) {
+// load fills an empty log. m is what its segments should hold. They are left reading through ahead.
+func load(into *log, m manifest, ahead *readAhead) (Contents, error) {
 	l := &loader{log: into, records: map[uint64]Header{}, projects: map[string]string{}}
 	defer func() { l.lastUsed.closeFile() }()
 	numbers, err := listSegments(l.dir, l.suffix)
@@ -60,7 +66,7 @@ func load(into *log, m manifest) (Contents, error) {
 	}
 	missing := maps.Clone(m.listings)
 	for _, number := range numbers {
-		s := &segment{number: number, path: filepath.Join(l.dir, segmentName(number, l.suffix))}
+		s := &segment{number: number, ahead: ahead, path: filepath.Join(l.dir, segmentName(number, l.suffix))}
 		l.segments, l.lastSegment = append(l.segments, s), max(l.lastSegment, number)
 		if err := l.withFile(s, func() error { return l.loadSegment(s) }); err != nil {
 			return Contents{}, err
@@ -195,7 +201,8 @@ func nextHeader(s *segment, from, size int64) (*recordHeader, int64, error) {
 
 // checkCopies has a header rewritten unless both of its copies are sound.
 func (l *loader) checkCopies(s *segment, offset int64, h *recordHeader) {
-	if b, err := s.read(offset, 2*h.length); err != nil || !bytes.Equal(b, h.appendCopies(nil, offset)) {
+	l.copies = h.appendCopies(l.copies[:0], offset)
+	if b, err := s.read(offset, 2*h.length); err != nil || !bytes.Equal(b, l.copies) {
 		l.Damaged = true
 		s.setHeader(offset, h)
 	}

@@ -33,6 +33,9 @@ func (s *Spool) stopTimer() {
 	}
 }
 
+// Compact gives back the space of what is settled now, and not when the spool is next idle.
+func (s *Spool) Compact() { s.maintain(true) }
+
 // maintain writes the pending changes and compacts.
 func (s *Spool) maintain(idle bool) {
 	s.mu.Lock()

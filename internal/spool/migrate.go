@@ -87,7 +87,7 @@ func migrate(dir string, file *os.File, old *format1) (Contents, error) {
 	if err := errors.Join(err1, err2); err != nil {
 		return Contents{}, err
 	}
-	if _, err := load(existing, manifest{}); err != nil {
+	if _, err := load(existing, manifest{}, nil); err != nil {
 		return Contents{}, err
 	}
 	l.lastID, l.lastSegment = existing.lastID, existing.lastSegment

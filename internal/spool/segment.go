@@ -72,6 +72,8 @@ type segment struct {
 	file *os.File
 	// crashed is set if an earlier run left the segment in use.
 	crashed bool
+	// ahead is set while the file is read from start to end.
+	ahead *readAhead
 	// lost is set if the file was deleted under the spool.
 	lost bool
 	// liveBytes estimates how much of the file the live points take.
@@ -101,13 +103,42 @@ func (s *segment) setHeader(offset int64, h *recordHeader) {
 
 // The methods below need the file to be open.
 
+// read returns new memory, unless ahead is set. The bytes are then valid until the next read.
 func (s *segment) read(offset int64, length int) ([]byte, error) {
+	if s.ahead != nil && length <= readAheadBytes {
+		return s.ahead.read(s.file, offset, length)
+	}
 	b := make([]byte, length)
 	_, err := s.file.ReadAt(b, offset)
 	if errors.Is(err, io.EOF) {
 		return nil, ErrDamaged
 	}
 	return b, err
+}
+
+const readAheadBytes = 64 << 10
+
+// readAhead saves a system call for each record when a spool is opened. One with the state of
+// a million series may have a million small records.
+type readAhead struct {
+	// data is a part of file, which begins at offset.
+	file   *os.File
+	offset int64
+	data   []byte
+	buffer [readAheadBytes]byte
+}
+
+func (r *readAhead) read(file *os.File, offset int64, length int) ([]byte, error) {
+	if file != r.file || offset < r.offset || offset+int64(length) > r.offset+int64(len(r.data)) {
+		n, err := file.ReadAt(r.buffer[:], offset)
+		r.file, r.offset, r.data = file, offset, r.buffer[:n]
+		if n < length && errors.Is(err, io.EOF) {
+			return nil, ErrDamaged
+		} else if n < length {
+			return nil, err
+		}
+	}
+	return r.data[offset-r.offset:][:length], nil
 }
 
 // header returns a record's header, of which each copy has that length.
