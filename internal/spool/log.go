@@ -327,8 +327,10 @@ func (l *log) withFile(s *segment, f func() error) error {
 
 // close writes all changes. If clean is set, every entry that may have been stored is
 // marked as unsure by now, so the segments' in-use flags are cleared.
-func (l *log) close(clean bool) error {
-	err := l.keepFolder()
+func (l *log) close(clean bool) (err error) {
+	if slices.ContainsFunc(l.segments, func(s *segment) bool { return !s.drained() }) {
+		err = l.keepFolder()
+	}
 	l.seal()
 	err = errors.Join(err, l.flush())
 	for _, s := range l.segments {
@@ -346,5 +348,8 @@ func (l *log) close(clean bool) error {
 	}
 	l.lastUsed.closeFile()
 	l.freeing.Wait()
+	if !exists(l.dir) {
+		return err
+	}
 	return errors.Join(err, syncDir(l.dir))
 }

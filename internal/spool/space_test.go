@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -87,18 +88,28 @@ func TestCompactionKeepsWhatIsKnownOfARecord(t *testing.T) {
 	})
 }
 
-// churn appends, replaces, settles and compacts until it is killed. It prints each record
-// that it has stored. The record's first point is never settled.
+// churn commits, replaces, settles, trims and compacts until it is killed. It prints each
+// record that it has stored. The record's first point is never settled. Its state lists that
+// point's value, and a checkpoint lists them all.
 func churn(t *testing.T, first int) {
-	s, _ := mustOpen(t, childDir)
+	var known []string
+	s, _, err := Open(childDir, Options{Restore: func(state []byte) { known = append(known, strings.Fields(string(state))...) }})
+	require.NoError(t, err)
 	s.SetMaxBytes(1)
 	for round := range 5000 {
-		entries := entriesFor("p", first+50*round, 50)
-		id := mustAppend(t, s, "p", entries).ID
-		entries[0] = moved("p", entries[0])
-		require.NoError(t, s.Replace([]Replacement{{id, entries[0]}}))
+		entries := entriesFor("p", first+400*round, 400)
+		known = append(known, fmt.Sprint(entries[0].Sample.Digest))
+		headers, err := commitAll(s, known[len(known)-1], entries[:200], entries[200:])
+		require.NoError(t, err)
+		require.NoError(t, s.Replace([]Replacement{{headers[0].ID, moved("p", entries[0])}}))
 		fmt.Println(entries[0].Sample.Digest)
-		s.Settle(id, ordinals(1, 50)...)
+		s.Settle(headers[0].ID, ordinals(1, 200)...)
+		s.Discard(headers[1].ID)
+		if round%3 == 0 {
+			slices.Sort(known)
+			known = slices.Compact(known)
+			checkpoint(t, s, strings.Join(known, " "))
+		}
 		s.maintain(false)
 	}
 }
@@ -118,7 +129,7 @@ func TestSlowKillLosesNothing(t *testing.T) {
 	var stored []uint64
 	for run := range 40 {
 		cmd := child(t, dir)
-		cmd.Stdin = strings.NewReader(fmt.Sprintln(run * 1_000_000))
+		cmd.Stdin = strings.NewReader(fmt.Sprintln(run * 4_000_000))
 		stdout, err := cmd.StdoutPipe()
 		require.NoError(t, err)
 		require.NoError(t, cmd.Start())
@@ -140,6 +151,17 @@ func TestSlowKillLosesNothing(t *testing.T) {
 		for _, digest := range stored {
 			require.Greater(t, got.points[digest].entry.Sample.End, sampleTime.UnixMicro(), "point %d is there, as replaced", digest)
 		}
-		require.LessOrEqual(t, len(got.points), len(stored)+100*(run+1), "a kill brings back at most the records in progress")
+		require.LessOrEqual(t, len(got.points), len(stored)+800*(run+1), "a kill brings back at most the records in progress")
+
+		var firsts []string
+		for digest := range got.points {
+			if digest%400 == 0 {
+				firsts = append(firsts, fmt.Sprint(digest))
+			}
+		}
+		state := replay(t, snapshot(t, dir))
+		require.False(t, state.damaged)
+		listed := slices.Sorted(strings.FieldsSeq(strings.Join(state.state, " ")))
+		require.ElementsMatch(t, firsts, slices.Compact(listed), "the state and the points agree")
 	}
 }
