@@ -40,7 +40,7 @@ func (v *View) load(dir string, restore func([]byte)) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, marker.Close()) }()
-	if v.InUse, err = isLocked(marker.Name()); err != nil {
+	if v.InUse, err = InUse(dir); err != nil {
 		return err
 	}
 	old, found, err := identify(dir, marker)
@@ -66,9 +66,10 @@ func (v *View) load(dir string, restore func([]byte)) (err error) {
 	return err
 }
 
-// isLocked takes the lock for a moment. A writer that starts just then waits for it.
-func isLocked(path string) (bool, error) {
-	file, err := os.Open(path)
+// InUse reports whether a writer holds the spool in dir. It takes the lock for a moment, and
+// a writer that starts just then waits for it.
+func InUse(dir string) (bool, error) {
+	file, err := os.Open(filepath.Join(dir, markerName))
 	if err != nil {
 		return false, err
 	}
