@@ -46,6 +46,16 @@ groups:
         annotations:
           summary: The spool at {{ $labels.instance }} will be full within an hour.
 
+      # A relay that has restarted takes a sender that is slow to reconnect for growth, so the total must have risen too.
+      - alert: TsgateSeriesGrowing
+        expr: >
+          tsgate_metric_series_growth and tsgate_metric_growing == 1
+          unless ignoring (metric) (tsgate_series - tsgate_series offset 1h < 100)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.metric }} has gained {{ $value }} series within an hour. The status page has its cost and the cure.'
+
       - alert: TsgateNotTakingPoints
         expr: tsgate_ready == 0
         for: 2m

@@ -47,3 +47,23 @@ tests:
           - {labels: '{alertname="TsgateBacklogOld"}', value: 1}
           - {labels: '{alertname="TsgateSpoolFilling"}', value: 1}
           - {labels: '{alertname="TsgateNotTakingPoints"}', value: 1}
+
+  - name: a metric that grows raises an alert until it is cured, but senders that return after a restart do not
+    interval: 1m
+    input_series:
+      - {series: 'tsgate_series{instance="a"}', values: 500x69 10500x9 500x9}
+      - {series: 'tsgate_metric_growing{instance="a",metric="latency"}', values: 0x69 1x9 0x9}
+      - {series: 'tsgate_metric_series_growth{instance="a",metric="latency"}', values: 0x69 10000x9 0x9}
+      - {series: 'tsgate_metric_growing{instance="a",metric="requests"}', values: 0x89}
+      - {series: 'tsgate_metric_series_growth{instance="a",metric="requests"}', values: 5x89}
+      - {series: 'tsgate_series{instance="restarted"}', values: 5000x68 10 5000x19}
+      - {series: 'tsgate_metric_growing{instance="restarted",metric="latency"}', values: 0x69 1x19}
+      - {series: 'tsgate_metric_series_growth{instance="restarted",metric="latency"}', values: 0x69 4990x19}
+    alert_rule_test:
+      - {alertname: TsgateSeriesGrowing, eval_time: 69m}
+      - alertname: TsgateSeriesGrowing
+        eval_time: 73m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, metric: latency}
+            exp_annotations: {summary: latency has gained 10000 series within an hour. The status page has its cost and the cure.}
+      - {alertname: TsgateSeriesGrowing, eval_time: 81m}

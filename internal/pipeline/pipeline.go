@@ -19,6 +19,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/commit"
+	"github.com/tsgate/tsgate/internal/pipeline/cost"
 	"github.com/tsgate/tsgate/internal/pipeline/totals"
 	"github.com/tsgate/tsgate/internal/pipeline/transform"
 	"github.com/tsgate/tsgate/internal/prepare"
@@ -58,6 +59,8 @@ type Config struct {
 	Shed func(full string, all []string) bool
 	// WhenFull, if set, is the error of a Push that finds no room. Push then never waits.
 	WhenFull error
+	// Meter, if set, is given each point that is sent.
+	Meter *cost.Meter
 	// Logger gets what is wrong with the transforms.
 	Logger *slog.Logger
 }
@@ -256,6 +259,8 @@ type Status struct {
 	totals.Counts
 	// Thinned counts the points that were left out because another holds their data.
 	Thinned int64
+	// Filtered counts those that a transform left out.
+	Filtered int64
 	// MergedSeries add up several streams. SharedSeries have writers that cannot be
 	// told apart.
 	MergedSeries, SharedSeries []totals.Example
@@ -265,5 +270,5 @@ type Status struct {
 func (p *Pipeline) Status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Status{p.table.Counts(), p.work.thinned, p.table.Merged(), p.table.Shared()}
+	return Status{p.table.Counts(), p.work.thinned, p.work.filtered, p.table.Merged(), p.table.Shared()}
 }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/tsgate/tsgate/internal/check"
@@ -29,8 +30,8 @@ type work struct {
 	lost []traffic.Unmapped
 
 	// held has the last point of each series that this work has held.
-	held    map[series.Key]totals.Point
-	thinned int64
+	held              map[series.Key]totals.Point
+	thinned, filtered int64
 
 	// These are reused by the next batch.
 	checking checking
@@ -93,6 +94,9 @@ func (w *work) HasRoom(project string) bool {
 
 // Send implements [totals.Sink].
 func (w *work) Send(p *totals.Point, tracked bool) {
+	if w.cfg.Meter != nil {
+		w.cfg.Meter.Add(p.Sample.Key, p.Series, cmp.Or(p.Total, p.Series.Points[0]), w.now)
+	}
 	if w.queue != nil {
 		write := w.writeFor(p.Destination, p.Source)
 		write.Points = append(write.Points, commit.Point{Position: p.Position, Sample: p.Sample, Encoded: p.Encoded, Tracked: tracked})
@@ -157,6 +161,9 @@ func (w *work) report(b *traffic.Batch) {
 	}
 	for i := range b.Points {
 		p := &b.Points[i]
+		if p.Outcome == traffic.Filtered {
+			w.filtered++
+		}
 		if p.Outcome == traffic.Refused {
 			write := w.writeFor(p.Destination, b.Source)
 			write.Refusals = append(write.Refusals, commit.Refusal{Position: p.Position, Finding: p.Finding, Series: p.Series, Points: 1})

@@ -24,6 +24,7 @@ import (
 	otlpinput "github.com/tsgate/tsgate/internal/input/otlp"
 	"github.com/tsgate/tsgate/internal/input/timeseries"
 	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/internal/pipeline/cost"
 	"github.com/tsgate/tsgate/internal/pipeline/transform"
 	"github.com/tsgate/tsgate/internal/sender"
 
@@ -108,13 +109,13 @@ type Relay struct {
 func New(ctx context.Context, cfg Config) (_ *Relay, err error) {
 	bounds := boundsFor(cfg.Memory)
 	r := &Relay{cfg: cfg, log: cfg.Writer.Logger, access: newAccess(cfg, bounds), gate: intake.NewGate(bounds.intake)}
-	shown := status.Config{Version: cfg.Version, Destination: cfg.Destination}
+	shown := status.Config{Version: cfg.Version, Destination: cfg.Destination, Meter: new(cost.Meter)}
 	if r.spooling() {
 		shown.SpoolLimit = int64(cfg.Writer.MaxSpoolBytes)
 	}
 	r.tracker = status.NewTracker(shown)
 
-	steps := pipeline.Config{Transforms: cfg.Transforms, MaxStreams: bounds.streams, NeedsID: true, Allow: r.access.checkProject, Shed: r.shed}
+	steps := pipeline.Config{Transforms: cfg.Transforms, MaxStreams: bounds.streams, NeedsID: true, Allow: r.access.checkProject, Shed: r.shed, Meter: shown.Meter}
 	if r.sender, err = sender.Open(ctx, steps, r.writerConfig(bounds), cfg.Client...); err != nil {
 		return nil, err
 	}

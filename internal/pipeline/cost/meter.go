@@ -93,21 +93,17 @@ type followed struct {
 	size float32
 }
 
-// Add counts a point that is being sent.
-func (m *Meter) Add(key series.Key, ts *monitoringpb.TimeSeries, now time.Time) {
-	if len(ts.GetPoints()) == 0 {
-		return
-	}
+// Add counts a point that is being sent. The series gives only its identity and its kind.
+func (m *Meter) Add(key series.Key, ts *monitoringpb.TimeSeries, point *monitoringpb.Point, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.metrics == nil {
 		m.started, m.metrics, m.followed = now, map[string]*metric{}, map[uint64]*followed{}
 	}
-	at, owner := m.clock(now), m.metricOf(ts)
+	at, owner := m.clock(now), m.metricOf(ts, point)
 	if owner.lastSeen = at; !inSample(key.Lo, owner.sampled) {
 		return
 	}
-	point := ts.Points[0]
 	endTime := point.GetInterval().GetEndTime()
 	end := uint32(endTime.GetSeconds()*1000 + int64(endTime.GetNanos())/1e6)
 	s := m.followed[key.Lo]
@@ -137,7 +133,7 @@ func inSample(key uint64, level uint8) bool { return key&(1<<level-1) == 0 }
 // weight is how many series each that is counted stands for.
 func (m *metric) weight() float64 { return math.Ldexp(1, int(m.counted)) }
 
-func (m *Meter) metricOf(ts *monitoringpb.TimeSeries) *metric {
+func (m *Meter) metricOf(ts *monitoringpb.TimeSeries, point *monitoringpb.Point) *metric {
 	name := ts.GetMetric().GetType()
 	if m.last != nil && m.last.name == name {
 		return m.last
@@ -152,17 +148,17 @@ func (m *Meter) metricOf(ts *monitoringpb.TimeSeries) *metric {
 		key, name = " "+string(billing.Unit), ""
 	}
 	if m.metrics[key] == nil {
-		m.metrics[key] = &metric{name: name, billing: billing, values: valueKindOf(ts)}
+		m.metrics[key] = &metric{name: name, billing: billing, values: valueKindOf(ts, point)}
 	}
 	m.last = m.metrics[key]
 	return m.last
 }
 
-func valueKindOf(ts *monitoringpb.TimeSeries) valueKind {
+func valueKindOf(ts *monitoringpb.TimeSeries, point *monitoringpb.Point) valueKind {
 	if ts.MetricKind == metricpb.MetricDescriptor_CUMULATIVE {
 		return counts
 	}
-	switch ts.Points[0].GetValue().GetValue().(type) {
+	switch point.GetValue().GetValue().(type) {
 	case *monitoringpb.TypedValue_Int64Value, *monitoringpb.TypedValue_DoubleValue:
 		return numbers
 	}

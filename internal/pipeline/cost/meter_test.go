@@ -31,6 +31,10 @@ type rig struct {
 
 func newRig() *rig { return &rig{now: time.Unix(1_800_000_000, 0)} }
 
+func (r *rig) add(key series.Key, ts *monitoringpb.TimeSeries, now time.Time) {
+	r.Add(key, ts, ts.Points[0], now)
+}
+
 func histogram(metricType string, end time.Time) *monitoringpb.TimeSeries {
 	return &monitoringpb.TimeSeries{
 		Metric:     &metricpb.Metric{Type: metricType, Labels: map[string]string{}},
@@ -50,7 +54,7 @@ func (r *rig) export(metricType string, from, to int) {
 		ts.Metric.Labels["user_id"] = strconv.Itoa(user)
 		for route := range 4 {
 			ts.Metric.Labels["route"] = strconv.Itoa(route)
-			r.Add(state.Derive(key, uint64(4*user+route)), ts, r.now)
+			r.add(state.Derive(key, uint64(4*user+route)), ts, r.now)
 		}
 	}
 }
@@ -129,7 +133,7 @@ func TestRates(t *testing.T) {
 	t.Run("a backlog that arrives at once", func(t *testing.T) {
 		r := newRig()
 		for i := range 600 {
-			r.Add(series.Key{}, histogram(latency, r.now.Add(time.Duration(i-600)*time.Minute)), r.now)
+			r.add(series.Key{}, histogram(latency, r.now.Add(time.Duration(i-600)*time.Minute)), r.now)
 		}
 		assert.InDelta(t, 1, r.Report(r.now).PointsPerMinute, 0.001)
 	})
@@ -176,7 +180,7 @@ func TestEachCureLoadsAndChangesItsMetric(t *testing.T) {
 					if ts.MetricKind, ts.Points[0].Value = metricpb.MetricDescriptor_GAUGE, value; key != "" {
 						ts.Metric.Labels[key] = strconv.Itoa(i)
 					}
-					r.Add(series.KeyOf("p", ts), ts, r.now)
+					r.add(series.KeyOf("p", ts), ts, r.now)
 					batch.Points = append(batch.Points, traffic.Point{Series: ts, Kind: traffic.Gauge})
 				}
 				var document yaml.Node
@@ -201,7 +205,7 @@ func BenchmarkAdd(b *testing.B) {
 			}
 			ts, i := histogram(latency, r.now), 0
 			for b.Loop() {
-				r.Add(keys[i%count], ts, r.now)
+				r.add(keys[i%count], ts, r.now)
 				i++
 			}
 		})

@@ -48,7 +48,6 @@ const (
 	topMetrics = 10
 
 	// A growing metric has gained manySeries, or else fewSeries that cost dearDollars.
-	// deploy/alerts.yaml has the same figures.
 	manySeries  = 1000
 	fewSeries   = 100
 	dearDollars = 100

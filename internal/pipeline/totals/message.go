@@ -108,7 +108,7 @@ func (t *Table) rewrite(p *Point, start, end int64, v *value) {
 	}
 
 	bodies, span, _ := series.Encode(t.bodies, nil, ts, 0) // every string in it has been encoded before
-	t.bodies, p.Encoded.Body, p.Rewritten = bodies, span.In(bodies).Body, true
+	t.bodies, p.Encoded.Body, p.Rewritten, p.Total = bodies, span.In(bodies).Body, true, &m.point
 	p.Sample.ValueType, p.Sample.Digest = ts.ValueType, xxh3.Hash(p.Encoded.Body)
 }
 

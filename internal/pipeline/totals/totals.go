@@ -76,6 +76,8 @@ type Point struct {
 	Encoded series.Encoded
 	// Rewritten is set if the table has changed Sample and Encoded, which Series does not show.
 	Rewritten bool
+	// Total is then the point that is sent. It is valid only during the call of Send.
+	Total *monitoringpb.Point
 
 	// next is the index of the series' next point in the batch, or 0.
 	next int

@@ -42,6 +42,7 @@ func (s *Snapshot) collect(metrics chan<- prometheus.Metric) {
 	for _, p := range s.Projects {
 		p.collect(e)
 	}
+	s.collectCost(e)
 	e.gauge("build_info", "Always 1.", 1, "version", s.Version)
 	e.gauge("ready", "1 if the relay can take points.", oneIf(s.Ready))
 	e.gauge("points_in_memory", "Points that wait in memory only.", float64(s.InMemory))
@@ -54,6 +55,7 @@ func (s *Snapshot) collect(metrics chan<- prometheus.Metric) {
 	e.gauge("totals_full", "1 if the table of totals has no room for a new stream.", oneIf(s.Totals.Full))
 	e.gauge("merged_series", "Series that add up several streams.", float64(s.Totals.MergedSeries))
 	e.counter("points_untracked_total", "Points passed on unchanged, because the table of totals was full.", s.Totals.UntrackedPoints)
+	e.counter("points_filtered_total", "Points that a transform left out. They are no loss.", s.Filtered)
 	e.counter("upstream_requests_total", "Writes sent to the service.", s.Requests)
 	e.counter("upstream_retries_total", "Writes that sent a point again.", s.Retries)
 	for why := range refusalMeanings {

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/tsgate/tsgate/internal/pipeline/cost"
 	"github.com/tsgate/tsgate/internal/server/page"
 )
 
@@ -27,6 +28,9 @@ var (
 		},
 		"bytes":   func(n int64) string { return humanize.IBytes(uint64(n)) },
 		"seconds": func(s float64) string { return roughly(time.Duration(s * float64(time.Second))) },
+		"dollars": cost.Dollars,
+		"signed":  signed,
+		"rate":    rate,
 		"clock":   clock,
 		"meaning": func(why Refusal) string { return refusalMeanings[why] },
 	})
@@ -56,10 +60,15 @@ func (v view) Headline() headline {
 		return headline{"bad", "Not delivering"}
 	case v.hasBacklog():
 		return headline{"warning", "Delivering a backlog"}
+	case v.Points == 0 && v.Filtered > 0:
+		return headline{"warning", "The transforms have filtered every point"}
 	case v.Points == 0:
 		return headline{"", "Waiting for points"}
 	case v.Written == 0 && v.Pending() == 0:
 		return headline{"bad", "Nothing has been written"}
+	}
+	if len(v.Growing()) > 0 {
+		return headline{"warning", "Delivering, but the number of series is growing"}
 	}
 	return headline{"good", "Delivering"}
 }

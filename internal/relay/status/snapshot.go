@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tsgate/tsgate/internal/sender"
-
+	"github.com/tsgate/tsgate/internal/pipeline/cost"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/sender"
 	"github.com/tsgate/tsgate/writer"
 )
 
@@ -31,6 +31,8 @@ type Snapshot struct {
 	Retries  int64 `json:"retries"`
 	// Lost leaves out the dropped points whose data another point holds.
 	Lost int64 `json:"lost"`
+	// Filtered points were left out by a transform. They are no loss, and are not among Points.
+	Filtered int64 `json:"filtered"`
 
 	Ready                bool    `json:"ready"`
 	Delivering           bool    `json:"delivering"`
@@ -47,6 +49,7 @@ type Snapshot struct {
 	Clients         []Client          `json:"clients"`
 	SharedSeries    []SharedSeries    `json:"sharedSeries"`
 	Totals          Totals            `json:"totals"`
+	Cost            cost.Report       `json:"cost"`
 
 	Time    time.Time `json:"-"`
 	Started time.Time `json:"started"`
@@ -117,6 +120,7 @@ func (t *Tracker) Snapshot(from *sender.Sender, ready bool) *Snapshot {
 	}
 
 	s.addTotals(table)
+	s.Filtered, s.Cost = table.Filtered, *t.cfg.Meter.Report(s.Time)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()

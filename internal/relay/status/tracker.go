@@ -10,6 +10,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/lru"
 	"github.com/tsgate/tsgate/internal/otlp"
+	"github.com/tsgate/tsgate/internal/pipeline/cost"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
 )
@@ -32,6 +33,8 @@ type Config struct {
 	Destination string
 	// SpoolLimit is the spool's size in bytes, or 0 if there is no spool.
 	SpoolLimit int64
+	// Meter is the one that the pipeline feeds.
+	Meter *cost.Meter
 }
 
 // A Tracker records what the writer's own counts leave out. It is safe for concurrent
