@@ -17,7 +17,7 @@ import (
 
 // These let Config and Writer embed the types under names that are not exported.
 type (
-	commitSettings = commit.Settings
+	commitSettings = commit.Settings //nolint:unused // Config embeds it
 	commitHandle   = commit.Handle
 )
 

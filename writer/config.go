@@ -85,7 +85,7 @@ type Config struct {
 	// through this same writer.
 	MeterProvider metric.MeterProvider
 
-	commitSettings
+	commitSettings //nolint:unused // package commit calls its method
 }
 
 func (c Config) withDefaults() (Config, error) {

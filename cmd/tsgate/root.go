@@ -30,6 +30,7 @@ func commands() []*cobra.Command {
 		newStatsCommand(),
 		newEmulateCommand(),
 		newServeCommand(),
+		newSpoolCommand(),
 		newDescriptorsCommand(),
 		newRulesCommand(),
 	}

@@ -103,8 +103,8 @@ func (l *log) writeManifest() error {
 		return nil // a migration's segments are listed once it is committed
 	}
 	b := make([]byte, firstListing, markerLength)
-	copy(b[markerSector:], l.bounds.encode())
-	copy(b[2*markerSector:], l.bounds.encode())
+	copy(b[markerSector:], l.encode())
+	copy(b[2*markerSector:], l.encode())
 	for _, s := range l.segments {
 		b = s.listing().appendTo(b)
 	}
