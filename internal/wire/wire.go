@@ -107,17 +107,3 @@ func (f *Reader) Uint() (n uint64) {
 func Append(b []byte, number protowire.Number, value []byte) []byte {
 	return protowire.AppendBytes(protowire.AppendTag(b, number, protowire.BytesType), value)
 }
-
-// AppendWithout appends a message less its length-delimited fields with this number, and
-// counts those. A malformed rest is appended too, so that whoever decodes it reports it.
-func AppendWithout(b, message []byte, number protowire.Number) (_ []byte, leftOut int) {
-	f := Read(message)
-	for f.Next() {
-		if f.Is(number) {
-			leftOut++
-		} else {
-			b = append(b, f.Whole()...)
-		}
-	}
-	return append(b, message[f.End:]...), leftOut
-}

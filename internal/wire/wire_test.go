@@ -22,12 +22,6 @@ func TestUint(t *testing.T) {
 	assert.Equal(t, map[protowire.Number]uint64{1: math.MaxUint64, 2: 32, 300: 64, 4: 0}, got)
 }
 
-func TestAppendWithoutKeepsAMalformedRest(t *testing.T) {
-	rest, leftOut := wire.AppendWithout(nil, []byte("\x0a\x01a\x08\x01\x12\x00\x0a\x00\x0a\x09b"), 1)
-	assert.Equal(t, "\x08\x01\x12\x00\x0a\x09b", string(rest))
-	assert.Equal(t, 2, leftOut)
-}
-
 // FuzzReader compares the reader with the protobuf library.
 func FuzzReader(f *testing.F) {
 	for _, seed := range []string{"\x0a\x01a\x10\x80\x01", "\x0a\x02a", "\x02\x00", "\x0b\x08\x01\x0c", string(wire.Append(nil, 16, make([]byte, 128)))} {

@@ -58,7 +58,7 @@ func (g *Gate) Receive(ctx context.Context, src server.Body, format Format) (*Bo
 		err = body.inflate(ctx, src.Encoding, g.limits.Body)
 	}
 	if err == nil && src.JSON {
-		err = g.fromJSON(ctx, body, format)
+		err = format.fromJSON(g, ctx, body)
 	}
 	if err != nil {
 		body.Release()

@@ -28,7 +28,6 @@ const (
 
 // A shape is what the estimate needs to know of a message type.
 type shape struct {
-	descriptor protoreflect.MessageDescriptor
 	// fields is indexed by field number.
 	fields []fieldShape
 }
@@ -59,7 +58,7 @@ func newShape(root protoreflect.MessageDescriptor, toPoints ...protoreflect.Name
 		if s := known[message.FullName()]; s != nil {
 			return s
 		}
-		s := &shape{descriptor: message}
+		s := &shape{}
 		known[message.FullName()] = s
 		for i := range message.Fields().Len() {
 			d := message.Fields().Get(i)

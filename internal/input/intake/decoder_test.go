@@ -10,12 +10,9 @@ import (
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
-	"github.com/tsgate/tsgate/internal/wire"
 )
 
 // FuzzDecoder compares the decoder with the protobuf library. It decodes two series with
@@ -46,70 +43,6 @@ func FuzzDecoder(f *testing.F) {
 			default:
 				assert.True(t, proto.Equal(want, got), "want %v, got %v", want, got)
 			}
-		}
-	})
-}
-
-// FuzzExportDecoder compares the decoder of exports with the protobuf library.
-func FuzzExportDecoder(f *testing.F) {
-	labels := attribute("route", "/cart")
-	number := []*metricspb.NumberDataPoint{
-		{Attributes: labels, StartTimeUnixNano: 1, TimeUnixNano: 2, Value: &metricspb.NumberDataPoint_AsInt{AsInt: -3}},
-		{Flags: 1, Value: &metricspb.NumberDataPoint_AsDouble{AsDouble: 0.5}, Exemplars: []*metricspb.Exemplar{{FilteredAttributes: labels}}},
-		{Attributes: slices.Repeat(labels, attributesPerBlock+1)},
-	}
-	var merged []byte
-	for _, m := range []*metricspb.Metric{
-		{Data: &metricspb.Metric_Gauge{Gauge: &metricspb.Gauge{DataPoints: number}}},
-		{Data: &metricspb.Metric_Sum{Sum: &metricspb.Sum{DataPoints: number[:2], IsMonotonic: true}}, Unit: "By"},
-		{Data: &metricspb.Metric_Histogram{Histogram: &metricspb.Histogram{DataPoints: []*metricspb.HistogramDataPoint{
-			{Attributes: labels, Count: 1, BucketCounts: []uint64{0, 1}, ExplicitBounds: []float64{5}},
-		}}}},
-		{Data: &metricspb.Metric_ExponentialHistogram{ExponentialHistogram: &metricspb.ExponentialHistogram{
-			DataPoints: []*metricspb.ExponentialHistogramDataPoint{{Attributes: labels, Scale: -1}},
-		}}},
-		{Data: &metricspb.Metric_Summary{Summary: &metricspb.Summary{DataPoints: []*metricspb.SummaryDataPoint{{Attributes: labels}}}}},
-	} {
-		// Encodings in a row are one metric, whose last kind of data wins.
-		merged = append(merged, encode(f, m)...)
-		for _, encoded := range [][]byte{encode(f, m), merged} {
-			for _, number := range []protowire.Number{scopeMetrics, resourceScopes, exportResources} {
-				encoded = wire.Append(nil, number, encoded)
-			}
-			f.Add(encoded)
-		}
-	}
-	f.Add(encode(f, randomExport(rand.New(rand.NewPCG(3, 0)))))
-	f.Fuzz(func(t *testing.T, encoded []byte) {
-		want := &metricspb.MetricsData{}
-		wantErr := library.Unmarshal(encoded, want)
-		got, err := decodeExport(encoded)
-		require.Equal(t, wantErr == nil, err == nil, "want %v, got %v", wantErr, err)
-		assert.True(t, err != nil || proto.Equal(want, &metricspb.MetricsData{ResourceMetrics: got}))
-	})
-}
-
-// BenchmarkDecodeExport shows what the decoder buys on 1,000 data points of 5 attributes.
-func BenchmarkDecodeExport(b *testing.B) {
-	gauge := &metricspb.Gauge{}
-	for i := range 1000 {
-		p := &metricspb.NumberDataPoint{TimeUnixNano: 1, Value: &metricspb.NumberDataPoint_AsInt{AsInt: 1}}
-		for _, values := range []int{2, 3, 5, 7, 100} {
-			p.Attributes = append(p.Attributes, attribute("key_"+strconv.Itoa(values), "value "+strconv.Itoa(i%values))...)
-		}
-		gauge.DataPoints = append(gauge.DataPoints, p)
-	}
-	scope := &metricspb.ScopeMetrics{Metrics: []*metricspb.Metric{{Data: &metricspb.Metric_Gauge{Gauge: gauge}}}}
-	encoded := encode(b, &metricspb.MetricsData{ResourceMetrics: []*metricspb.ResourceMetrics{{ScopeMetrics: []*metricspb.ScopeMetrics{scope}}}})
-	b.Run("library", func(b *testing.B) {
-		for b.Loop() {
-			require.NoError(b, library.Unmarshal(encoded, &metricspb.MetricsData{}))
-		}
-	})
-	b.Run("decoder", func(b *testing.B) {
-		for b.Loop() {
-			_, err := decodeExport(encoded)
-			require.NoError(b, err)
 		}
 	})
 }

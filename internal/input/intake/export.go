@@ -9,6 +9,7 @@ import (
 
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 
+	"github.com/tsgate/tsgate/internal/payload/otlp"
 	"github.com/tsgate/tsgate/internal/wire"
 )
 
@@ -32,9 +33,9 @@ func (g *Gate) DecodeExport(ctx context.Context, body []byte, store func([]*metr
 	}
 	decode := func(piece []byte, cost int) error {
 		return g.Decoding(ctx, cost, func() error {
-			resources, err := decodeExport(piece)
+			resources, err := otlp.Decode(piece)
 			if err != nil {
-				resources, err = decodeExport(export().withValidText(piece))
+				resources, err = otlp.Decode(export().withValidText(piece))
 			}
 			if err != nil {
 				return errProtobuf(err)

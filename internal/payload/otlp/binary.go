@@ -1,165 +1,65 @@
 package otlp
 
 import (
-	"encoding/binary"
-	"fmt"
 	"math"
+	"unicode/utf8"
 
+	"github.com/zeebo/xxh3"
+	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/tsgate/tsgate/internal/payload/internal/chunk"
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/internal/schema"
 	"github.com/tsgate/tsgate/internal/wire"
 )
 
-// BinaryDecoder reads binary OTLP: one export, or exports that each follow their
-// length in four big-endian bytes, as the Collector's file exporter writes them.
-type BinaryDecoder struct{}
-
-// Field numbers. Every level but the metric has its content in one repeated field.
+// Field numbers, from metrics.proto and common.proto.
 const (
-	resourcesNumber = 1
-	scopesNumber    = 2
-	metricsNumber   = 2
-	pointsNumber    = 1
+	resourcesNumber, scopesNumber, metricsNumber, pointsNumber = 1, 2, 2, 1
+
+	attributesNumber, histogramAttributesNumber, exponentialAttributesNumber = 7, 9, 1
+
+	startNumber, endNumber, doubleNumber, intNumber = 2, 3, 4, 6
+
+	keyNumber, valueNumber, stringNumber = 1, 2, 1
 )
 
-// maxPartBytes bounds a data point, and the own fields of a resource, scope or metric.
-// Their wire format can be 50 times as large in memory.
-const maxPartBytes = 4 << 20
+// A visitor is given an encoded part, its index in its list, and an empty message of
+// its type. It reports whether to go on.
+type visitor func(index int, body []byte, m proto.Message) bool
 
-const notRead = "; the rest of the file was not read"
-
-// Outline implements chunk.Decoder.
-func (BinaryDecoder) Outline(input.Place) *chunk.Node { return nil }
-
-// Decode implements chunk.Decoder. The wire format cannot be resynchronised, so a fault
-// outside a resource ends the file.
-func (BinaryDecoder) Decode(in *input.Window, out *chunk.Assembler) {
-	r := binaryReader{in: in}
-	// An export starts with its field's tag. As part of a length, that byte would mean over 160 MiB.
-	framed := in.At(0) < resourcesNumber<<3
-	for ok := true; ok && !out.Stopped() && in.At(0) != input.EOF; out.End() {
-		out.Begin(false)
-		r.chunks = newChunker(out)
-		ok = r.export(framed)
-		r.chunks.finish()
-	}
-}
-
-type binaryReader struct {
-	in     *input.Window
-	chunks *chunker
-	// offset is that of the cursor in the file.
-	offset int
-	// pending counts the bytes in the current chunk.
-	pending int
-	// signal is set once the file is known to hold traces or logs.
-	signal string
-}
-
-func (r *binaryReader) advance(n int) {
-	r.in.Advance(n)
-	r.offset += n
-}
-
-func (r *binaryReader) fault(message string) *fault {
-	return &fault{message: fmt.Sprintf("byte %d: %s", r.offset, message)}
-}
-
-// export reads one export, and reports whether the file can be read on.
-func (r *binaryReader) export(framed bool) bool {
-	end := math.MaxInt
-	if framed {
-		const size = 4
-		if len(r.in.Ahead(size)) < size {
-			r.chunks.lose(r.fault(input.CutShort), 0)
-			return false
-		}
-		end = r.offset + size + int(binary.BigEndian.Uint32(r.in.Ahead(size)))
-		r.advance(size)
-	}
-	defer r.chunks.endSkipping()
-	for index := 0; r.offset < end && (framed || r.in.At(0) != input.EOF); index++ {
-		body, size, problem := r.frame(end - r.offset)
-		if problem != "" {
-			r.chunks.lose(r.fault(problem), 0)
-			return false
-		}
-		if r.resource(index, body); r.signal != "" || r.chunks.out.Stopped() {
-			return false
-		}
-		r.advance(size)
-	}
-	return true
-}
-
-// frame loads the resource at the cursor, which may take at most room bytes.
-func (r *binaryReader) frame(room int) (body []byte, size int, problem string) {
-	header := r.in.Ahead(min(room, 1+binary.MaxVarintLen64))
-	if len(header) > 0 && uint64(header[0]) != protowire.EncodeTag(resourcesNumber, protowire.BytesType) {
-		return nil, 0, "expected a resource of a binary OTLP export, not compressed" + notRead
-	}
-	length, n := protowire.ConsumeVarint(header[min(1, len(header)):])
-	if n < 0 {
-		return nil, 0, input.CutShort
-	}
-	if length > input.MaxValueBytes {
-		return nil, 0, fmt.Sprintf("a resource's metrics are over %d MiB, which is the limit%s", input.MaxValueBytes>>20, notRead)
-	}
-	switch size = 1 + n + int(length); {
-	case size > room:
-		return nil, 0, "a resource is longer than its export" + notRead
-	case len(r.in.Ahead(size)) < size:
-		return nil, 0, input.CutShort
-	}
-	return r.in.Ahead(size)[1+n : size], size, ""
-}
-
-func (r *binaryReader) resource(index int, body []byte) {
-	r.put(index, without(body, scopesNumber), &metricspb.ResourceMetrics{})
-	for i, scope := 0, wire.Read(body); scope.Find(scopesNumber); i++ {
-		r.put(i, without(scope.Value(), metricsNumber), &metricspb.ScopeMetrics{})
-		for j, metric := 0, wire.Read(scope.Value()); metric.Find(metricsNumber); j++ {
-			if r.signal = signalOf(metric.Value()); r.signal != "" {
-				r.chunks.take()
-				r.chunks.lose(&fault{message: NotMetrics(r.signal)}, 0)
-				return
-			}
-			r.metric(j, metric.Value())
+// resource visits the parts of an encoded resource. A part's body leaves out the parts
+// inside it, and keeps any malformed rest.
+func (visit visitor) resource(index int, body []byte) bool {
+	ok := visit(index, without(body, scopesNumber), &metricspb.ResourceMetrics{})
+	for i, scope := 0, wire.Read(body); ok && scope.Find(scopesNumber); i++ {
+		ok = visit(i, without(scope.Value(), metricsNumber), &metricspb.ScopeMetrics{})
+		for j, metric := 0, wire.Read(scope.Value()); ok && metric.Find(metricsNumber); j++ {
+			ok = visit.metric(j, metric.Value())
 		}
 	}
+	return ok
 }
 
-func without(body []byte, number protowire.Number) []byte {
-	rest, _ := wire.AppendWithout(nil, body, number)
-	return rest
-}
-
-// signalOf tells a span or a log record from a metric, which has no fixed64 field.
-func signalOf(body []byte) string {
-	for f := wire.Read(body); f.Next(); {
-		switch {
-		case f.Type != protowire.Fixed64Type:
-		case f.Number == 7 || f.Number == 8: // a span's start and end
-			return "traces"
-		case f.Number == 1 || f.Number == 11: // a log record's time and observed time
-			return "logs"
+// without returns a message less its length-delimited fields with this number.
+func without(body []byte, number protowire.Number) (rest []byte) {
+	f := wire.Read(body)
+	for f.Next() {
+		if !f.Is(number) {
+			rest = append(rest, f.Whole()...)
 		}
 	}
-	return ""
+	return append(rest, body[f.End:]...)
 }
 
 var metricData = (&metricspb.Metric{}).ProtoReflect().Descriptor().Oneofs().ByName("data").Fields()
 
-func (r *binaryReader) metric(index int, body []byte) {
+func (visit visitor) metric(index int, body []byte) bool {
 	// As in any oneof, the last member wins, and its occurrences merge.
-	var own []byte
-	var data [][]byte
+	own, data := make([]byte, 0, 128), make([][]byte, 0, 1)
 	var kind protoreflect.FieldDescriptor
 	f := wire.Read(body)
 	for f.Next() {
@@ -169,46 +69,162 @@ func (r *binaryReader) metric(index int, body []byte) {
 			continue
 		}
 		if member != kind {
-			kind, data = member, nil
+			kind, data = member, data[:0]
 		}
-		data = append(data, f.Value())
-		own = wire.Append(own, f.Number, without(f.Value(), pointsNumber))
+		data, own = append(data, f.Value()), wire.Append(own, f.Number, without(f.Value(), pointsNumber))
 	}
-	r.put(index, append(own, body[f.End:]...), &metricspb.Metric{})
+	ok := visit(index, append(own, body[f.End:]...), &metricspb.Metric{})
 	for _, content := range data {
-		for i, point := 0, wire.Read(content); point.Find(pointsNumber); i++ {
-			r.put(i, point.Value(), newPoint(kind.Name()))
+		for i, point := 0, wire.Read(content); ok && point.Find(pointsNumber); i++ {
+			ok = visit(i, point.Value(), newPoint(kind.Message().Name()))
 		}
 	}
+	return ok
 }
 
+// newPoint returns an empty data point of a kind of metric.
 func newPoint(kind protoreflect.Name) proto.Message {
 	switch kind {
-	case "histogram":
+	case "Histogram":
 		return &metricspb.HistogramDataPoint{}
-	case "exponential_histogram":
+	case "ExponentialHistogram":
 		return &metricspb.ExponentialHistogramDataPoint{}
-	case "summary":
+	case "Summary":
 		return &metricspb.SummaryDataPoint{}
 	}
 	return &metricspb.NumberDataPoint{}
 }
 
-// put decodes a part into m.
-func (r *binaryReader) put(index int, body []byte, m proto.Message) {
-	p := part{index: index, message: m}
-	if len(body) > maxPartBytes {
-		p.fault = r.fault(fmt.Sprintf("a %s is over %d MiB, which is the limit", m.ProtoReflect().Descriptor().Name(), maxPartBytes>>20))
-	} else if (proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: input.MaxDepth}).Unmarshal(body, m) != nil {
-		// The slower decoder takes invalid UTF-8, and otherwise says what is wrong.
-		proto.Reset(m)
-		if err := schema.Unmarshal(body, m); err != nil {
-			p.fault = r.fault("in this resource: " + err.Message)
+// A partDecoder decodes parts from the wire format, with the protobuf library's result.
+//
+// The library would spend most of its time on the attributes of data points, of which
+// few differ. A partDecoder keeps those by their encoding, so its results share them.
+type partDecoder struct {
+	// A new attribute replaces the one in its slot.
+	cache [2048]struct {
+		encoded   string
+		attribute *commonpb.KeyValue
+	}
+	// rest has room for the fields of a usual data point that are left to the library.
+	rest [1024]byte
+}
+
+const longestCachedAttribute = 256
+
+var library = proto.UnmarshalOptions{DiscardUnknown: true, Merge: true, AllowPartial: true, RecursionLimit: input.MaxDepth}
+
+// decode fills an empty part. Invalid UTF-8 is an error.
+func (d *partDecoder) decode(body []byte, m proto.Message) error {
+	switch p := m.(type) {
+	case *metricspb.NumberDataPoint:
+		return d.point(body, p, attributesNumber, &p.Attributes)
+	case *metricspb.SummaryDataPoint:
+		return d.point(body, p, attributesNumber, &p.Attributes)
+	case *metricspb.HistogramDataPoint:
+		return d.point(body, p, histogramAttributesNumber, &p.Attributes)
+	case *metricspb.ExponentialHistogramDataPoint:
+		return d.point(body, p, exponentialAttributesNumber, &p.Attributes)
+	}
+	return library.Unmarshal(body, m)
+}
+
+// decodeAnyText is decode, except that it keeps invalid UTF-8 for the rules to find.
+func (d *partDecoder) decodeAnyText(body []byte, m proto.Message) error {
+	if d.decode(body, m) == nil {
+		return nil
+	}
+	proto.Reset(m)
+	if err := schema.Unmarshal(body, m); err != nil {
+		return input.ContentError(err.Message)
+	}
+	return nil
+}
+
+func (d *partDecoder) point(body []byte, p proto.Message, number protowire.Number, attributes *[]*commonpb.KeyValue) error {
+	found, rest := make([]*commonpb.KeyValue, 0, 32), d.rest[:0]
+	numberPoint, _ := p.(*metricspb.NumberDataPoint)
+	f := wire.Read(body)
+	for f.Next() {
+		if f.Is(number) {
+			attribute, err := d.attribute(f.Value())
+			if err != nil {
+				return err
+			}
+			found = append(found, attribute)
+		} else if numberPoint == nil || f.Type != protowire.Fixed64Type || !setFixed(numberPoint, f.Number, f.Uint()) {
+			rest = append(rest, f.Whole()...)
 		}
 	}
-	if r.pending += len(body); r.pending > maxPartBytes {
-		r.chunks.flush()
-		r.pending = 0
+	if *attributes = append(*attributes, found...); f.Err != nil || len(rest) == 0 {
+		return f.Err
 	}
-	r.chunks.put(&p)
+	return library.Unmarshal(rest, p)
+}
+
+// setFixed sets a time or the value, which are all that most points have, and reports
+// whether the field is one of those.
+func setFixed(p *metricspb.NumberDataPoint, number protowire.Number, bits uint64) bool {
+	switch number {
+	case startNumber:
+		p.StartTimeUnixNano = bits
+	case endNumber:
+		p.TimeUnixNano = bits
+	case doubleNumber:
+		p.Value = &metricspb.NumberDataPoint_AsDouble{AsDouble: math.Float64frombits(bits)}
+	case intNumber:
+		p.Value = &metricspb.NumberDataPoint_AsInt{AsInt: int64(bits)}
+	default:
+		return false
+	}
+	return true
+}
+
+func (d *partDecoder) attribute(encoded []byte) (*commonpb.KeyValue, error) {
+	slot := &d.cache[xxh3.Hash(encoded)%uint64(len(d.cache))]
+	if slot.attribute != nil && slot.encoded == string(encoded) {
+		return slot.attribute, nil
+	}
+	text := string(encoded)
+	attribute := stringAttribute(encoded, text)
+	if attribute == nil {
+		attribute = &commonpb.KeyValue{}
+		if err := library.Unmarshal(encoded, attribute); err != nil {
+			return nil, err
+		}
+	}
+	if len(text) <= longestCachedAttribute {
+		slot.encoded, slot.attribute = text, attribute
+	}
+	return attribute, nil
+}
+
+// stringAttribute decodes an attribute that is one key and one string, and otherwise
+// returns nil. Its strings are cut from text, which is a copy of encoded.
+func stringAttribute(encoded []byte, text string) *commonpb.KeyValue {
+	// A Collector writes the value first, and an SDK the key.
+	var key, value string
+	hasValue := false
+	f := wire.Read(encoded)
+	for f.Next() {
+		if f.Is(keyNumber) && key == "" {
+			key = text[f.Content:f.End]
+			continue
+		}
+		choice := wire.Read(f.Value())
+		if !f.Is(valueNumber) || hasValue || !choice.Next() || !choice.Is(stringNumber) || choice.End != len(f.Value()) {
+			return nil
+		}
+		value, hasValue = text[f.Content+choice.Content:f.End], true
+	}
+	if f.Err != nil || !hasValue || !utf8.ValidString(key) || !utf8.ValidString(value) {
+		return nil
+	}
+	all := &struct {
+		attribute commonpb.KeyValue
+		value     commonpb.AnyValue
+		text      commonpb.AnyValue_StringValue
+	}{}
+	all.attribute.Key, all.attribute.Value = key, &all.value
+	all.value.Value, all.text.StringValue = &all.text, value
+	return &all.attribute
 }

@@ -59,7 +59,7 @@ func appendValue(out []byte, field protoreflect.FieldDescriptor, value protorefl
 	case string, int64, uint64:
 		return jsonlex.AppendQuoted(out, value.String())
 	case []byte:
-		if field.Name() == "trace_id" || field.Name() == "span_id" {
+		if isID(string(field.Name())) {
 			return jsonlex.AppendQuoted(out, hex.EncodeToString(v))
 		}
 		return jsonlex.AppendQuoted(out, base64.StdEncoding.EncodeToString(v))

@@ -3,7 +3,8 @@ package otlp
 import (
 	"iter"
 
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/internal/jsonlex"
@@ -48,32 +49,66 @@ type field struct {
 	jsonName, protoName string
 	// bit tells the fields of a message apart. The members of a oneof share one.
 	bit uint32
+
+	number   protowire.Number
+	wireType protowire.Type
+	kind     protoreflect.Kind
+	list     bool
+	// repeats is set if the field's values tend to come again.
+	repeats bool
+	// parent is the name of the field's own message.
+	parent  protoreflect.Name
+	message *fieldSet
+	enum    protoreflect.EnumValueDescriptors
 }
 
-func fieldsOf(m proto.Message) []field {
-	descriptors := m.ProtoReflect().Descriptor().Fields()
-	fields := make([]field, descriptors.Len())
-	for i := range fields {
-		f := descriptors.Get(i)
-		fields[i] = field{f.JSONName(), string(f.Name()), 1 << i}
-		if oneof := f.ContainingOneof(); oneof != nil {
-			fields[i].bit = 1 << oneof.Fields().Get(0).Index()
-		}
+// A fieldSet has the fields of a message.
+type fieldSet []field
+
+// fieldSets is filled while the package is initialized.
+var fieldSets = map[protoreflect.MessageDescriptor]*fieldSet{}
+
+func fieldsOf(message protoreflect.MessageDescriptor) *fieldSet {
+	if known := fieldSets[message]; known != nil {
+		return known
 	}
-	return fields
+	fields := make(fieldSet, message.Fields().Len())
+	fieldSets[message] = &fields
+	for i := range fields {
+		d := message.Fields().Get(i)
+		f := field{
+			jsonName: d.JSONName(), protoName: string(d.Name()), bit: 1 << i, number: d.Number(), kind: d.Kind(), list: d.IsList(),
+			repeats: d.Name() == "attributes" || d.Name() == "explicit_bounds", parent: message.Name(),
+		}
+		if oneof := d.ContainingOneof(); oneof != nil {
+			f.bit = 1 << oneof.Fields().Get(0).Index()
+		}
+		switch {
+		case d.Message() != nil:
+			f.wireType, f.message = protowire.BytesType, fieldsOf(d.Message())
+		case f.list, f.kind == protoreflect.StringKind, f.kind == protoreflect.BytesKind:
+			f.wireType = protowire.BytesType
+		case isFixed(f.kind):
+			f.wireType = protowire.Fixed64Type
+		case d.Enum() != nil:
+			f.enum = d.Enum().Values()
+		}
+		fields[i] = f
+	}
+	return &fields
 }
 
-// fields yields the JSON name of each member of an object that is known and not
+// fields yields each member of an object that is known and not
 // null. The loop's body may read the value. If it does not, the value is skipped.
-func (s *scanner) fields(known []field) iter.Seq[string] {
-	return func(yield func(string) bool) { s.eachField(known, yield) }
+func (s *scanner) fields(known *fieldSet) iter.Seq[*field] {
+	return func(yield func(*field) bool) { s.eachField(*known, yield) }
 }
 
 // An object takes about 100 bytes in memory, however short its text. Real exports
 // spend over 20 bytes of text on each.
 const minBytesPerObject, freeObjects = 12, 100_000
 
-func (s *scanner) eachField(known []field, yield func(string) bool) {
+func (s *scanner) eachField(known []field, yield func(*field) bool) {
 	if s.objects++; s.objects > freeObjects+s.offset()/minBytesPerObject {
 		s.fail(s.next, "the export is mostly empty objects, and would take too much memory")
 	}
@@ -92,7 +127,7 @@ func (s *scanner) eachField(known []field, yield func(string) bool) {
 		seen |= f.bit
 		s.field = f.jsonName
 		start := s.offset()
-		if !yield(f.jsonName) {
+		if !yield(f) {
 			return
 		}
 		if s.offset() == start {

@@ -15,7 +15,7 @@ const ExportSize = 10_000
 // An Export is an OTLP export, or a part of a large one. A resource, scope or metric
 // that spans several parts is in each of them, with that part's data points.
 type Export struct {
-	// Resources may share their attributes and bucket bounds with other exports, so do not change them.
+	// Resources may share their attributes with other exports, so do not change them.
 	Resources []*metricspb.ResourceMetrics
 	// Points is the number of data points in Resources.
 	Points int

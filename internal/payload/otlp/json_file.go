@@ -75,5 +75,5 @@ func startsExport(in *input.Window, offset int) bool {
 		return false
 	}
 	isKey := func(key string) bool { return in.Has(offset+len(`{"`), key) }
-	return isKey(`tsgate"`) || slices.ContainsFunc(exportFields, func(f field) bool { return isKey(f.jsonName) || isKey(f.protoName) })
+	return isKey(`tsgate"`) || slices.ContainsFunc(*exportFields, func(f field) bool { return isKey(f.jsonName) || isKey(f.protoName) })
 }
