@@ -33,11 +33,8 @@ type Body struct {
 	overdrawn bool
 }
 
-// Release gives the body's memory back. Another request may then get its bytes.
-func (b *Body) Release() {
-	recycle(b.Bytes)
-	b.budget.refund(b)
-}
+// Release gives the body's memory back.
+func (b *Body) Release() { b.budget.refund(b) }
 
 // Receive reads a body, inflates it, and turns JSON into protobuf. The format is used
 // only for JSON.
@@ -57,7 +54,7 @@ func (g *Gate) Receive(ctx context.Context, src server.Body, format Format) (*Bo
 	if !inflate.IsIdentity(src.Encoding) {
 		err = body.inflate(ctx, src.Encoding, g.limits.Body)
 	}
-	if err == nil && src.JSON {
+	if err == nil && src.JSON && format.fromJSON != nil {
 		err = format.fromJSON(g, ctx, body)
 	}
 	if err != nil {
@@ -76,7 +73,7 @@ func (g *Gate) fill(ctx context.Context, body *Body, src server.Body) error {
 	}
 	paced := &pacedReader{src: src}
 	// The buffer has one spare byte, so that the last Read can report the end.
-	body.Bytes = newBuffer(min(firstBuffer, most+1))
+	body.Bytes = make([]byte, 0, min(firstBuffer, most+1))
 	for {
 		n, err := paced.Read(body.Bytes[len(body.Bytes):cap(body.Bytes)])
 		body.Bytes = body.Bytes[:len(body.Bytes)+n]
@@ -101,7 +98,6 @@ func (g *Gate) fill(ctx context.Context, body *Body, src server.Body) error {
 // inflate replaces a compressed body by its content. Both stay charged.
 func (b *Body) inflate(ctx context.Context, encoding string, limit int) error {
 	packed := b.Bytes
-	defer recycle(packed)
 	b.Bytes = nil
 	content, err := inflate.Body(encoding, packed, limit, func(size int) ([]byte, error) {
 		err := b.grow(ctx, size)
@@ -141,12 +137,10 @@ func (r *pacedReader) pause() {
 }
 
 func (b *Body) grow(ctx context.Context, size int) error {
-	if err := b.budget.charge(ctx, b, bufferSize(size)-cap(b.Bytes)); err != nil {
+	if err := b.budget.charge(ctx, b, size-cap(b.Bytes)); err != nil {
 		return err
 	}
-	old := b.Bytes
-	b.Bytes = append(newBuffer(size), old...)
-	recycle(old)
+	b.Bytes = append(make([]byte, 0, size), b.Bytes...)
 	return nil
 }
 

@@ -71,20 +71,3 @@ func BenchmarkDecode(b *testing.B) {
 		}
 	})
 }
-
-// BenchmarkBuffer shows what reuse buys for the body of a full request.
-func BenchmarkBuffer(b *testing.B) {
-	content := make([]byte, 90<<10)
-	var kept []byte
-	b.Run("new", func(b *testing.B) {
-		for b.Loop() {
-			kept = append(make([]byte, 0, len(content)+1), content...)
-		}
-	})
-	b.Run("reused", func(b *testing.B) {
-		for b.Loop() {
-			kept = append(newBuffer(len(content)+1), content...)
-			recycle(kept)
-		}
-	})
-}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"github.com/klauspost/compress/snappy"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
@@ -94,34 +95,42 @@ func TestBodyWaitsForMemoryOnlyHalfOfTheCallersTime(t *testing.T) {
 	})
 }
 
-func TestBodiesInProgressShareNoBuffer(t *testing.T) {
-	g, random := NewGate(Limits{Body: 8 << 20, Bodies: 64 << 20, Decoded: 64 << 20}), rand.New(rand.NewPCG(4, 0))
-	var bodies [4]*Body
-	var want [4]string
-	for i := range 100 {
-		at := random.IntN(len(bodies))
-		if bodies[at] != nil {
-			bodies[at].Release()
-		}
-		req := fixture.Request(fixture.Gauge(i, fixture.Now(), 1))
-		req.Name = strings.Repeat(strconv.Itoa(i%10), random.IntN(1<<random.IntN(21)))
-		content, isJSON := encode(t, req), i%3 == 0
-		if want[at] = req.GetName(); isJSON {
-			content = []byte(protojson.Format(req))
-		}
-		src := unread(bytes.NewReader(content))
-		src.JSON = isJSON
-		var err error
-		bodies[at], err = g.Receive(t.Context(), src, TimeSeries)
-		require.NoError(t, err)
-		for at, body := range bodies {
-			if body != nil {
-				var got monitoringpb.CreateTimeSeriesRequest
-				require.NoError(t, proto.Unmarshal(body.Bytes, &got))
-				require.Equal(t, want[at], got.GetName(), "body %d changed in round %d", at, i)
-			}
-		}
+func TestCompressedBodyIsChargedAndBounded(t *testing.T) {
+	g := gateOf(1)
+	receive := func(content []byte) (*Body, error) {
+		src := unread(bytes.NewReader(snappy.Encode(nil, content)))
+		src.Encoding = "snappy"
+		return g.Receive(t.Context(), src, Format{})
 	}
+	content := bytes.Repeat([]byte("tsgate"), 20_000)
+	body, err := receive(content)
+	require.NoError(t, err)
+	assert.True(t, bytes.Equal(content, body.Bytes))
+	assert.Equal(t, g.limits.Bodies-len(content), g.bodies.free)
+	body.Release()
+
+	_, err = receive(make([]byte, g.limits.Body+1))
+	assert.ErrorIs(t, err, ErrTooLarge)
+	assert.Equal(t, []any{g.limits.Bodies, false}, []any{g.bodies.free, g.bodies.overdrawn})
+}
+
+func TestExportMayOutgrowItsJSONUpToTheLimit(t *testing.T) {
+	text := `{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"histogram":{"dataPoints":[{"bucketCounts":[` +
+		strings.Repeat("0,", 9999) + `7]}]}}]}]}]}`
+	receive := func(limit int) (*Body, error) {
+		src := unread(strings.NewReader(text))
+		src.JSON = true
+		return NewGate(Limits{Body: limit, Bodies: 1 << 20}).Receive(t.Context(), src, Export)
+	}
+	body, err := receive(90_000)
+	require.NoError(t, err)
+	var got metricspb.MetricsData
+	require.NoError(t, proto.Unmarshal(body.Bytes, &got))
+	counts := got.GetResourceMetrics()[0].GetScopeMetrics()[0].GetMetrics()[0].GetHistogram().GetDataPoints()[0].GetBucketCounts()
+	assert.Equal(t, append(make([]uint64, 9999), 7), counts)
+
+	_, err = receive(80_000)
+	assert.ErrorIs(t, err, ErrTooLarge)
 }
 
 func TestPiecesOfARequestComeOldestFirst(t *testing.T) {
@@ -231,7 +240,7 @@ func TestDividingJSONKeepsTheRequest(t *testing.T) {
 	require.NoError(t, proto.Unmarshal(body.Bytes, &got))
 	assert.True(t, proto.Equal(want, &got))
 
-	for _, broken := range []string{string(text[:len(text)-1]), string(text[:len(text)/2]), string(text) + "{}", `{"x":1,` + string(text[1:])} {
+	for _, broken := range []string{string(text[:len(text)-1]), string(text[:len(text)/2]), string(text) + "{}", `{"x":1,` + string(text[1:]), `{"timeSeries":[],` + string(text[1:])} {
 		_, err := receive(broken)
 		assert.Error(t, err)
 	}

@@ -31,7 +31,6 @@ var (
 
 func (g *Gate) exportFromJSON(ctx context.Context, body *Body) error {
 	text := body.Bytes
-	defer recycle(text)
 	body.Bytes = nil
 	// The encoding is longer than the JSON only if that is mostly short numbers.
 	for size := len(text); ; size = min(2*size, g.limits.Body) {
@@ -54,7 +53,6 @@ func (g *Gate) exportFromJSON(ctx context.Context, body *Body) error {
 // encoded requests, one after another, are the encoding of one request with all of their series.
 func (g *Gate) seriesFromJSON(ctx context.Context, body *Body) error {
 	text := body.Bytes
-	defer recycle(text)
 	body.Bytes = nil
 	transcode := func(piece []byte) error {
 		var encoded []byte

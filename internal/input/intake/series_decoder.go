@@ -20,8 +20,7 @@ const (
 	metricType, metricLabels     = 3, 2
 	resourceType, resourceLabels = 1, 2
 	entryKey, entryValue         = 1, 2
-	pointInterval, pointValue    = 1, 2
-	intervalStart, intervalEnd   = 1, 2
+	pointInterval, intervalEnd   = 1, 2
 )
 
 // Decoders and label maps above these sizes are not kept for reuse.
@@ -30,7 +29,7 @@ const pooledSeries, pooledLabels = 512, 32
 // A decoder decodes series into messages that it reuses.
 //
 // The protobuf library spends most of its time and allocations on a series' two label
-// maps, and on its point. The decoder fills those itself, and leaves the rest to the
+// maps. The decoder fills those itself, and leaves the rest to the
 // library. The result is the library's, with one exception: invalid UTF-8 in a type or a
 // label is kept, so that the writer rejects that series alone.
 type decoder struct {
@@ -47,7 +46,6 @@ type slot struct {
 	series   monitoringpb.TimeSeries
 	metric   metric.Metric
 	resource monitoredres.MonitoredResource
-	first    pointSlot
 }
 
 var decoders = sync.Pool{New: func() any { return new(decoder) }}
@@ -59,7 +57,6 @@ func (d *decoder) release() {
 	}
 	for _, s := range d.slots[:d.used] {
 		s.series.Reset()
-		s.first = pointSlot{}
 		s.metric.Type, s.metric.Labels = "", emptied(s.metric.Labels)
 		s.resource.Type, s.resource.Labels = "", emptied(s.resource.Labels)
 	}
@@ -87,7 +84,7 @@ func (d *decoder) decode(encoded []byte) (*monitoringpb.TimeSeries, error) {
 	return &s.series, proto.Unmarshal(encoded, &s.series)
 }
 
-// decodeCommon sets the series' metric, resource and first point, and puts its other fields
+// decodeCommon sets the series' metric and resource, and puts its other fields
 // in d.rest. It returns false for an unusual encoding, such as an unknown or a repeated field.
 func (d *decoder) decodeCommon(s *slot, encoded []byte) bool {
 	d.rest = d.rest[:0]
@@ -110,10 +107,6 @@ func (d *decoder) decodeCommon(s *slot, encoded []byte) bool {
 				d.resource, d.resourceBytes = &s.resource, f.Value()
 			}
 			s.series.Resource = d.resource
-		case f.Is(seriesPoints) && s.series.Points == nil:
-			if s.series.Points = s.first.decode(f.Value()); s.series.Points == nil {
-				return false
-			}
 		default:
 			d.rest = append(d.rest, f.Whole()...)
 		}
