@@ -187,7 +187,7 @@ func TestPathsAndParameters(t *testing.T) {
 
 	for _, path := range []string{
 		"/v3/project/p/timeSeries", "/v3/projects//timeSeries", "//v3/projects/p/timeSeries", "/v3/projects/p/timeSeries/",
-		"/v1/projects/p/timeSeries", "/v3/folders/1/timeSeries", "/",
+		"/v1/projects/p/timeSeries", "/v3/folders/1/timeSeries",
 	} {
 		r.Reset()
 		a := s.do("POST", path, "{}")

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 
@@ -77,9 +78,11 @@ func Transcode(buffer, data []byte, limit int) ([]byte, error) {
 	}()
 	t.start(input.WindowOn(data), len(data)+1)
 	t.out, t.maxOut = buffer, limit
-	for f := range t.fields(exportFields) {
+	for f := range t.fields(bodyFields) {
 		if signal := OtherSignal(f.jsonName); signal != "" {
 			t.fail(t.next, NotMetrics(signal))
+		} else if f.message == nil {
+			t.fail(t.next, "this is a timeSeries.create request, which goes to /v3/projects/ID/timeSeries")
 		} else {
 			t.member(f)
 		}
@@ -102,6 +105,10 @@ var exportFields = new(append(*fieldsOf((&metricspb.MetricsData{}).ProtoReflect(
 	field{jsonName: "resourceSpans", protoName: "resource_spans"},
 	field{jsonName: "resourceLogs", protoName: "resource_logs"},
 	field{jsonName: "resourceProfiles", protoName: "resource_profiles"}))
+
+// bodyFields also knows a request that was sent to the wrong URL. As an unknown field, its
+// series would be ignored, and the reply would be a success.
+var bodyFields = new(append(slices.Clip(*exportFields), field{jsonName: "timeSeries", protoName: "time_series"}))
 
 // NotMetrics is the message for an export of another signal.
 func NotMetrics(signal string) string {

@@ -128,6 +128,7 @@ func TestErrors(t *testing.T) {
 		{`{} {}`, "column 4: malformed JSON: expected nothing after the export"},
 		{`{"resourceMetrics":[{},]}`, "column 23: malformed JSON: JSON allows no trailing comma"},
 		{`{"resourceSpans":[]}`, "OTLP traces"},
+		{`{"name":"projects/p","timeSeries":[{}]}`, "this is a timeSeries.create request"},
 		{`{"resource_logs":[]}`, "OTLP logs"},
 		{withPoint("\n" + `{"asInt":1.5}`), "line 2, column 10: asInt: expected a 64-bit integer, found the number 1.5"},
 		{withPoint(`{"asInt":"9223372036854775808"}`), "expected a 64-bit integer"},
