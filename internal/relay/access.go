@@ -12,17 +12,12 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 
 	"github.com/tsgate/tsgate/internal/input/intake"
 	"github.com/tsgate/tsgate/internal/series"
 )
-
-// allowPings lets a client keep its connection alive. By default gRPC drops a client
-// that pings more than once in five minutes.
-var allowPings = keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}
 
 // otherCallWait is how long a call that is not a write waits for its turn.
 const otherCallWait = 5 * time.Second

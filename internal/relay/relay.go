@@ -29,7 +29,6 @@ import (
 	"github.com/tsgate/tsgate/internal/sender"
 
 	"google.golang.org/api/option"
-	"google.golang.org/grpc"
 
 	"github.com/tsgate/tsgate/internal/input/intake"
 	"github.com/tsgate/tsgate/internal/otlp"
@@ -72,9 +71,6 @@ const (
 	maxHeaderBytes = 32 << 10
 	// A descriptor with 200 described labels fits in maxDescriptorBytes.
 	maxDescriptorBytes = 64 << 10
-
-	// streamWorkers keep their stacks, which a new goroutine for each call would grow again.
-	streamWorkers = 32
 
 	// replyTime is kept back from a shutdown for the requests in progress.
 	replyTime = 500 * time.Millisecond
@@ -131,8 +127,7 @@ func New(ctx context.Context, cfg Config) (_ *Relay, err error) {
 	r.server = server.New(server.Config{
 		Name: "relay", Inputs: inputs, Metrics: metricService{relay: r}, Routes: r.routes(),
 		MaxRequestBytes: maxDescriptorBytes, ReadTimeout: readTimeout, MaxHeaderBytes: maxHeaderBytes,
-		GRPCOptions: []grpc.ServerOption{grpc.KeepaliveEnforcementPolicy(allowPings), grpc.NumStreamWorkers(streamWorkers)},
-		Admit:       r.admit, OtherSignal: r.refusedSignal, Refused: r.refusedByTransport,
+		Admit: r.admit, OtherSignal: r.refusedSignal, Refused: r.refusedByTransport,
 	})
 	return r, nil
 }

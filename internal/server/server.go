@@ -16,7 +16,6 @@ import (
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	colmetricspb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
-	"google.golang.org/grpc"
 
 	"github.com/tsgate/tsgate/internal/rule"
 )
@@ -42,9 +41,6 @@ type Config struct {
 	MaxHeaderBytes int
 	// ReadTimeout bounds how long a request may take to arrive. The default is 2 minutes.
 	ReadTimeout time.Duration
-
-	// GRPCOptions has no effect.
-	GRPCOptions []grpc.ServerOption
 
 	// Admit runs before the body of a call to Metrics or Export is read, over either
 	// protocol. Its error is the reply. Otherwise release is called when the handler
