@@ -8,11 +8,17 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/tsgate/tsgate/internal/relay/status"
+
+	"github.com/tsgate/tsgate/batch"
 
 	monitoring "cloud.google.com/go/monitoring/apiv3/v2"
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
@@ -54,16 +60,29 @@ type rig struct {
 	otlp         colmetricspb.MetricsServiceClient
 	http         *http.Client
 	stop         func()
+	// cut ends the relay's calls to the service.
+	cut *atomic.Bool
+	// lostBefore has the losses of the relays that have stopped.
+	lostBefore []status.RuleLosses
 }
 
 func inRig(t *testing.T, cfg Config, test func(r *rig)) {
+	inRigWith(t, cfg, validate.Config{Lenient: true}, test)
+}
+
+// inStrictRig has a service that enforces every documented limit, and a relay that makes every repair.
+func inStrictRig(t *testing.T, cfg Config, test func(r *rig)) {
+	cfg.Writer.Repair = batch.Repairable()
+	inRigWith(t, cfg, validate.Config{}, test)
+}
+
+func inRigWith(t *testing.T, cfg Config, serviceRules validate.Config, test func(r *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		rules := validate.Config{Lenient: true}
-		r := &rig{T: t, service: emulator.Start(t, emulator.Config{Validate: rules}), log: &lockedBuffer{}}
+		r := &rig{T: t, service: emulator.Start(t, emulator.Config{Validate: serviceRules}), log: &lockedBuffer{}}
 		cfg.Client, cfg.Memory = r.service.ClientOptions(), cmp.Or(cfg.Memory, 256<<20)
 		cfg.OTLP.Mapping, cfg.OTLP.Project = cmp.Or(cfg.OTLP.Mapping, otlp.GoogleCloud), fixture.Project
 		w := &cfg.Writer
-		w.Validate, w.Repair, w.Logger = rules, []validate.Rule{"sampling-period"}, slog.New(slog.NewTextHandler(r.log, nil))
+		w.Validate, w.Logger = validate.Config{Lenient: true}, slog.New(slog.NewTextHandler(r.log, nil))
 		w.SpoolDir, w.MaxSpoolBytes = t.TempDir(), cmp.Or(w.MaxSpoolBytes, 1<<30)
 		r.cfg = cfg
 		r.start()
@@ -74,7 +93,10 @@ func inRig(t *testing.T, cfg Config, test func(r *rig)) {
 
 // start starts a relay on the rig's spool. The one before it must have been stopped.
 func (r *rig) start() {
-	relay, err := New(r.Context(), r.cfg)
+	cfg := r.cfg
+	gate, cut := cable()
+	cfg.Client, r.cut = append(slices.Clip(cfg.Client), gate), cut
+	relay, err := New(r.Context(), cfg)
 	require.NoError(r, err)
 	grpcListener, httpListener := bufconn.Listen(64<<10), newPipeListener()
 	go func() { _ = relay.ServeGRPC(grpcListener) }()
@@ -253,19 +275,7 @@ func (r *rig) export(export *colmetricspb.ExportMetricsServiceRequest) {
 }
 
 // total adds up the stored counters over their resets, as a query does.
-func (r *rig) total() (total int64) {
-	for _, ts := range r.service.Series(fixture.Project) {
-		runs := map[time.Time]int64{}
-		for _, p := range ts.GetPoints() {
-			start := p.GetInterval().GetStartTime().AsTime()
-			runs[start] = max(runs[start], p.GetValue().GetInt64Value())
-		}
-		for _, last := range runs {
-			total += last
-		}
-	}
-	return total
-}
+func (r *rig) total() int64 { return int64(r.service.Total(ordersType)) }
 
 // direct returns a client of the emulator itself.
 func (r *rig) direct() *monitoring.MetricClient {

@@ -94,7 +94,7 @@ func (t *Table) findMember(p *Point) *member {
 		m.start = p.Start
 	}
 	matches := func(old *member) bool {
-		return old.id == m.id && (old.start == m.start || jitters(p, old.start) && p.Sample.End > old.end+maxJitter && !t.heardBefore(p))
+		return old.id == m.id && (old.start == m.start || isNear(p, old.start) && !isYoung(p) && p.Sample.End > old.end+maxJitter && !t.heardBefore(p))
 	}
 	if len(g.members) <= manyMembers {
 		for i := range g.members {

@@ -114,7 +114,7 @@ func (t *Table) noteProducer(p *Point) {
 		g.members = slices.Delete(g.members, i, i+1)
 	}
 	if p.Start != m.start {
-		if p.Start == m.earlierStart && p.Start != 0 && !jitters(p, m.start) {
+		if p.Start == m.earlierStart && p.Start != 0 && (isYoung(p) || !isNear(p, m.start)) {
 			t.sharing.noteWriters(p, t.now)
 		}
 		m.start, m.earlierStart = p.Start, m.start

@@ -9,8 +9,8 @@ const (
 	// A stream that started within youngFor of its point has sent its counts nowhere else.
 	youngFor = 10 * minute
 	// A scraper that works out a start time from an uptime gives one that varies by up to
-	// maxJitter. Within jitterAge of the start, that cannot be told from a second worker.
-	maxJitter, jitterAge = 3 * second, minute
+	// maxJitter.
+	maxJitter = 3 * second
 	// The points of one export may differ in time by exportSpread.
 	exportSpread = second
 )
@@ -146,23 +146,28 @@ func (s *stream) continuesAt(p *Point) bool {
 
 func (t *Table) isJitter(p *Point) bool {
 	s := &t.stream
-	if !jitters(p, s.start) || t.heardBefore(p) {
+	gap := p.Sample.End - s.end
+	// A young stream may well have a sibling. Its point is its own only if it comes when it is due.
+	isDue := s.gap > 0 && max(gap-s.gap, s.gap-gap) <= s.gap/10
+	if !isNear(p, s.start) || isYoung(p) && !isDue || p.Start <= t.counter.forgotten || t.heardBefore(p) {
 		return false
 	}
 	// Workers that start together also export together, and that is how they differ from jitter.
-	switch gap := p.Sample.End - s.end; {
+	switch {
 	case gap > maxJitter:
 		return !t.value.isBelow(&s.last)
 	case gap < -maxJitter:
 		return !s.last.isBelow(&t.value)
-	default:
-		return gap == 0 && t.value.equal(&s.last)
 	}
+	return gap == 0 && s.gap > 0 && t.value.equal(&s.last)
 }
 
-func jitters(p *Point, start int64) bool {
-	return !p.Producer.SDK && start != 0 && max(p.Start-start, start-p.Start) <= maxJitter && p.Sample.End-p.Start >= jitterAge
+// isNear reports whether a point's start time may be another one with jitter.
+func isNear(p *Point, start int64) bool {
+	return !p.Producer.SDK && start != 0 && max(p.Start-start, start-p.Start) <= maxJitter
 }
+
+func isYoung(p *Point) bool { return p.Sample.End-p.Start <= youngFor }
 
 // beginStream makes t.stream a new stream for the point.
 func (t *Table) beginStream(p *Point) {
@@ -186,7 +191,7 @@ func (t *Table) countsWhole(p *Point) bool {
 	case c.total.form == noValue, p.Start > c.lastEnd:
 		return true
 	}
-	return p.Sample.End-p.Start <= youngFor || t.heardBefore(p)
+	return isYoung(p) || t.heardBefore(p)
 }
 
 // A row of the table Producers is a process: a resource with one start time. It has when the
