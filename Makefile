@@ -5,7 +5,7 @@ TOOLS    := $(CURDIR)/.tools
 LINT     := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 APIDIFF  := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 # These packages are used from several goroutines at once.
-CONCURRENT := ./writer/... ./emulator/... ./otelexporter ./ratelimit ./validate ./internal/check ./internal/otlp \
+CONCURRENT := ./writer/... ./emulator/... ./otelexporter ./ratelimit ./validate ./internal/check ./internal/otlp ./internal/pipeline/... \
 	./internal/relay/... ./internal/server/... ./internal/cli/serve ./internal/cli/send
 FUZZTIME ?= 5m
 # The examples' points are judged as of this time.
@@ -59,6 +59,7 @@ api-baseline: $(call tool,$(APIDIFF))
 
 soak:
 	go test ./writer -run '^TestSimulation$$' -count 1 -timeout 60m -seeds 10000
+	go test ./internal/relay -run '^TestConservation$$' -count 1 -timeout 60m -seeds 2000
 
 mutants:
 	sh scripts/mutants.sh

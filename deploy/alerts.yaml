@@ -25,6 +25,13 @@ groups:
         annotations:
           summary: The relay at {{ $labels.instance }} refused requests as {{ $labels.reason }}.
 
+      - alert: TsgateTotalsFilling
+        expr: tsgate_tracked_streams > 0.9 * tsgate_tracked_streams_limit or tsgate_totals_full == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The relay at {{ $labels.instance }} is running out of room for new streams. Give it more memory, or drop metrics.
+
       - alert: TsgateNotDelivering
         expr: tsgate_delivering == 0
         for: 5m

@@ -67,3 +67,18 @@ tests:
           - exp_labels: {severity: warning, instance: a, metric: latency}
             exp_annotations: {summary: latency has gained 10000 series within an hour. The status page has its cost and the cure.}
       - {alertname: TsgateSeriesGrowing, eval_time: 81m}
+
+  - name: a table of totals that is nearly full raises an alert, and so does one that is out of memory
+    interval: 1m
+    input_series:
+      - {series: 'tsgate_tracked_streams{instance="roomy"}', values: 80x10}
+      - {series: 'tsgate_tracked_streams_limit{instance="roomy"}', values: 100x10}
+      - {series: 'tsgate_tracked_streams{instance="a"}', values: 95x10}
+      - {series: 'tsgate_tracked_streams_limit{instance="a"}', values: 100x10}
+      - {series: 'tsgate_totals_full{instance="histograms"}', values: 1x10}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertstate="firing", alertname="TsgateTotalsFilling"})
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{instance="a"}', value: 1}
+          - {labels: '{instance="histograms"}', value: 1}

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Breaks the writer in one way at a time, and checks that the simulation notices.
+# Breaks the writer or the totals in one way at a time, and checks that a simulation notices.
 # The broken file is laid over the build; the source is not touched.
 set -eu
 seeds=600
@@ -14,10 +14,10 @@ mutant() {
     exit 1
   fi
   printf '{"Replace":{"%s":"%s"}}' "$PWD/$2" "$work/mutant.go" >"$work/overlay.json"
-  go test -overlay "$work/overlay.json" -vet off -c -o "$work/simulation" ./writer
+  go test -overlay "$work/overlay.json" -vet off -c -o "$work/simulation" "$package"
   # Each seed has its own process, because a broken writer may deadlock, which ends the process.
   for seed in $(seq 0 $((seeds - 1))); do
-    "$work/simulation" -test.run "^TestSimulation\$/^$seed\$" -test.timeout 1m -seeds "$seeds" >"$work/log" 2>&1 || true
+    "$work/simulation" -test.run "^$test\$/^$seed\$" -test.timeout 1m -seeds "$seeds" >"$work/log" 2>&1 || true
     if grep -q "$4" "$work/log"; then
       echo "$1: caught by seed $seed ($4)"
       return
@@ -27,7 +27,7 @@ mutant() {
   exit 1
 }
 
-scheduler=writer/internal/scheduler
+package=./writer test=TestSimulation scheduler=writer/internal/scheduler
 mutant "no queue for a series" $scheduler/queue.go \
   's/; tail == nil {/; true {/' 'a series went out of order'
 mutant "no partial retry" $scheduler/reply.go \
@@ -48,3 +48,17 @@ mutant "stuck projects take all of the memory" writer/internal/budget/budget.go 
   's/^\tif !b.shared {/\tif true {/' 'a healthy project had to wait'
 mutant "a late point is not sorted in" $scheduler/queue.go \
   's/for before != nil && /for false \&\& /' 'a late point did not take its place'
+
+package=./internal/relay test=TestConservation totals=internal/pipeline/totals seeds=30
+mutant "workers overwrite each other" $totals/counter.go \
+  's/case ch.isReset && t.canReset(p, ch.from):/case ch.isReset:/; s/c.start = ch.from; c.lastEnd != 0 {/c.start = ch.from; false {/' 'a point was erased'
+mutant "the state is kept in memory only" internal/pipeline/pipeline.go \
+  's/state.New(cfg.SpoolDir != "")/state.New(false)/' 'a false count\|a count is missing'
+mutant "a resent delta counts again" $totals/delta.go \
+  's/p.resent = true/p.resent = false/' 'a false count'
+mutant "a baseline counts whole" $totals/stream.go \
+  's/case !hasStart(p), p.Start <= c.forgotten,/case !hasStart(p) \&\& c.total.form == noValue:\n\t\treturn false\n\tcase !hasStart(p):\n\t\treturn true\n\tcase p.Start <= c.forgotten,/' 'a false count'
+mutant "an up-down delta forgets its sum" $totals/level.go \
+  's/sum.form == noValue ||/true ||/' 'the level is wrong'
+mutant "a new set of labels of an old worker is a baseline" $totals/stream.go \
+  's/return isYoung(p) || t.heardBefore(p)/return isYoung(p)/' 'a count is missing'

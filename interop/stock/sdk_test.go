@@ -135,8 +135,7 @@ var routes = map[string]func(t *testing.T, relay *program.Relay, env []string) *
 		return startCounters(t, sdkCommand(t, "Node"), append(env, "OTEL_EXPORTER_OTLP_ENDPOINT="+relay.HTTP)...)
 	},
 	"Collector": func(t *testing.T, relay *program.Relay, env []string) *counters {
-		// The manual's one consumer is taken out, to leave every default on.
-		collector := startCollector(t, "otlp.yaml", map[string]string{program.ManualRelay: relay.GRPC, "sending_queue: {num_consumers: 1}": ""})
+		collector := startCollector(t, "otlp.yaml", map[string]string{program.ManualRelay: relay.GRPC})
 		return startCounters(t, sdkCommand(t, "Go"), append(env, overGRPC(collector.OTLP)...)...)
 	},
 }
@@ -168,10 +167,6 @@ func TestNoCountIsLostInAnOutageAndACrash(t *testing.T) {
 				time.Sleep(3 * time.Second) // too soon for this service, but not for the relay's lenient profile
 				sdk.round(t, series)
 
-				// A crash between storing a delta and acknowledging it is the one case that counts
-				// it twice, so the relay is killed only when it has had time to answer.
-				require.NoError(t, relay.AwaitStats(t.Context(), func(s program.RelayStats) bool { return s.Points >= 3*series }))
-				time.Sleep(3 * time.Second)
 				relay.Kill()
 				sdk.beginRound(t, series) // its first attempt finds no relay
 				time.Sleep(500 * time.Millisecond)

@@ -31,7 +31,7 @@ func (t *Table) Recover(u commit.Undelivered, closed bool) (held bool) {
 		return !closed && t.replaceRun(&h)
 	case u.Sample.Start == c.refusedStart && !isGauge:
 		return true
-	case isOrder && u.MaybeStored, u.Rule == rule.PointOrder && isNewest && l.repeated:
+	case u.MaybeStored && (isOrder || u.Rule == rule.SeriesDuplicate), u.Rule == rule.PointOrder && (isNewest && l.repeated || !inRun && u.Tracked):
 		// The series has one owner, which sends in order. So what the service holds is this point,
 		// or one that was sent after it.
 		return true
