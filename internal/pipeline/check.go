@@ -43,7 +43,7 @@ func (c *checking) run(w *work, b *traffic.Batch) []totals.Point {
 				c.given, c.indexes = append(c.given, b.Points[i].Series), append(c.indexes, i)
 			}
 		}
-		target := check.Target{Unnamed: to.Project == "", Service: to.Service, Telemetry: b.Telemetry, Received: w.now}
+		target := check.Target{Unnamed: to.Project == "", Service: to.Service, Telemetry: b.Telemetry, Received: w.rulesNow}
 		if !target.Unnamed {
 			target.Name = "projects/" + to.Project
 		}

@@ -154,6 +154,7 @@ func (p *Pipeline) Run(b *traffic.Batch) []traffic.Output {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.process(b, p.begin(b.Received, nil))
+	p.table.Due(false)
 	return p.work.outputs(b)
 }
 
@@ -168,14 +169,13 @@ func (p *Pipeline) Drain(b *traffic.Batch) []traffic.Output {
 	return p.work.outputs(b)
 }
 
-// begin needs p.mu. It returns the time by the rules' clock.
-func (p *Pipeline) begin(received time.Time, room map[string]bool) time.Time {
-	now := received
-	if now.IsZero() {
-		now = p.cfg.Checker.Now()
+// begin needs p.mu. received, if set, stands in for the clock of the rules.
+func (p *Pipeline) begin(received time.Time, room map[string]bool) (now time.Time) {
+	if now = time.Now(); received.IsZero() {
+		received = p.cfg.Checker.Now()
 	}
-	p.work.begin(now, room)
-	p.table.Begin(now, &p.work)
+	p.work.now, p.work.rulesNow, p.work.room = now, received, room
+	p.table.Begin(now, received, &p.work)
 	return now
 }
 

@@ -18,7 +18,7 @@ import (
 // table. It needs the pipeline's lock.
 type work struct {
 	*Pipeline
-	now time.Time
+	now, rulesNow time.Time
 	// room has what is known of each project's room.
 	room map[string]bool
 
@@ -45,8 +45,6 @@ type writeID struct {
 
 // noPosition is that of a point which belongs to an earlier batch.
 var noPosition = prepare.Position{Series: -1, Point: -1}
-
-func (w *work) begin(now time.Time, room map[string]bool) { w.now, w.room = now, room }
 
 // maxKeptPoints keeps one large batch from pinning its buffers.
 const maxKeptPoints = 1 << 14

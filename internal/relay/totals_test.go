@@ -551,3 +551,40 @@ func TestAForbiddenProjectTouchesNoState(t *testing.T) {
 		assert.Zero(r, r.relay.Snapshot().Totals.Streams)
 	})
 }
+
+func TestAFixedClockStillReleasesTheLastPoint(t *testing.T) {
+	inStrictRig(t, Config{}, func(r *rig) {
+		now := time.Now()
+		r.cfg.Writer.Validate.Now = func() time.Time { return now }
+		r.restart()
+		r.countEvery(time.Second, now.Add(-time.Minute), 20, 23)
+		r.stored()
+		assert.Equal(r, 23.0, r.service.Total(ordersType))
+	})
+}
+
+// The state's records outgrow it several times, and each crash comes at a new point of that cycle.
+func TestCheckpointsKeepTheSpoolSmallAndTheTotalsExact(t *testing.T) {
+	const series, rounds = 4000, 40
+	inStrictRig(t, Config{}, func(r *rig) {
+		largest := 0
+		for round := range int64(rounds + 1) {
+			time.Sleep(time.Minute)
+			points := make([]*metricspb.NumberDataPoint, series)
+			for id := range points {
+				points[id] = dataPoint(noStart, time.Now(), 1000+round, "id", strconv.Itoa(id))
+			}
+			r.export(orders(cumulative, points...))
+			left, size := r.readDisk(), 0
+			for _, content := range left {
+				size += len(content)
+			}
+			if largest = max(largest, size); round%7 == 6 {
+				r.crash(left)
+			}
+		}
+		r.settled()
+		assert.EqualValues(r, series*rounds, r.service.Total(ordersType))
+		assert.Less(r, largest, 8<<20, "all of the records would take twice that")
+	})
+}

@@ -244,7 +244,7 @@ func (t *Table) apply(p *Point, ch change) {
 	}
 	switch {
 	case c.total.form == noValue:
-		c.lastEnd = max(c.lastEnd, t.origin.horizon(t.now))
+		c.lastEnd = max(c.lastEnd, t.origin.horizon(t.rulesNow))
 		t.beginRun(p, ch)
 		c.inherits = ch.isOwn && (ch.from < t.origin.born || end-ch.from > youngFor)
 	case ch.isOwn && !ch.isReset:

@@ -113,6 +113,11 @@ func (t *Table) sweepStep() (more bool) {
 	if !s.running && (s.due == 0 || s.due > t.now) {
 		return false
 	}
+	if !s.running && t.now > s.due+sweepEvery {
+		// The clock has jumped, or the host has slept. Live streams must be heard again first.
+		s.due, s.began = t.now+sweepEvery, t.now+refreshEvery
+		return false
+	}
 	if !s.running {
 		*s = sweep{due: t.now + sweepEvery, began: t.now, running: true}
 	}

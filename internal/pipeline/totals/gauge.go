@@ -133,7 +133,7 @@ func (t *Table) addLatest(p *Point) {
 	g, end := &t.gauge, p.Sample.End
 	isRepeat := end == g.latest && uint32(p.Sample.Digest^p.Sample.Digest>>32) == g.digest
 	// If the newest point is ahead of the table's clock, its writer's clock has been set back.
-	isLate := end < g.latest && (g.latest <= t.now+t.period || end < t.now-minute)
+	isLate := end < g.latest && (g.latest <= t.rulesNow+t.period || end < t.rulesNow-minute)
 	switch {
 	case !t.sink.HasRoom(p.Project):
 		t.send(p, false)

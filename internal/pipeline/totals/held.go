@@ -185,7 +185,7 @@ func (t *Table) releaseEnd(l *timeline, h *heldPoint) int64 {
 	if l.lastEnd == 0 {
 		return h.end
 	}
-	return max(h.end, l.lastEnd+t.period, min(l.lastEnd+h.interval, t.now))
+	return max(h.end, l.lastEnd+t.period, min(l.lastEnd+h.interval, t.rulesNow))
 }
 
 // release sends a series' held point, late enough not to be too soon.
@@ -201,7 +201,7 @@ func (t *Table) release(l *timeline, key series.Key) {
 	released := Released{Destination: h.Destination, Source: h.source, Key: key, Series: ts}
 	if moved := l.lastEnd - h.end; moved > 0 {
 		released.Moved = repair.Postpone(ts.Points[0].Interval, l.lastEnd)
-		t.counts.MovedUntil = max(t.counts.MovedUntil, min(l.lastEnd, t.now+moved))
+		t.counts.MovedUntil = max(t.counts.MovedUntil, min(l.lastEnd, t.rulesNow+moved))
 	}
 	t.sink.Release(released)
 }
@@ -287,7 +287,7 @@ func (t *Table) releaseIfDue(at timer, final bool) bool {
 		return true // the point that the timer was for has gone, and this one has its own
 	}
 	l, save := t.loadTimeline(at.key, h.isGauge)
-	isAhead := t.releaseEnd(l, h) > t.now+t.cfg.Limits.PointLead.Microseconds()
+	isAhead := t.releaseEnd(l, h) > t.rulesNow+t.cfg.Limits.PointLead.Microseconds()
 	if !final && (isAhead || !t.sink.HasRoom(h.Project)) {
 		return false
 	}

@@ -47,7 +47,7 @@ func (t *Table) addToLevel(p *Point) {
 	case m == nil:
 		t.refuseForLimit(p)
 		return
-	case p.Kind != traffic.UpDownDelta && p.Sample.End <= m.end && (m.end <= t.now+t.period || p.Sample.End == m.end):
+	case p.Kind != traffic.UpDownDelta && p.Sample.End <= m.end && (m.end <= t.rulesNow+t.period || p.Sample.End == m.end):
 		if isOwn := len(g.members) == 1; !isOwn || !t.sendLate(&g.timeline, p) {
 			t.thin(p)
 		}

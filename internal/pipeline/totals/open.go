@@ -45,7 +45,7 @@ type Opening struct {
 func (t *Table) Open(how Opening) {
 	o, d := &t.origin, state.NewDecoder(t.settings.Get(originKey))
 	if o.born, o.damagedAt, o.deltasEnd = d.Int(), d.Int(), d.Int(); d.Failed() {
-		if *o = (origin{born: t.now}); how.DeltasEnd != 0 {
+		if *o = (origin{born: t.rulesNow}); how.DeltasEnd != 0 {
 			o.deltasEnd = how.DeltasEnd + t.period
 		}
 	}
@@ -94,5 +94,5 @@ func (t *Table) discard() {
 	for _, table := range [...]*state.Table{t.counters, t.gauges, t.streams, t.producers, t.held} {
 		table.Clear()
 	}
-	t.origin.born, t.origin.damagedAt = t.now, t.now
+	t.origin.born, t.origin.damagedAt = t.rulesNow, t.rulesNow
 }

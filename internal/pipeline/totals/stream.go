@@ -186,7 +186,7 @@ func (t *Table) beginStream(p *Point) {
 func (t *Table) countsWhole(p *Point) bool {
 	c := &t.counter
 	switch {
-	case !hasStart(p), p.Start <= c.forgotten, p.Start < t.origin.damagedAt && t.now < t.origin.damagedAt+day:
+	case !hasStart(p), p.Start <= c.forgotten, p.Start < t.origin.damagedAt && t.rulesNow < t.origin.damagedAt+day:
 		return false
 	case c.total.form == noValue, p.Start > c.lastEnd:
 		return true

@@ -126,9 +126,10 @@ type Table struct {
 	counts   Counts
 	lastFull int64
 
-	// These are set for each call.
-	now  int64
-	sink Sink
+	// These are set for each call. now times waits and silences. rulesNow is what points are
+	// judged against, which a user may have fixed.
+	now, rulesNow int64
+	sink          Sink
 
 	// These are reused, so that a point of a known series allocates nothing.
 	index   series.Index
@@ -177,8 +178,8 @@ func (t *Table) Add(points []Point, copies traffic.Copies) {
 }
 
 // Begin starts the work on a batch, or on what is due.
-func (t *Table) Begin(now time.Time, sink Sink) {
-	t.now, t.sink, t.bodies = now.UnixMicro(), sink, t.bodies[:0]
+func (t *Table) Begin(now, rulesNow time.Time, sink Sink) {
+	t.now, t.rulesNow, t.sink, t.bodies = now.UnixMicro(), rulesNow.UnixMicro(), sink, t.bodies[:0]
 }
 
 // link chains the points of each series, and returns the index of each series' first.
