@@ -156,7 +156,8 @@ func (t *transcoder) number(f *field) {
 		bits, ok = t.plainInteger()
 	}
 	if !ok {
-		raw, want := t.value(), ""
+		var want string
+		raw := t.value()
 		if bits, ok, want = parseNumber(f, raw); !ok {
 			t.mismatch(raw, want)
 		}

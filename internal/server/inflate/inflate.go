@@ -100,8 +100,10 @@ func choose(encoding string, packed []byte) (_ decoder, size uint64) {
 func streamed(open func(io.Reader) (io.Reader, error)) decoder {
 	return func(buffer, packed []byte) ([]byte, error) {
 		r, err := open(bytes.NewReader(packed))
-		for n := 0; err == nil && len(buffer) < cap(buffer); buffer = buffer[:len(buffer)+n] {
+		for err == nil && len(buffer) < cap(buffer) {
+			var n int
 			n, err = r.Read(buffer[len(buffer):cap(buffer)])
+			buffer = buffer[:len(buffer)+n]
 		}
 		if err == nil { // the buffer is full, so the content must end here
 			if _, err = io.ReadFull(r, make([]byte, 1)); err == nil {

@@ -28,7 +28,7 @@ func ReadBody(body io.Reader, size int64, encoding string, limit int) ([]byte, e
 	if size > int64(limit) {
 		return nil, inflate.ErrTooLarge
 	}
-	// A client has to send more than its word for a large buffer.
+	// A large buffer is allocated only as its bytes arrive, since the declared size may be false.
 	sent := bytes.NewBuffer(make([]byte, 0, min(size, 1<<20)+bytes.MinRead))
 	switch _, err := sent.ReadFrom(io.LimitReader(body, int64(limit)+1)); {
 	case err != nil:
