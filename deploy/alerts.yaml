@@ -19,8 +19,9 @@ groups:
           summary: Points for {{ $labels.project }} were lost. `tsgate rules {{ $labels.rule }}` has the fix.
 
       # The points of a refused request are not counted as lost. A client may retry no-room and busy, but not the others.
+      # Stock SDKs send traces and logs too, and to refuse that signal loses no point.
       - alert: TsgateRefusingRequests
-        expr: increase(tsgate_requests_refused_total{reason!~"no-room|busy"}[10m]) > 0
+        expr: increase(tsgate_requests_refused_total{reason!~"no-room|busy|signal"}[10m]) > 0
         labels: {severity: warning}
         annotations:
           summary: The relay at {{ $labels.instance }} refused requests as {{ $labels.reason }}.
@@ -31,6 +32,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The relay at {{ $labels.instance }} is running out of room for new streams. Give it more memory, or drop metrics.
+
+      - alert: TsgateReloadFailed
+        expr: tsgate_reload_ok == 0
+        labels: {severity: warning}
+        annotations:
+          summary: The relay at {{ $labels.instance }} could not reload its settings, and may not start with them. The status page says why.
 
       - alert: TsgateNotDelivering
         expr: tsgate_delivering == 0

@@ -9,6 +9,8 @@ tests:
       - {series: 'tsgate_spool_full_seconds{instance="a"}', values: _ 3000 2940 2880 stale}
       - {series: 'tsgate_ready{instance="a"}', values: 1x24}
       - {series: 'tsgate_requests_refused_total{reason="busy"}', values: 0+1x24}
+      - {series: 'tsgate_requests_refused_total{reason="signal"}', values: 0+12x24}
+      - {series: 'tsgate_reload_ok{instance="a"}', values: 1x24}
       - {series: 'up{job="tsgate",instance="a"}', values: 1 0 1x22}
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertstate="firing"}[20m])
@@ -37,12 +39,14 @@ tests:
       - {series: 'tsgate_ready{instance="b"}', values: 0x10}
       - {series: 'up{job="tsgate",instance="c"}', values: 0x10}
       - {series: 'tsgate_requests_refused_total{reason="too-large"}', values: 0+1x10}
+      - {series: 'tsgate_reload_ok{instance="d"}', values: 1 0x9}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 6m
         exp_samples:
           - {labels: '{alertname="TsgateDown"}', value: 1}
           - {labels: '{alertname="TsgateRefusingRequests"}', value: 1}
+          - {labels: '{alertname="TsgateReloadFailed"}', value: 1}
           - {labels: '{alertname="TsgateNotDelivering"}', value: 1}
           - {labels: '{alertname="TsgateBacklogOld"}', value: 1}
           - {labels: '{alertname="TsgateSpoolFilling"}', value: 1}

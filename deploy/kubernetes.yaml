@@ -1,5 +1,18 @@
 # The relay as a sidecar. It needs Kubernetes 1.29 or later.
 # Replace the two images, the project and the service account.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: shop-tsgate
+data:
+  # After an edit has reached the pod, reload the transforms:
+  #   kubectl exec POD -c tsgate -- kill -HUP 1
+  tsgate.yaml: |
+    project: my-project
+    spool-size: 512MiB
+    shutdown-timeout: 25s
+    transforms: []
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -22,9 +35,7 @@ spec:
           restartPolicy: Always # a sidecar: it starts before the application and stops after it
           args:
             - serve
-            - --project=my-project
-            - --spool-size=512MiB
-            - --shutdown-timeout=25s
+            - --config=/etc/tsgate/tsgate.yaml
           # The kubelet sends an httpGet probe to the pod's address, and the relay listens on loopback only.
           # This wget ignores no_proxy, so -Y turns any proxy off.
           startupProbe:
@@ -48,6 +59,8 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: spool, mountPath: /var/lib/tsgate}
+            # A file that is mounted with subPath would never be updated.
+            - {name: tsgate-config, mountPath: /etc/tsgate, readOnly: true}
       containers:
         - name: shop
           image: example.com/shop:latest
@@ -66,3 +79,5 @@ spec:
         # The kubelet evicts a pod that passes sizeLimit, so keep it well above --spool-size.
         - name: spool
           emptyDir: {sizeLimit: 1Gi}
+        - name: tsgate-config
+          configMap: {name: shop-tsgate}

@@ -29,7 +29,7 @@ func (f *pipelineFlags) register(cmd *cobra.Command, repairs string) {
 
 func (f *pipelineFlags) sources(cmd *cobra.Command, paths []string) (send.Input, error) {
 	sources, err := payload.Expand(paths, cmd.InOrStdin())
-	return send.Input{Sources: sources, Format: f.input.format, Name: f.input.project.name(), OTLP: f.otlp.config()}, err
+	return send.Input{Sources: sources, Format: f.input.format, Name: f.input.project.name(), OTLP: f.otlp.config(), Transforms: configOf(cmd).Transforms}, err
 }
 
 func newBatchCommand() *cobra.Command {

@@ -3,9 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/tsgate/tsgate/internal/cli/ruledoc"
 	"github.com/tsgate/tsgate/internal/rule"
@@ -24,6 +27,27 @@ func (c *choiceValue[T]) Set(word string) error {
 		return fmt.Errorf("want one of %s", strings.Join(c.words, ", "))
 	}
 	*c.target = T(word)
+	return nil
+}
+
+// logLevelVar adds --log-level. Its default is info.
+func logLevelVar(cmd *cobra.Command, target *slog.Level) {
+	cmd.Flags().Var((*levelValue)(target), "log-level", "log only lines of this level or above: "+strings.Join(logLevels, ", "))
+	complete(cmd, "log-level", cobra.FixedCompletions(logLevels, cobra.ShellCompDirectiveNoFileComp))
+}
+
+var logLevels = []string{"debug", "info", "warn", "error"}
+
+type levelValue slog.Level
+
+func (l *levelValue) Type() string   { return "WORD" }
+func (l *levelValue) String() string { return strings.ToLower(slog.Level(*l).String()) }
+
+// Set also takes WARNING, which is how the JSON log spells that level.
+func (l *levelValue) Set(word string) error {
+	if (*slog.Level)(l).UnmarshalText([]byte(strings.Replace(strings.ToLower(word), "warning", "warn", 1))) != nil {
+		return fmt.Errorf("want one of %s", strings.Join(logLevels, ", "))
+	}
 	return nil
 }
 

@@ -40,10 +40,13 @@ and restarts. It prints its addresses, and has a status page at the second:
 With a COMMAND, it takes free ports, runs the command with those two variables and
 OpenTelemetry's set, and drains when the command ends.
 
-Every flag can also be set in the environment: --token-file is TSGATE_TOKEN_FILE.
+Every flag can also be set in the environment, where --token-file is TSGATE_TOKEN_FILE,
+or in the file of --config. SIGHUP reloads the transforms, the tokens and the
+certificate, and reopens --rejects.
 
-Exit status: 0 after a signal. With a COMMAND, its status, or 1 if it succeeded and
-points were lost. 2 if the relay could not run.`,
+Exit status: 1 if points are left where they will not last, or wait for a fault that
+only a person can fix; with a COMMAND, also if any were lost. A COMMAND that fails gives
+its own status. 2 if the relay could not run.`,
 		Example: `  tsgate serve --project my-project
   tsgate serve --dry-run --project my-project --fault unavailable,for=1m
   tsgate serve --grpc :4317 --http :4318 --token-file token --allow-project my-project
@@ -54,14 +57,15 @@ points were lost. 2 if the relay could not run.`,
 	flags, o := cmd.Flags(), &f.options
 	flags.StringVar(&o.GRPC, "grpc", "127.0.0.1:4317", "serve gRPC on this `ADDR`; port 0 picks a free one")
 	flags.StringVar(&o.HTTP, "http", "127.0.0.1:4318", "serve REST, OTLP/HTTP and the status routes on this `ADDR`")
-	flags.StringVar(&o.TokenFile, "token-file", "", "require the bearer token in this `FILE`")
+	flags.StringVar(&o.TokenFile, "token-file", "", "require one of the bearer tokens in this `FILE`, which has one a line")
+	flags.StringVar(&o.StatusTokenFile, "status-token-file", "", "let the tokens in this `FILE` read the status routes, and nothing else")
 	flags.BoolVar(&o.AllowUnauthenticated, "allow-unauthenticated", false, "listen off loopback with no token")
 	flags.StringVar(&o.TLSCert, "tls-cert", "", "serve TLS with the PEM certificate in this `FILE`")
 	flags.StringVar(&o.TLSKey, "tls-key", "", "the PEM key `FILE` of --tls-cert")
 	flags.Var(&f.allowed, "allow-project", "allow only the projects with these `IDS`, separated by commas")
 
-	flags.StringVar(&o.Endpoint, "endpoint", "", "deliver to the gRPC server at `HOST:PORT` (default: Google's)")
-	flags.BoolVar(&o.Insecure, "insecure", false, "reach --endpoint in plaintext, with no credentials")
+	flags.StringVar(&o.Target.Endpoint, "endpoint", "", "deliver to the gRPC server at `HOST:PORT` (default: Google's)")
+	flags.BoolVar(&o.Target.Insecure, "insecure", false, "reach --endpoint in plaintext, with no credentials")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "deliver to an emulator in memory, through a temporary spool")
 	flags.StringArrayVar(&f.faults, "fault", nil, "make the emulator of --dry-run fail as this `SPEC` says; may be repeated")
 
@@ -72,13 +76,14 @@ points were lost. 2 if the relay could not run.`,
 	flags.Var(newSizeValue(&o.RejectsBytes, 64<<20), "rejects-size", "stop appending to --rejects at this `SIZE`")
 	flags.DurationVar(&o.ShutdownTimeout, "shutdown-timeout", 8*time.Second, "stop within this `DURATION`, and leave the rest in the spool")
 	choiceVar(cmd, &o.LogFormat, "log-format", "the log's format; auto is text on a terminal", "auto", "text", "json")
+	logLevelVar(cmd, &o.LogLevel)
 
 	f.check.registerProfile(cmd)
 	flags.Lookup("lenient").Hidden = true // it is the default here
 	flags.BoolVar(&f.strict, "strict", false, "also reject what the guide forbids but the live service has been seen to take")
 	repairVar(cmd, &o.Relay.Writer.Repair, repairAll)
 	f.otlp.register(cmd, otlp.GoogleCloud)
-	flags.Var(&f.project, "project", "the project `ID` for OTLP resources that name none")
+	flags.Var(&f.project, "project", "the project `ID` for OTLP resources that name none (default: that of the credentials)")
 	complete(cmd, "project", cobra.NoFileCompletions)
 	return cmd
 }
@@ -88,7 +93,7 @@ func (f *serveFlags) checkArgs(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	switch o := &f.options; {
-	case o.DryRun && o.Endpoint != "":
+	case o.DryRun && o.Target.Endpoint != "":
 		return usageErrorf("--dry-run and --endpoint cannot both be set")
 	case len(f.faults) > 0 && !o.DryRun:
 		return usageErrorf("--fault needs --dry-run")
@@ -98,6 +103,8 @@ func (f *serveFlags) checkArgs(cmd *cobra.Command, args []string) error {
 		return usageErrorf("--spool is empty; give a folder, or --no-spool")
 	case cmd.Flags().Changed("token-file") && o.TokenFile == "":
 		return usageErrorf("--token-file is empty")
+	case cmd.Flags().Changed("status-token-file") && o.StatusTokenFile == "":
+		return usageErrorf("--status-token-file is empty")
 	case (o.TLSCert == "") != (o.TLSKey == ""):
 		return usageErrorf("--tls-cert and --tls-key must be set together")
 	case f.strict && f.check.lenient:
@@ -107,7 +114,7 @@ func (f *serveFlags) checkArgs(cmd *cobra.Command, args []string) error {
 	case f.project != "" && len(f.allowed) > 0 && !slices.Contains(f.allowed, string(f.project)):
 		return usageErrorf("--project %s is not in --allow-project", f.project)
 	}
-	return checkEndpoint(f.options.Endpoint, f.options.Insecure)
+	return checkEndpoint(f.options.Target.Endpoint, f.options.Target.Insecure)
 }
 
 func (f *serveFlags) config() (o serve.Options, err error) {
@@ -133,6 +140,7 @@ func (f *serveFlags) run(cmd *cobra.Command, command []string) error {
 	if err != nil {
 		return err
 	}
+	o.Config, o.Project = configOf(cmd), string(f.project)
 	o.Command, o.Stdin, o.Stdout, o.Stderr = command, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
 	if len(command) > 0 {
 		useFreePorts(cmd, &o.GRPC, &o.HTTP)

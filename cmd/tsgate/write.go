@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"time"
 
@@ -21,6 +23,7 @@ type writeFlags struct {
 	endpoint, spool, rejects string
 	format                   string
 	timeout                  time.Duration
+	logLevel                 slog.Level
 }
 
 func newWriteCommand() *cobra.Command {
@@ -52,6 +55,7 @@ refuses the caller and the points stay in the spool, 2 if it could not run.`,
 	set.StringVar(&flags.rejects, "rejects", "", "append the points that were not written to this `FILE`")
 	set.DurationVar(&flags.timeout, "timeout", 0, "stop after this `DURATION`, such as 90s, and report what is left")
 	choiceVar(cmd, &flags.format, "format", "the summary's format", "text", "json")
+	logLevelVar(cmd, &flags.logLevel)
 	return cmd
 }
 
@@ -105,7 +109,7 @@ func (f *writeFlags) config(cmd *cobra.Command, paths []string) (cfg send.WriteC
 	cfg = send.WriteConfig{
 		Output:  send.Output{Details: cmd.OutOrStdout(), All: f.all},
 		Writer:  writer.Config{Repair: f.repair, SpoolDir: f.spool},
-		Rejects: f.rejects, Timeout: f.timeout, Stderr: cmd.ErrOrStderr(),
+		Rejects: f.rejects, Timeout: f.timeout, Stderr: cmd.ErrOrStderr(), LogLevel: f.logLevel,
 	}
 	if f.format == "json" {
 		cfg.Details = cmd.ErrOrStderr()
@@ -116,6 +120,7 @@ func (f *writeFlags) config(cmd *cobra.Command, paths []string) (cfg send.WriteC
 	if cfg.Input, err = f.sources(cmd, paths); err != nil || f.dryRun {
 		return cfg, err
 	}
+	cfg.Destination = cmp.Or(f.endpoint, connect.Google)
 	// A spool is there to take points while the network is down.
 	cfg.Client, err = connect.Target{Endpoint: f.endpoint, Insecure: f.insecure}.Proven(cmd.Context(), connect.Write, f.spool != "")
 	return cfg, err

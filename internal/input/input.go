@@ -7,6 +7,7 @@ package input
 
 import (
 	"context"
+	"errors"
 
 	"github.com/tsgate/tsgate/internal/input/intake"
 	"github.com/tsgate/tsgate/internal/otlp"
@@ -28,4 +29,17 @@ type Host struct {
 
 	// OTLP has the project, the resource attributes and the owner that the relay was given.
 	OTLP otlp.Config
+	// Place returns the project and the location for input that names none.
+	Place func() Place
 }
+
+// A Place may change while the relay runs, because the metadata server can answer late.
+type Place struct {
+	Project, Location string
+	// AwaitsProject is set while the project is still being looked up.
+	AwaitsProject bool
+}
+
+// ErrNoProject refuses a request that names no project while the relay knows none. The sender
+// may send it again.
+var ErrNoProject = errors.New("the request names no project, and the relay has found none yet; give it --project")

@@ -6,9 +6,11 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"fmt"
+	"log/slog"
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -25,35 +27,63 @@ const otherCallWait = 5 * time.Second
 // maxProjectBytes bounds a name that is kept for as long as its counts are.
 const maxProjectBytes = 256
 
-// access decides who may call. The relay lends its credentials to everyone that it lets in.
-type access struct {
-	// token is a digest, so that a comparison does not show the token's length either.
-	// It is nil if no token is needed.
-	token      *[sha256.Size]byte
-	projects   []string
-	otherCalls *semaphore.Weighted
+// Tokens are the bearer tokens that callers may give. With none at all, anyone may call.
+type Tokens struct {
+	// Write tokens allow every call. With none, anyone may write.
+	Write []string
+	// Status tokens allow only the status routes.
+	Status []string
 }
 
-func newAccess(cfg Config, b bounds) access {
-	a := access{projects: cfg.Projects, otherCalls: semaphore.NewWeighted(int64(b.otherCalls))}
-	if cfg.Token != "" {
-		a.token = new(sha256.Sum256([]byte(cfg.Token)))
+// A tokenSet has digests, so that a comparison does not show a token's length either.
+// An empty set lets everyone in.
+type tokenSet [][sha256.Size]byte
+
+func newTokenSet(tokens []string) *tokenSet {
+	var set tokenSet
+	for _, token := range tokens {
+		set = append(set, sha256.Sum256([]byte(token)))
 	}
+	return &set
+}
+
+func (s tokenSet) has(given string) bool {
+	digest, matches := sha256.Sum256([]byte(given)), 0
+	for i := range s {
+		matches += subtle.ConstantTimeCompare(digest[:], s[i][:])
+	}
+	return matches > 0
+}
+
+// admits reports whether a request needs no token, or has one as a bearer token.
+func (s tokenSet) admits(ctx context.Context) bool {
+	return len(s) == 0 || slices.ContainsFunc(metadata.ValueFromIncomingContext(ctx, "authorization"), func(header string) bool {
+		scheme, token, _ := strings.Cut(header, " ")
+		return strings.EqualFold(scheme, "Bearer") && s.has(strings.TrimSpace(token))
+	})
+}
+
+// access decides who may call. The relay lends its credentials to everyone that it lets in.
+type access struct {
+	// writers may call the API, and readers the status routes.
+	writers, readers atomic.Pointer[tokenSet]
+	projects         []string
+	otherCalls       *semaphore.Weighted
+}
+
+func newAccess(cfg Config, b bounds) *access {
+	a := &access{projects: cfg.Projects, otherCalls: semaphore.NewWeighted(int64(b.otherCalls))}
+	a.setTokens(cfg.Tokens)
 	return a
 }
 
-func (a *access) isToken(given string) bool {
-	digest := sha256.Sum256([]byte(given))
-	return subtle.ConstantTimeCompare(digest[:], a.token[:]) == 1
+func (a *access) setTokens(t Tokens) {
+	a.writers.Store(newTokenSet(t.Write))
+	a.readers.Store(newTokenSet(slices.Concat(t.Write, t.Status)))
 }
 
-// hasToken reports whether a request needs no token, or has it as a bearer token.
-func (a *access) hasToken(ctx context.Context) bool {
-	return a.token == nil || slices.ContainsFunc(metadata.ValueFromIncomingContext(ctx, "authorization"), func(header string) bool {
-		scheme, token, _ := strings.Cut(header, " ")
-		return strings.EqualFold(scheme, "Bearer") && a.isToken(strings.TrimSpace(token))
-	})
-}
+// SetTokens replaces the tokens, from the next request on.
+func (r *Relay) SetTokens(t Tokens) { r.access.setTokens(t) }
 
 // checkProject returns an error unless callers may use the project.
 func (a *access) checkProject(project string) error {
@@ -66,9 +96,21 @@ func (a *access) checkProject(project string) error {
 	return fmt.Errorf("%w: %s is not in its --allow-project", errOtherProject, series.Quote(project))
 }
 
+// withholds reports whether a project's backlog must stay in the spool, and logs that once.
+func (r *Relay) withholds(project string) bool {
+	if r.access.checkProject(project) == nil {
+		return false
+	}
+	if _, logged := r.warned.LoadOrStore("backlog of "+project, time.Now()); !logged {
+		r.log.Warn("tsgate: a backlog stays in the spool, because its project is not in --allow-project", slog.String("project", project),
+			slog.String("spool", r.cfg.Writer.SpoolDir), slog.String("fix", "Allow the project, or see `tsgate spool --help`."))
+	}
+	return true
+}
+
 // admit runs before the body of any call to the API is read.
 func (r *Relay) admit(ctx context.Context, isWrite bool) (release func(), err error) {
-	if !r.access.hasToken(ctx) {
+	if !r.access.writers.Load().admits(ctx) {
 		if isWrite {
 			return nil, r.refuseWrite(ctx, errNoToken)
 		}

@@ -20,7 +20,7 @@ import (
 func TestCallerWithoutTheTokenIsRefused(t *testing.T) {
 	const token = "s3cret-token"
 	basic := "Basic " + base64.StdEncoding.EncodeToString([]byte("anyone:"+token))
-	inRig(t, Config{Token: token}, func(r *rig) {
+	inRig(t, Config{Tokens: Tokens{Write: []string{token}}}, func(r *rig) {
 		req := fixture.Request(fixture.Gauge(0, time.Now(), 1))
 		for _, given := range []string{"", "Bearer", "Bearer wrong", "Bearer " + token + "x", token, basic} {
 			ctx := metadata.AppendToOutgoingContext(r.Context(), "authorization", given)
@@ -136,7 +136,7 @@ func TestOnlyARefusedWriteLosesPoints(t *testing.T) {
 }
 
 func TestTracesWithoutTheTokenLoseNoPoints(t *testing.T) {
-	inRig(t, Config{Token: "s3cret"}, func(r *rig) {
+	inRig(t, Config{Tokens: Tokens{Write: []string{"s3cret"}}}, func(r *rig) {
 		assert.Equal(r, http.StatusUnauthorized, r.postJSON("/v1/traces", &emptypb.Empty{}).code)
 		assert.False(r, r.relay.LostWrite())
 		assert.Equal(r, http.StatusUnauthorized, r.postJSON(exportPath, &emptypb.Empty{}).code)

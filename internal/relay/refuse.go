@@ -14,6 +14,7 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/tsgate/tsgate/internal/input"
 	"github.com/tsgate/tsgate/internal/input/intake"
 	"github.com/tsgate/tsgate/internal/relay/status"
 	"github.com/tsgate/tsgate/internal/reply"
@@ -41,6 +42,7 @@ type refusal struct {
 // every OTLP client retries. RESOURCE_EXHAUSTED has no RetryInfo, which in OTLP makes it final.
 var refusals = []refusal{
 	{errNoRoom, codes.Unavailable, status.NoRoom},
+	{input.ErrNoProject, codes.Unavailable, status.NoProject},
 	{intake.ErrBusy, codes.Unavailable, status.Busy},
 	{intake.ErrTooLarge, codes.ResourceExhausted, status.TooLarge},
 	{intake.ErrTooSlow, codes.DeadlineExceeded, status.TooSlow},
@@ -109,7 +111,7 @@ func (r *Relay) refusedByTransport(ctx context.Context, _ string, id rule.ID, me
 
 // refusedSignal logs once, because an SDK sends traces to its default endpoint every few seconds.
 func (r *Relay) refusedSignal(ctx context.Context, signal string) {
-	r.tracker.Refused(status.OtherMethod)
+	r.tracker.Refused(status.OtherSignal)
 	if _, logged := r.warned.LoadOrStore(signal, time.Now()); !logged {
 		r.log.WarnContext(ctx, "tsgate: OTLP "+signal+" are refused, because the relay takes only metrics",
 			slog.String("client", callerOf(ctx)), slog.String("fix", "Send them to another endpoint, or turn their export off."))

@@ -4,6 +4,7 @@
 // This package is wiring. The protocols are in package input, and the steps in package pipeline.
 //
 //	access.go       who may call, and for which projects
+//	place.go        the default project and location
 //	store.go        hands a batch to the pipeline, and decides when to acknowledge it
 //	refuse.go       the status of each request that is refused whole
 //	descriptors.go  the calls about descriptors that exporters make before they write
@@ -30,6 +31,7 @@ import (
 
 	"google.golang.org/api/option"
 
+	"github.com/tsgate/tsgate/internal/commit"
 	"github.com/tsgate/tsgate/internal/input/intake"
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/relay/status"
@@ -53,9 +55,13 @@ type Config struct {
 	// Memory is the Go heap, in bytes, that the relay fits itself into.
 	Memory int
 
-	// Token, if set, is the bearer token that callers must give.
-	Token string
-	// Projects, if set, are the only projects that callers may use.
+	// AwaitsProject is set if [Relay.SetProject] will give the default project. Until then, a
+	// request that needs one is refused, and may be sent again.
+	AwaitsProject bool
+
+	Tokens Tokens
+	// Projects, if set, are the only projects that callers may use. The backlog of any other
+	// stays in the spool.
 	Projects []string
 
 	// Version and Destination are shown on the status page.
@@ -81,7 +87,8 @@ type Relay struct {
 	cfg Config
 	log *slog.Logger
 
-	access      access
+	access      *access
+	place       atomic.Pointer[placed]
 	gate        *intake.Gate
 	sender      *sender.Sender
 	descriptors *descriptors
@@ -134,9 +141,11 @@ func New(ctx context.Context, cfg Config) (_ *Relay, err error) {
 
 // inputs lists the protocols. Each is one line.
 func (r *Relay) inputs() ([]server.Input, error) {
-	host := input.Host{Gate: r.gate, Push: r.push, Allow: r.access.checkProject, Refuse: r.refuseWrite, OTLP: r.cfg.OTLP}
-	host.OTLP.Owner, host.OTLP.Sibling = r.sender.ID(), r.cfg.Sibling
-	mapper, err := otlp.New(host.OTLP)
+	r.cfg.OTLP.Owner, r.cfg.OTLP.Sibling = r.sender.ID(), r.cfg.Sibling
+	r.place.Store(new(placed))
+	err := r.setPlace(func(p *input.Place) { p.Project, p.AwaitsProject = r.cfg.OTLP.Project, r.cfg.AwaitsProject })
+	mapper := func() *otlp.Mapper { return r.place.Load().mapper }
+	host := input.Host{Gate: r.gate, Push: r.push, Allow: r.access.checkProject, Refuse: r.refuseWrite, OTLP: r.cfg.OTLP, Place: r.Place}
 	return []server.Input{
 		timeseries.New(host),
 		otlpinput.New(host, mapper, r.tracker.Mapped),
@@ -156,12 +165,19 @@ func (r *Relay) closeAtOnce() error {
 // SetTransforms replaces the transforms, from the next request on.
 func (r *Relay) SetTransforms(set *transform.Set) { r.sender.SetTransforms(set) }
 
+// SetReloadError has the status routes show why the last reload failed. Nil clears it.
+func (r *Relay) SetReloadError(err error) { r.tracker.Reloaded(err) }
+
+// Connections returns how many clients are connected.
+func (r *Relay) Connections() int { return r.server.Connections() }
+
 func (r *Relay) spooling() bool { return r.cfg.Writer.SpoolDir != "" }
 
 func (r *Relay) writerConfig(b bounds) writer.Config {
 	cfg := r.cfg.Writer
 	cfg.MaxBytes, cfg.Concurrency, cfg.Validate.HistorySize = b.writerBytes, b.calls, b.historySeries
 	cfg.OnLoss = r.lost
+	commit.Withhold(&cfg, r.withholds)
 	if !r.spooling() && cfg.Retry.MaxElapsed == 0 {
 		// An acknowledged point is kept for as long as the service would take it.
 		cfg.Retry.MaxElapsed = 24 * time.Hour

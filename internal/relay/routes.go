@@ -27,15 +27,16 @@ func (r *Relay) routes() *http.ServeMux {
 	return mux
 }
 
-// showing gives a snapshot to callers that have the token. A browser cannot send a bearer
+// showing gives a snapshot to callers that have a token. A browser cannot send a bearer
 // token, so these routes also take it as the password of basic authentication.
 func (r *Relay) showing(show func(*status.Snapshot, http.ResponseWriter, *http.Request)) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
-		if _, password, given := req.BasicAuth(); r.access.hasToken(req.Context()) || given && r.access.isToken(password) {
+		readers := r.access.readers.Load()
+		if _, password, given := req.BasicAuth(); readers.admits(req.Context()) || given && readers.has(password) {
 			show(r.Snapshot(), w, req)
 			return
 		}
 		w.Header().Set("WWW-Authenticate", `Basic realm="tsgate relay: the password is the token"`)
-		http.Error(w, sentence(errNoToken.Error()), http.StatusUnauthorized)
+		http.Error(w, "The relay needs a token of its --status-token-file or --token-file, in the header Authorization: Bearer TOKEN.", http.StatusUnauthorized)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	cloudrun "google.golang.org/api/run/v1"
 	apps "k8s.io/api/apps/v1"
+	core "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/tsgate/tsgate/emulator"
@@ -44,9 +45,18 @@ func assertRelayRuns(t *testing.T, args []string, routes ...string) {
 
 func TestKubernetesSidecar(t *testing.T) {
 	t.Parallel()
-	var deployment apps.Deployment
-	require.NoError(t, yaml.UnmarshalStrict([]byte(deployFile(t, "kubernetes.yaml")), &deployment))
-	sidecar := deployment.Spec.Template.Spec.InitContainers[0]
+	var (
+		settings   core.ConfigMap
+		deployment apps.Deployment
+	)
+	first, second, _ := strings.Cut(deployFile(t, "kubernetes.yaml"), "\n---\n")
+	require.NoError(t, yaml.UnmarshalStrict([]byte(first), &settings))
+	require.NoError(t, yaml.UnmarshalStrict([]byte(second), &deployment))
+	sidecar, mounted := deployment.Spec.Template.Spec.InitContainers[0], t.TempDir()
+	for name, text := range settings.Data {
+		require.NoError(t, os.WriteFile(filepath.Join(mounted, name), []byte(text), 0o600))
+	}
+	sidecar.Args[1] = strings.Replace(sidecar.Args[1], sidecar.VolumeMounts[1].MountPath, mounted, 1)
 	route := func(wget []string) string { return strings.TrimPrefix(wget[len(wget)-1], "http://127.0.0.1:4318") }
 	assertRelayRuns(t, sidecar.Args, route(sidecar.StartupProbe.Exec.Command), route(sidecar.LivenessProbe.Exec.Command))
 }
@@ -91,7 +101,7 @@ func TestAlertsUseMetricsThatTheRelayHas(t *testing.T) {
 
 	// Some metrics appear only after a loss, or while the backlog grows.
 	series := fleet(work.RequestSize)
-	series[0].Metric.Labels["bad-key"] = "x"
+	series[0].Metric.Type = "custom.googleapis.com/"
 	err := program.Poll(t.Context(), time.Second, func() (bool, error) {
 		work.Advance(series, 5*time.Second)
 		restClient(t, relay, work.Request(series...))

@@ -67,7 +67,7 @@ func setUp(t *testing.T, in send.Input, spec string) (*emulator.Server, send.Wri
 
 func TestTenThousandPointsThroughFaults(t *testing.T) {
 	for spec, says := range map[string]string{
-		"unavailable,every=5": "rule=service-transient", "request-quota,for=2s": "rule=request-quota", "permission-denied": "roles/monitoring.metricWriter",
+		"unavailable,every=5": "(service-transient)", "request-quota,for=2s": "(request-quota)", "permission-denied": "roles/monitoring.metricWriter",
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			server, cfg, out := setUp(t, from("in.jsonl", bytes.NewReader(lines(t, fixture.Gauges(10_000, time.Now())...))), spec)
@@ -77,7 +77,7 @@ func TestTenThousandPointsThroughFaults(t *testing.T) {
 			if spec == "permission-denied" {
 				assert.Equal(t, &send.Summary{Points: 10_000, Rejected: 10_000, Requests: 50, LostData: true}, summary)
 				assert.Equal(t, 10_000, server.Stats().Points, "no point is sent twice")
-				assert.NotContains(t, out.text.String(), "msg=", "losses are not logged as well")
+				assert.NotContains(t, out.text.String(), "points not written", "losses are not logged as well")
 				assert.Less(t, strings.Count(out.text.String(), "\n"), 12)
 				return
 			}

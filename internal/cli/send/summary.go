@@ -2,6 +2,9 @@ package send
 
 import (
 	"fmt"
+	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/tsgate/tsgate/internal/cli/terminal"
@@ -52,6 +55,20 @@ func newSummary(stats writer.Stats, t *tally) *Summary {
 		s.OTLP = new(DataPoints(t.dataPoints))
 	}
 	return s
+}
+
+// nameProjects says where points went. The project may come from a file, a variable or
+// --config, where it is easily overlooked.
+func nameProjects(stderr io.Writer, projects map[string]writer.ProjectStats, destination string) {
+	written := slices.DeleteFunc(slices.Sorted(maps.Keys(projects)), func(name string) bool { return projects[name].Written == 0 })
+	if len(written) == 0 || destination == "" {
+		return
+	}
+	noun := "projects"
+	if len(written) == 1 {
+		noun = "project"
+	}
+	fmt.Fprintln(stderr, terminal.Escape(fmt.Sprintf("tsgate: wrote to %s %s at %s", noun, strings.Join(written, ", "), destination)))
 }
 
 func (s *Summary) String() string {

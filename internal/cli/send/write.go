@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"time"
 
 	"github.com/tsgate/tsgate/internal/pipeline"
@@ -26,12 +27,16 @@ type WriteConfig struct {
 	Output
 	Writer writer.Config
 	Client []option.ClientOption
+	// Destination is the address that Client reaches. It is empty in a dry run.
+	Destination string
 	// Rejects, if set, is the file that gets the points that were not written.
 	Rejects string
 	// Timeout, if set, ends the run.
 	Timeout time.Duration
 	// Stderr gets retries, and progress if it is a terminal.
 	Stderr io.Writer
+	// LogLevel is the least level of the trouble that Stderr gets.
+	LogLevel slog.Level
 }
 
 // Write sends the input. When ctx ends it stops reading, and drains briefly. The
@@ -51,7 +56,7 @@ func Write(ctx context.Context, cfg WriteConfig) (*Summary, error) {
 	}
 	outcomes := newOutcomes(tally, rejects, cmp.Or(cfg.Writer.SpoolDir, "input"))
 	cfg.limitMemory()
-	cfg.Writer.Logger, cfg.Writer.OnLoss = troubleLog(stderr), outcomes.onLoss
+	cfg.Writer.Logger, cfg.Writer.OnLoss = troubleLog(stderr, cfg.LogLevel), outcomes.onLoss
 	to, err := sender.Open(ctx, pipeline.Config{Transforms: cfg.Transforms}, cfg.Writer, cfg.Client...)
 	if err != nil {
 		return nil, errors.Join(err, rejects.close())
@@ -85,6 +90,7 @@ func Write(ctx context.Context, cfg WriteConfig) (*Summary, error) {
 		fmt.Fprintf(cfg.Details, "Not listed above: %s of points that came too soon or waited long.\n", terminal.Count(unlisted, "repair"))
 	}
 	summary := newSummary(stats, tally)
+	nameProjects(cfg.Stderr, w.Projects(), cfg.Destination)
 	summary.CallerRefused = refusals.summarize()
 	if readErr != nil && errors.Is(readErr, reading.Err()) {
 		fmt.Fprintln(cfg.Stderr, "tsgate: stopped before the end of the input; what was not read is not counted")

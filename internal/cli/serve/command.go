@@ -22,8 +22,8 @@ func (o *Options) runCommand(listeners *server.Listeners) (exitStatus int, err e
 	fmt.Fprintln(o.Stderr, strings.Join(listeners.Env(), "\n")) // stdout is the command's
 	process := exec.Command(o.Command[0], o.Command[1:]...)
 	sender := server.Child{Inherited: os.Environ(), OTLP: true}
-	if o.Relay.Token != "" {
-		sender.Headers = tokenHeader(o.Relay.Token)
+	if tokens := o.Relay.Tokens.Write; len(tokens) > 0 {
+		sender.Headers = tokenHeader(tokens[0])
 	}
 	process.Env = listeners.ChildEnv(sender)
 	process.Stdin, process.Stdout, process.Stderr = o.Stdin, o.Stdout, o.Stderr

@@ -11,13 +11,13 @@ const logQueueBytes = 256 << 10
 
 // newLog returns a logger that never waits for w. The format "auto" is text on a
 // terminal, and otherwise JSON.
-func newLog(w io.Writer, format string) (log *slog.Logger, closeLog func()) {
+func newLog(w io.Writer, format string, level slog.Level) (log *slog.Logger, closeLog func()) {
 	text := format == "text" || format == "auto" && terminal.Is(w)
 	to := func(w io.Writer) *slog.Logger {
 		if text {
-			return slog.New(slog.NewTextHandler(w, nil))
+			return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level}))
 		}
-		return slog.New(slog.NewJSONHandler(w, &slog.HandlerOptions{ReplaceAttr: forCloudLogging}))
+		return slog.New(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: level, ReplaceAttr: forCloudLogging}))
 	}
 	queue := newLineQueue(logQueueBytes, func(lines []byte, dropped int) {
 		_, _ = w.Write(lines) // there is nowhere to report that the log has failed

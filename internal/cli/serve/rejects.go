@@ -1,13 +1,12 @@
 package serve
 
 import (
-	"bytes"
+	"errors"
 	"log/slog"
-	"os"
 	"sync/atomic"
 	"time"
 
-	"github.com/tsgate/tsgate/internal/payload/record"
+	"github.com/tsgate/tsgate/internal/cli/rejects"
 	"github.com/tsgate/tsgate/writer"
 )
 
@@ -17,10 +16,10 @@ const (
 	fullFor = 10 * time.Second
 )
 
-// rejects appends lost points to a file, up to a size.
-type rejects struct {
-	file  *os.File
-	limit int
+// queuedRejects saves lost points in the background, and leaves out those that the file
+// has no time or room for.
+type queuedRejects struct {
+	file  *rejects.File
 	log   *slog.Logger
 	queue *lineQueue
 
@@ -30,58 +29,51 @@ type rejects struct {
 	omitted atomic.Int64
 }
 
-func openRejects(path string, limit int, log *slog.Logger) (*rejects, error) {
-	// With O_RDWR, a named pipe opens though it has no reader yet.
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+func openRejects(path string, limit int, log *slog.Logger) (*queuedRejects, error) {
+	file, err := rejects.Open(rejects.Config{Path: path, MaxBytes: limit, ReaderOptional: true})
 	if err != nil {
 		return nil, err
 	}
-	r := &rejects{file: file, limit: limit, log: log}
+	r := &queuedRejects{file: file, log: log}
 	r.queue = newLineQueue(rejectsQueueBytes, r.write)
 	return r, nil
 }
 
 // save is the writer's OnLoss. It never waits for the file.
-func (r *rejects) save(loss writer.Loss) {
+func (r *queuedRejects) save(loss writer.Loss) {
 	if r.full.Load() {
 		r.omitted.Add(1)
-		return
-	}
-	why := record.Reason{Service: loss.Service, State: loss.State.String(), Rule: string(loss.Rule), Message: loss.Message}
-	if line, err := record.Reject(why, loss.Request()); err != nil {
+	} else if line, err := rejects.Line(loss); err != nil {
 		r.omit(1, err.Error())
 	} else {
 		_, _ = r.queue.Write(line) // it never fails
 	}
 }
 
-// write appends the whole lines that fit.
-func (r *rejects) write(lines []byte, dropped int) {
+func (r *queuedRejects) write(lines []byte, dropped int) {
 	r.omit(dropped, "the file is written too slowly")
-	fitting := lines
-	if info, err := r.file.Stat(); err == nil && info.Mode().IsRegular() && info.Size()+int64(len(lines)) > int64(r.limit) {
-		room := lines[:max(0, int64(r.limit)-info.Size())]
-		fitting = room[:bytes.LastIndexByte(room, '\n')+1]
-		r.omit(countLines(lines[len(fitting):]), "the file has reached --rejects-size")
-		if !r.full.Swap(true) {
-			time.AfterFunc(fullFor, func() { r.full.Store(false) })
-		}
+	omitted, err := r.file.Append(lines)
+	if err != nil {
+		r.omit(omitted, err.Error())
 	}
-	if n, err := r.file.Write(fitting); err != nil {
-		r.omit(countLines(fitting[n:]), err.Error())
+	if errors.Is(err, rejects.ErrFull) && !r.full.Swap(true) {
+		time.AfterFunc(fullFor, func() { r.full.Store(false) })
 	}
 }
 
-func countLines(b []byte) int { return bytes.Count(b, []byte("\n")) }
-
 // omit logs only the first omission. close logs the total.
-func (r *rejects) omit(points int, cause string) {
+func (r *queuedRejects) omit(points int, cause string) {
 	if points > 0 && r.omitted.Add(int64(points)) == int64(points) {
 		r.log.Warn("tsgate: lost points are being left out of --rejects", slog.String("cause", cause))
 	}
 }
 
-func (r *rejects) close() {
+func (r *queuedRejects) reopen() error {
+	defer r.full.Store(false)
+	return r.file.Reopen()
+}
+
+func (r *queuedRejects) close() {
 	r.queue.close()
 	if err := r.file.Close(); err != nil {
 		r.log.Warn("tsgate: --rejects may be incomplete", slog.String("cause", err.Error()))

@@ -17,30 +17,28 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tsgate/tsgate/emulator"
-	"github.com/tsgate/tsgate/internal/cli/send"
+	"github.com/tsgate/tsgate/internal/cli/config"
+	"github.com/tsgate/tsgate/internal/cli/connect"
 	"github.com/tsgate/tsgate/internal/relay"
-	"github.com/tsgate/tsgate/internal/relay/status"
 	"github.com/tsgate/tsgate/internal/server"
-	"github.com/tsgate/tsgate/writer"
 )
-
-// grace is how long the relay goes on after a signal with nothing to deliver. Its
-// neighbour gets the signal at the same time, and makes its final flush after it.
-const grace = 3 * time.Second
 
 // Options describe a run.
 type Options struct {
 	// Relay has the rules, the mapping and the allowed projects. Run sets the rest.
 	Relay relay.Config
+	// Config is the file of --config, which SIGHUP reads again.
+	Config *config.File
+	// Project is the value of --project.
+	Project string
 
 	// GRPC and HTTP are the addresses to listen on.
 	GRPC, HTTP                 string
-	TokenFile, TLSCert, TLSKey string
+	TokenFile, StatusTokenFile string
+	TLSCert, TLSKey            string
 	AllowUnauthenticated       bool
 
-	// Endpoint is the service's address, or empty for Google's.
-	Endpoint string
-	Insecure bool
+	Target connect.Target
 	// DryRun delivers to an emulator in memory, which has Faults.
 	DryRun bool
 	Faults []emulator.Fault
@@ -54,6 +52,7 @@ type Options struct {
 
 	// LogFormat is "text", "json" or "auto".
 	LogFormat       string
+	LogLevel        slog.Level
 	ShutdownTimeout time.Duration
 
 	// Command is the program to run, with its arguments. Without one, the relay serves
@@ -63,53 +62,73 @@ type Options struct {
 	Stdout, Stderr io.Writer
 }
 
+func (o *Options) log() *slog.Logger { return o.Relay.Writer.Logger }
+
 // Run serves until the command or ctx ends, drains, and returns the exit status. An
 // error means that the relay could not run.
 func Run(ctx context.Context, o Options) (exitStatus int, err error) {
-	// Without this, a log reader that has gone would end the process.
-	brokenPipe := make(chan os.Signal, 1)
-	signal.Notify(brokenPipe, syscall.SIGPIPE)
-	defer signal.Stop(brokenPipe)
+	// Without the first, a log reader that has gone would end the process.
+	brokenPipes, hangUps := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipes)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
 
-	log, closeLog := newLog(o.Stderr, o.LogFormat)
+	log, closeLog := newLog(o.Stderr, o.LogFormat, o.LogLevel)
 	defer closeLog()
 	o.Relay.Writer.Logger, o.Relay.Memory = log, fitMemory()
-	o.Relay.OnSample = whenIdle(releaseMemory)
-	listeners, err := o.listen()
+	o.Relay.OnSample, o.Relay.Transforms = whenIdle(releaseMemory), o.Config.Transforms
+	reloader := reloader{o: &o}
+	if o.Relay.Tokens, err = o.readTokens(); err != nil {
+		return 0, err
+	}
+	if o.TLSCert != "" {
+		if reloader.certificate, err = openCertificate(o.TLSCert, o.TLSKey, log); err != nil {
+			return 0, err
+		}
+	}
+	listeners, err := o.listen(reloader.certificate)
 	if err != nil {
 		return 0, err
 	}
 	defer listeners.Close()
-	closeDestination, err := o.openDestination(ctx)
+	if o.Rejects != "" {
+		if reloader.rejects, err = openRejects(o.Rejects, o.RejectsBytes, log); err != nil {
+			return 0, fmt.Errorf("--rejects: %w", err)
+		}
+		defer reloader.rejects.close()
+		o.Relay.Writer.OnLoss = reloader.rejects.save
+	}
+	creds, closeDestination, err := o.openDestination()
 	if err != nil {
 		return 0, err
 	}
 	defer closeDestination()
-	if o.Rejects != "" {
-		rejects, err := openRejects(o.Rejects, o.RejectsBytes, log)
-		if err != nil {
-			return 0, fmt.Errorf("--rejects: %w", err)
-		}
-		defer rejects.close()
-		o.Relay.Writer.OnLoss = rejects.save
-	}
+	o.Relay.AwaitsProject = creds != nil && o.Project == ""
 
-	r, err := relay.New(ctx, o.Relay)
-	if errors.Is(err, writer.ErrSpool) {
-		err = fmt.Errorf("%w\n%s", err, spoolAdvice)
-	}
+	r, folders, release, err := o.openRelay(ctx)
 	if err != nil {
 		return 0, err
 	}
-	return o.serve(ctx, r, listeners)
+	defer release()
+	// These go on through the shutdown.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	reloader.relay = r
+	go reloader.run(running, hangUps)
+	others := o.deliverBacklogs(folders)
+	if creds != nil {
+		go o.checkCredentials(running, creds)
+		o.findPlace(running, r, creds)
+	}
+	return o.serve(ctx, r, others, listeners)
 }
 
-func (o *Options) serve(ctx context.Context, r *relay.Relay, listeners *server.Listeners) (exitStatus int, err error) {
-	log := o.Relay.Writer.Logger
+func (o *Options) serve(ctx context.Context, r *relay.Relay, others *backlogs, listeners *server.Listeners) (exitStatus int, err error) {
 	serving, ctx := errgroup.WithContext(ctx)
 	serving.Go(func() error { return r.ServeGRPC(listeners.GRPC) })
 	serving.Go(func() error { return r.ServeREST(listeners.HTTP) })
-	log.Info("tsgate: relay started", slog.String("version", o.Relay.Version), slog.String("destination", o.Relay.Destination),
+	o.log().Info("tsgate: relay started", slog.String("version", o.Relay.Version), slog.String("destination", o.Relay.Destination),
 		slog.String("spool", o.Relay.Writer.SpoolDir), slog.String("mapping", string(o.Relay.OTLP.Mapping)), slog.Int("heapMiB", o.Relay.Memory>>20))
 
 	timeout, results := o.ShutdownTimeout, o.Stdout
@@ -118,42 +137,17 @@ func (o *Options) serve(ctx context.Context, r *relay.Relay, listeners *server.L
 		exitStatus, err = o.runCommand(listeners)
 	} else if _, err = fmt.Fprintln(o.Stdout, strings.Join(listeners.Env(), "\n")); err == nil {
 		<-ctx.Done()
-		log.Info("tsgate: relay stopping", slog.String("timeout", timeout.String()))
-		wait := min(grace, timeout/2)
-		time.Sleep(wait)
-		timeout -= wait
+		o.log().Info("tsgate: relay stopping", slog.String("timeout", timeout.String()))
+		timeout = linger(timeout, func() bool { return onCloudRun() || r.Connections() > 0 })
 	}
-	if err = errors.Join(err, r.Shutdown(timeout), serving.Wait()); err != nil {
+	end, drainErr := drain(r, others, timeout)
+	if err = errors.Join(err, drainErr, serving.Wait()); err != nil {
 		return 0, err
 	}
 
-	final := r.Snapshot()
-	report(final, log, results)
-	if final.Spooled > 0 && !o.DryRun {
-		log.Warn("tsgate: points are left in the spool; the next relay on it will send them", slog.Int64("count", final.Spooled))
-	}
-	if len(o.Command) > 0 && exitStatus == 0 && (final.Lost > 0 || r.LostWrite()) {
+	report(end.Snapshot, o.log(), results)
+	if failed := o.judge(end); failed && exitStatus == 0 {
 		return 1, nil
 	}
 	return exitStatus, nil
-}
-
-// report logs the final counts, and prints them as `tsgate write` does if there is a place for results.
-func report(s *status.Snapshot, log *slog.Logger, results io.Writer) {
-	summary := &send.Summary{
-		Points: s.Points, Written: s.Written, Rejected: s.Rejected, Dropped: s.Dropped, Unknown: s.Unknown, Spooled: s.Spooled,
-		Requests: s.Requests, Retries: s.Retries,
-	}
-	attributes := []any{
-		slog.Int64("points", s.Points), slog.Int64("written", s.Written), slog.Int64("rejected", s.Rejected), slog.Int64("dropped", s.Dropped),
-		slog.Int64("unknown", s.Unknown), slog.Int64("spooled", s.Spooled), slog.Int64("lost", s.Lost),
-		slog.Int64("requests", s.Requests), slog.Int64("retries", s.Retries),
-	}
-	if len(s.RefusedRequests) > 0 {
-		attributes = append(attributes, slog.Any("refusedRequests", s.RefusedRequests))
-	}
-	log.Info("tsgate: relay stopped", attributes...)
-	if results != nil {
-		fmt.Fprintln(results, summary)
-	}
 }

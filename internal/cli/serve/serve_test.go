@@ -2,17 +2,13 @@ package serve
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"io"
 	"log/slog"
 	"math"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -40,12 +36,24 @@ func TestHeapFitsTheSmallestLimit(t *testing.T) {
 }
 
 func TestTokenFileAsUsersSaveIt(t *testing.T) {
-	for _, content := range []string{"abc", "abc\n", " abc\r\n", "\uFEFFabc\r\n", "\xff\xfea\x00b\x00c\x00\r\x00\n\x00"} {
+	for content, want := range map[string][]string{
+		"abc": {"abc"}, " abc\r\n": {"abc"}, "\uFEFFabc\r\n": {"abc"}, "\xff\xfea\x00b\x00c\x00\r\x00\n\x00": {"abc"},
+		"# since May\nnew\n\nold\n#older\n#\n": {"new", "old"},
+	} {
 		path := filepath.Join(t.TempDir(), "token")
 		require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
-		token, err := readToken(path)
+		tokens, err := readTokenFile(path)
 		require.NoError(t, err)
-		assert.Equal(t, "abc", token)
+		assert.Equal(t, want, tokens)
+	}
+}
+
+func TestLingerEndsWithTheClientOrBeforeTheTimeout(t *testing.T) {
+	for connectedFor, left := range map[time.Duration]time.Duration{0: 5 * time.Second, 6 * time.Second: 2 * time.Second, time.Hour: drainTime} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			assert.Equal(t, left, linger(8*time.Second, func() bool { return time.Since(began) < connectedFor }))
+		})
 	}
 }
 
@@ -56,7 +64,7 @@ func TestEverySDKReadsTheSameToken(t *testing.T) {
 func TestLogNeverWaitsForItsReader(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, pipe := io.Pipe()
-		log, closeLog := newLog(pipe, "auto")
+		log, closeLog := newLog(pipe, "auto", slog.LevelInfo)
 		const lines = 2000
 		for range lines {
 			log.Warn("a line", slog.String("padding", strings.Repeat("x", 500)))
@@ -84,7 +92,7 @@ func TestLogNeverWaitsForItsReader(t *testing.T) {
 func TestClosingALogGivesUpOnItsReader(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, pipe := io.Pipe()
-		log, closeLog := newLog(pipe, "text")
+		log, closeLog := newLog(pipe, "text", slog.LevelInfo)
 		log.Info("a line")
 		began := time.Now()
 		closeLog()
@@ -107,7 +115,7 @@ func TestRejectsStopAtTheirSizeAndResumeOnceEmptied(t *testing.T) {
 			require.NoError(t, err)
 			assert.LessOrEqual(t, len(content), 1000)
 			assert.True(t, bytes.HasSuffix(content, []byte("}\n")))
-			return countLines(content)
+			return bytes.Count(content, []byte("\n"))
 		}
 		kept := save(100)
 		assert.EqualValues(t, 100-kept, r.omitted.Load())
@@ -118,27 +126,6 @@ func TestRejectsStopAtTheirSizeAndResumeOnceEmptied(t *testing.T) {
 		r.close()
 		assert.Equal(t, 1, strings.Count(logged.String(), "has reached --rejects-size"))
 	})
-}
-
-func TestOnlyMissingCredentialsStopTheRelay(t *testing.T) {
-	var code atomic.Int32
-	stub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(int(code.Load())) }))
-	defer stub.Close()
-	t.Setenv("GCE_METADATA_HOST", stub.Listener.Addr().String())
-	for _, name := range []string{"HOME", "APPDATA"} {
-		t.Setenv(name, t.TempDir())
-	}
-	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", "")
-
-	code.Store(http.StatusNotFound)
-	_, err := findCredentials(t.Context())
-	assert.Error(t, err, "the machine has no account")
-
-	code.Store(http.StatusServiceUnavailable)
-	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
-	defer cancel()
-	_, err = findCredentials(ctx)
-	assert.NoError(t, err, "the metadata server is failing")
 }
 
 func TestMemoryIsReleasedOnceInEachIdleSpell(t *testing.T) {

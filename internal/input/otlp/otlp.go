@@ -20,14 +20,14 @@ import (
 
 // New returns the input's method and route. count is given the data points of each batch that
 // is taken.
-func New(host input.Host, mapper *otlp.Mapper, count func(otlp.Counts)) server.Input {
+func New(host input.Host, mapper func() *otlp.Mapper, count func(otlp.Counts)) server.Input {
 	return server.OTLP(func(ctx context.Context, unread server.Body) (*colmetricspb.ExportMetricsServiceResponse, error) {
 		body, err := host.Gate.Receive(ctx, unread, intake.Export)
 		if err != nil {
 			return nil, host.Refuse(ctx, err)
 		}
 		defer body.Release()
-		e := export{Host: host, mapper: mapper, count: count, copies: traffic.Copies{}}
+		e := export{Host: host, awaitsProject: host.Place().AwaitsProject, mapper: mapper(), count: count, copies: traffic.Copies{}}
 		// An export that is refused may have had some of its pieces taken. That is safe to
 		// retry, because the pipeline counts nothing twice.
 		err = host.Gate.DecodeExport(ctx, body.Bytes, func(resources []*metricspb.ResourceMetrics) error { return e.push(ctx, resources) })
@@ -49,6 +49,8 @@ type export struct {
 	mapper *otlp.Mapper
 	count  func(otlp.Counts)
 	copies traffic.Copies
+	// awaitsProject is read before mapper, so it is never false for a mapper that lacks the project.
+	awaitsProject bool
 
 	// allowed is set once a point was for a project that is allowed, and forbidden once one was not.
 	allowed   bool
@@ -66,6 +68,9 @@ type rejection struct {
 func (e *export) push(ctx context.Context, resources []*metricspb.ResourceMetrics) error {
 	mapped := e.mapper.Map(resources)
 	defer mapped.Release()
+	if e.awaitsProject && slices.ContainsFunc(mapped.Findings, func(f otlp.Finding) bool { return f.Rule == rule.ProjectMissing }) {
+		return input.ErrNoProject
+	}
 	mapped.ReportUnmapped()
 	if mapped.Batch.Copies = e.copies; len(resources) == 1 {
 		mapped.Batch.Source = mapped.ServiceName(0)

@@ -45,6 +45,7 @@ func (s *Snapshot) collect(metrics chan<- prometheus.Metric) {
 	s.collectCost(e)
 	e.gauge("build_info", "Always 1.", 1, "version", s.Version)
 	e.gauge("ready", "1 if the relay can take points.", oneIf(s.Ready))
+	e.gauge("reload_ok", "0 if the last reload of the settings failed.", oneIf(s.ReloadError == ""))
 	e.gauge("points_in_memory", "Points that wait in memory only.", float64(s.InMemory))
 	e.gauge("spool_limit_bytes", "The size of the spool, or 0 if it is off.", float64(s.SpoolLimitBytes))
 	if s.SpoolFullSeconds != nil {

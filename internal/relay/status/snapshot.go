@@ -50,6 +50,8 @@ type Snapshot struct {
 	SharedSeries    []SharedSeries    `json:"sharedSeries"`
 	Totals          Totals            `json:"totals"`
 	Cost            cost.Report       `json:"cost"`
+	// ReloadError is empty unless the last reload of the settings failed.
+	ReloadError string `json:"reloadError,omitempty"`
 
 	Time    time.Time `json:"-"`
 	Started time.Time `json:"started"`
@@ -125,6 +127,7 @@ func (t *Tracker) Snapshot(from *sender.Sender, ready bool) *Snapshot {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.addProjects(s, delivery)
+	s.ReloadError = t.reloadError
 	s.RefusedRequests, s.history = maps.Clone(t.refused), t.history
 	s.OTLP = DataPoints{t.otlp.Points, t.otlp.Mapped, t.otlp.Baseline, t.otlp.Stale, t.otlp.Resent, t.otlp.Refused}
 	s.Clients = []Client{}

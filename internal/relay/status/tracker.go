@@ -50,6 +50,8 @@ type Tracker struct {
 	otlp     otlp.Counts
 	clients  lru.Map[string, Client]
 	history  history
+	// reloadError is empty unless the last reload failed.
+	reloadError string
 }
 
 // NewTracker returns a tracker whose history starts now.
@@ -125,6 +127,8 @@ const (
 	Unauthenticated Refusal = "unauthenticated"
 	OtherProject    Refusal = "project"
 	OtherMethod     Refusal = "method"
+	OtherSignal     Refusal = "signal"
+	NoProject       Refusal = "no-project"
 )
 
 var refusalMeanings = map[Refusal]string{
@@ -135,7 +139,9 @@ var refusalMeanings = map[Refusal]string{
 	Malformed:       "The body could not be decoded, or the URL is not one of the API's.",
 	Unauthenticated: "The caller did not give the token of `--token-file`.",
 	OtherProject:    "The project is not in `--allow-project`.",
-	OtherMethod:     "The relay does not take reads, deletions, traces or logs.",
+	OtherMethod:     "The relay does not take reads or deletions.",
+	OtherSignal:     "The relay does not take traces or logs. No point was lost.",
+	NoProject:       "The request named no project, and the relay had found none yet. Give `--project`.",
 }
 
 // Refused counts a request that was refused whole.
@@ -143,6 +149,15 @@ func (t *Tracker) Refused(why Refusal) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.refused[why]++
+}
+
+// Reloaded records how the last reload of the settings ended.
+func (t *Tracker) Reloaded(err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.reloadError = ""; err != nil {
+		t.reloadError = clip(err.Error())
+	}
 }
 
 // Mapped counts the data points of an OTLP export that was taken.
