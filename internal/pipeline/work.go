@@ -127,6 +127,11 @@ func (w *work) Release(r totals.Released) {
 	if r.Moved != "" {
 		repaired.Repairs = append(repaired.Repairs, repair.Change{Rule: rule.SamplingPeriod, Message: r.Moved})
 	}
+	// An earlier run may have held a point for a project that this one forbids. No caller is
+	// waiting to hear of it, so it is reported as lost.
+	if w.allow(&b); released.Outcome == traffic.Forbidden {
+		released.Outcome = traffic.Refused
+	}
 	// The batch in progress is still using the other buffers.
 	var alone checking
 	for _, p := range alone.run(w, &b) {
