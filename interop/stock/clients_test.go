@@ -70,7 +70,7 @@ func TestClientsWriteThroughTheRelay(t *testing.T) {
 			series := fleet(2 * work.RequestSize)
 			good, mixed := series[:work.RequestSize], series[work.RequestSize:]
 			const bad = 7
-			mixed[bad].Metric.Labels["bad-key"] = "x"
+			mixed[bad].Metric.Type = "custom.googleapis.com/" // no repair can name it
 
 			assert.Empty(t, send(t, relay, work.Request(good...)))
 			failure := send(t, relay, work.Request(mixed...))
