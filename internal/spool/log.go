@@ -99,7 +99,8 @@ func (l *log) createSegment() error {
 		return err
 	}
 	l.segments, l.newest = append(l.segments, s), s
-	if err := s.writeSummary(); err != nil {
+	// Without its summary, what a power cut left of the first commit would count as committed.
+	if err := errors.Join(s.writeSummary(), s.file.Sync()); err != nil {
 		return err
 	}
 	return syncDir(l.dir)

@@ -215,3 +215,32 @@ func TestCompactionSeldomCopiesState(t *testing.T) {
 		})
 	}
 }
+
+func TestBacklogIsSeldomCopiedAsItsStateIsTrimmed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir, entries, state := t.TempDir(), entriesFor("p", 0, 400), strings.Repeat("x", 10_000)
+		s, _ := mustOpen(t, dir)
+		s.SetMaxBytes(1 << 20)
+		backlog, given, written := 0, 0, map[*segment]int64{}
+		for i := range 600 {
+			mark := s.MarkState()
+			headers, err := commitAll(s, state, entries)
+			require.NoError(t, err)
+			if backlog, given = backlog+headers[0].Bytes, given+headers[0].Bytes+len(state); i%30 == 29 {
+				s.TrimState(mark)
+			}
+			time.Sleep(settleDelay)
+			synctest.Wait()
+			for _, segment := range s.log.segments {
+				written[segment] = segment.committed
+			}
+		}
+		copied := -given
+		for _, n := range written {
+			copied += int(n)
+		}
+		assert.Less(t, copied, 2*backlog)
+		waitForIdle()
+		assert.Less(t, folderBytes(t, dir), backlog*5/4+idleSlack+3*len(state))
+	})
+}

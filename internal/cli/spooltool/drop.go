@@ -39,7 +39,7 @@ func Drop(selection Selection, out io.Writer, confirm func() error) error {
 		return err
 	}
 	for _, dir := range dirs {
-		points, err := dropFrom(dir, selection.Project)
+		points, err := dropFrom(dir, selection.Project, out)
 		if err != nil {
 			return err
 		}
@@ -52,7 +52,7 @@ func inUseError(dir string) error {
 	return fmt.Errorf("the spool %s is in use; stop its relay, drop the points, and start it again", dir)
 }
 
-func dropFrom(dir, project string) (points int, err error) {
+func dropFrom(dir, project string, out io.Writer) (points int, err error) {
 	store := state.New(true)
 	s, contents, err := spool.Open(dir, spool.Options{Restore: func(record []byte) {
 		_ = store.Restore(record) // the next relay reports a malformed record
@@ -61,6 +61,9 @@ func dropFrom(dir, project string) (points int, err error) {
 		return 0, inUseError(dir)
 	} else if err != nil {
 		return 0, err
+	}
+	if contents.LostPoints > 0 { // only the first to open the spool is told
+		fmt.Fprintf(out, "%s is damaged, and has lost %s.\n", terminal.Escape(dir), terminal.Count(contents.LostPoints, "point"))
 	}
 	// The records go first, since a full disk has no room for the change of state until then.
 	for _, h := range contents.Records {
