@@ -116,7 +116,7 @@ func TestABacklogGoesOnlyWhereItWasMeantFor(t *testing.T) {
 	r.leaveBacklog(append([]string{"--project=a"}, r.sending("b", 0)...)...)
 
 	other.mustRun("--project=a", "--", "true")
-	r.mustRun("--project=b", "--", "true")
+	assert.Contains(t, r.mustRun("--project=b", "--", "true"), "points wait in the spool of another endpoint or --project")
 	assert.Zero(t, other.service.Stats().Stored+r.service.Stats().Stored)
 
 	log := r.mustRun("--project=a", "--allow-project=a", "--", "true")

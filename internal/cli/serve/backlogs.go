@@ -6,7 +6,10 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/tsgate/tsgate/internal/cli/spooldir"
@@ -32,6 +35,10 @@ type backlogs struct {
 	o      *Options
 	family family
 
+	// drained describes the files of each folder that was found with nothing to deliver. To
+	// find that out means reading its totals, so it is not done again until they change.
+	drained map[string]string
+
 	// stopping is closed to ask for a last sweep. cancel ends that.
 	stopping, done chan struct{}
 	cancel         context.CancelFunc
@@ -41,13 +48,16 @@ type backlogs struct {
 
 func (o *Options) deliverBacklogs(f family) *backlogs {
 	ctx, cancel := context.WithCancel(context.Background())
-	b := &backlogs{o: o, family: f, stopping: make(chan struct{}), done: make(chan struct{}), cancel: cancel}
+	b := &backlogs{o: o, family: f, drained: map[string]string{}, stopping: make(chan struct{}), done: make(chan struct{}), cancel: cancel}
 	go b.run(ctx)
 	return b
 }
 
 func (b *backlogs) run(ctx context.Context) {
 	defer close(b.done)
+	var warning sync.WaitGroup
+	warning.Go(func() { b.warnOfOtherDefaults(ctx) })
+	defer warning.Wait()
 	for wait := minSweepWait; ; {
 		stuck := b.sweep(ctx)
 		if !stuck {
@@ -90,19 +100,32 @@ func (b *backlogs) sweep(ctx context.Context) (stuck bool) {
 
 // deliver works on one folder until it is drained or stuck, or its relay has come back.
 func (b *backlogs) deliver(ctx context.Context, dir string) (left int64, err error) {
-	claimed := spooldir.Watch(dir)
-	waiting, err := waitingIn(dir)
+	claimed, files := spooldir.Watch(dir), describeFolder(dir)
+	if files == b.drained[dir] {
+		return 0, nil
+	}
+	waiting, err := waitingIn(dir, state.New(false))
 	for project, points := range waiting {
 		if b.o.allows(project) {
 			left += points
 		}
 	}
-	if err != nil || left == 0 {
+	if err != nil {
 		return 0, err
+	}
+	if left == 0 {
+		b.drained[dir] = files
+		return 0, nil
 	}
 
 	cfg := b.o.Relay
 	cfg.Writer.SpoolDir, cfg.Sibling, cfg.OnSample = dir, dir != b.family.root && dir != b.family.shared, nil
+	// A set of transforms belongs to one pipeline, so this one gets a copy. A file that has gone
+	// wrong does not hold the backlog up, since its points have been transformed already.
+	cfg.Transforms = nil
+	if file, _, err := b.o.Config.Reload(); err == nil {
+		cfg.Transforms = file.Transforms
+	}
 	r, err := relay.New(ctx, cfg)
 	if err != nil {
 		return left, err
@@ -121,14 +144,44 @@ func (b *backlogs) deliver(ctx context.Context, dir string) (left int64, err err
 	return s.Pending(), err
 }
 
-// waitingIn counts the points of each project in a folder that no process holds. They include
-// those that the totals held back when their relay was killed.
-func waitingIn(dir string) (points map[string]int64, err error) {
+func describeFolder(dir string) (files string) {
+	entries, _ := os.ReadDir(dir) // one that is missing holds nothing
+	for _, entry := range entries {
+		files += entry.Name() + describeFile(filepath.Join(dir, entry.Name()))
+	}
+	return files
+}
+
+// warnOfOtherDefaults names the backlogs that this relay will not deliver, such as one that a
+// mistyped --project has left.
+func (b *backlogs) warnOfOtherDefaults(ctx context.Context) {
+	if b.family.shared == "" {
+		return
+	}
+	all, _ := spooldir.Defaults() // this relay's own is among them, so the folder can be read
+	own := b.family.folders()
+	for _, dir := range all {
+		if slices.Contains(own, dir) || ctx.Err() != nil {
+			continue
+		}
+		if waiting, _ := waitingIn(dir, nil); len(waiting) > 0 {
+			b.o.log().Warn("tsgate: points wait in the spool of another endpoint or --project, which no relay holds", slog.String("spool", dir),
+				slog.String("fix", "Run a relay with those flags again, or see `tsgate spool --help`."))
+		}
+	}
+}
+
+// waitingIn counts the points of each project in a folder that no process holds. If store is
+// set, it gets the state, and the points that the totals held back are counted too.
+func waitingIn(dir string, store *state.Store) (points map[string]int64, err error) {
 	if inUse, err := spool.InUse(dir); inUse || err != nil {
 		return nil, cmp.Or(err, spool.ErrInUse)
 	}
-	store := state.New(false)
-	view, err := spool.Inspect(dir, func(record []byte) { _ = store.Restore(record) }) // the relay that opens it reports damage
+	var restore func([]byte)
+	if store != nil {
+		restore = func(record []byte) { _ = store.Restore(record) } // the relay that opens it reports damage
+	}
+	view, err := spool.Inspect(dir, restore)
 	if err != nil {
 		return nil, err
 	}
@@ -136,8 +189,10 @@ func waitingIn(dir string) (points map[string]int64, err error) {
 	for _, record := range view.Records {
 		points[record.Project] += int64(record.Points)
 	}
-	for to := range totals.Held(store) {
-		points[to.Project]++
+	if store != nil {
+		for to := range totals.Held(store) {
+			points[to.Project]++
+		}
 	}
 	return points, view.Close()
 }

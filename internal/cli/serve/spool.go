@@ -116,7 +116,7 @@ func (o *Options) adoptShared(f family) {
 	if _, err := os.Lstat(f.root); err == nil || f.shared == "" {
 		return
 	}
-	waiting, err := waitingIn(f.shared)
+	waiting, err := waitingIn(f.shared, nil)
 	if err != nil || o.Project != "" && len(waiting) > 0 && waiting[o.Project] == 0 {
 		return
 	}
