@@ -36,6 +36,8 @@ const (
 	watchFor = 10 * minute
 	// replicaSkew is far less than any interval between two scrapes of one replica.
 	replicaSkew = second / 2
+	// replicaLag is how much later than a reset a replica may date a sample from before it.
+	replicaLag = 10 * second
 )
 
 type doubt struct {
@@ -189,6 +191,9 @@ func (t *Table) judgeAfterAside(p *Point) verdict {
 // have counted to there.
 func (t *Table) hasReturned(p *Point) bool {
 	s := &t.stream
+	if p.Producer.Replicated && p.Sample.End > s.fellAt+replicaLag {
+		return false
+	}
 	isNext := s.end == s.fellAt && !p.Producer.Replicated
 	return !t.fell(p, &s.doubt.value) && !t.fell(p, &s.last) && (isNext || s.isImplausible(t.value.magnitude()-s.last.magnitude()))
 }
