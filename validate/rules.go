@@ -9,6 +9,7 @@ const (
 	RuleRequestSize             Rule = "request-size"
 	RuleProjectMissing          Rule = "project-missing"
 	RuleSummaryQuantiles        Rule = "summary-quantiles"
+	RuleHistogramIncomplete     Rule = "histogram-incomplete"
 	RuleDescriptorInvalid       Rule = "descriptor-invalid"
 	RuleInvalidUTF8             Rule = "invalid-utf8"
 	RuleSeriesIncomplete        Rule = "series-incomplete"

@@ -54,6 +54,13 @@ var requestRules = []Rule{
 		Source:  reference, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
+		ID:      HistogramIncomplete,
+		Summary: "A Prometheus histogram lacks some of its series",
+		Cause:   "The service stores a histogram as one point. That needs `_sum`, `_count` and every `_bucket` of one scrape, `le=\"+Inf\"` included.",
+		Fix:     "Keep or drop all the series of a histogram together, in relabelling and when senders divide the series.",
+		Source:  own, Code: codes.InvalidArgument, Judge: Decoder, Required: true,
+	},
+	{
 		ID:      DescriptorInvalid,
 		Summary: "A metric descriptor cannot be created",
 		Cause:   "The declaration has no kind or value type, lists a key twice, gives a workload metric a label that is not STRING, or is outside the user-defined domains.",

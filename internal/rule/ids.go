@@ -9,6 +9,7 @@ const (
 	RequestSize             ID = "request-size"
 	ProjectMissing          ID = "project-missing"
 	SummaryQuantiles        ID = "summary-quantiles"
+	HistogramIncomplete     ID = "histogram-incomplete"
 	DescriptorInvalid       ID = "descriptor-invalid"
 	InvalidUTF8             ID = "invalid-utf8"
 	SeriesIncomplete        ID = "series-incomplete"

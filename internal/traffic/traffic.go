@@ -34,6 +34,8 @@ type Batch struct {
 	// need earlier requests, and appends them to the batch. Projects names their projects.
 	Assemble func(store *state.Store, now time.Time)
 	Projects []string
+	// Waits is set by Assemble if some of the input is now in the store alone.
+	Waits bool
 }
 
 // Copies counts the equal deltas of one request. Each copy is a delta of its own.

@@ -36,7 +36,7 @@ var layers = [][]string{
 	{"internal/check"},
 	{"validate", "internal/prepare"},
 	{"internal/commit", "internal/spool", "internal/traffic"},
-	{"internal/pipeline", "internal/otlp"},
+	{"internal/pipeline", "internal/otlp", "internal/prometheus"},
 	{"batch", "ratelimit", "internal/payload"},
 	{"internal/server"},
 	{"writer", "emulator", "internal/input"},
@@ -89,6 +89,15 @@ func TestWriterLinksNoOTLPPackage(t *testing.T) {
 	}
 	assert.False(t, linksOTLP("./writer"))
 	assert.True(t, linksOTLP("./otelexporter"))
+}
+
+func TestPublicPackagesLinkNothingOfPrometheus(t *testing.T) {
+	for _, dep := range goCommand(t, "list", "-deps", "./validate", "./batch", "./ratelimit", "./writer", "./otelexporter", "./emulator") {
+		// The OTLP mappings use Prometheus' translator of names.
+		if dep != "github.com/prometheus/otlptranslator" {
+			assert.NotContains(t, dep, "prometheus")
+		}
+	}
 }
 
 func TestModuleHasNoReplace(t *testing.T) {
