@@ -23,7 +23,7 @@ func (f *otlpFlags) register(cmd *cobra.Command, defaultMapping otlp.Mapping) {
 	f.mapping = defaultMapping
 	choices := slices.DeleteFunc(otlp.Mappings(), func(m otlp.Mapping) bool { return defaultMapping.Delivers() && !m.Delivers() })
 	choiceVar(cmd, &f.mapping, "mapping", "how OTLP becomes time series", choices...)
-	cmd.Flags().Var(&f.resource, "resource", "give this attribute, as `KEY=VALUE`, to each OTLP resource that lacks it; may be repeated")
+	cmd.Flags().Var(&f.resource, "resource", "give this attribute, as `KEY=VALUE`, to each OTLP resource or Prometheus series that lacks it; may be repeated")
 	complete(cmd, "resource", cobra.NoFileCompletions)
 }
 

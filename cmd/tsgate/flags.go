@@ -70,7 +70,7 @@ type inputFlags struct {
 func (f *inputFlags) register(cmd *cobra.Command) {
 	cmd.Flags().Var(&f.project, "project", "the project `ID` for files that name none")
 	complete(cmd, "project", cobra.NoFileCompletions)
-	choiceVar(cmd, &f.format, "input", "how files are encoded, if their extensions do not say", payload.JSON, payload.Text, payload.Binary, payload.OTLPBinary)
+	choiceVar(cmd, &f.format, "input", "how files are encoded, if their extensions do not say", payload.JSON, payload.Text, payload.Binary, payload.OTLPBinary, payload.Prometheus)
 }
 
 // needPaths is the Args of a command that reads payloads.

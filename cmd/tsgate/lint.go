@@ -37,6 +37,7 @@ network. A PATH is a file, a folder, or - for standard input. A file holds
 requests or series as JSON, JSON Lines, text proto or binary proto, gzipped or
 not. Its requests are checked in order, as if sent to an empty project.
 
+A Prometheus page is checked as the series of Managed Service for Prometheus.
 A file may also hold OTLP metrics. They are checked as Google's OTLP endpoint
 would, or with --mapping as one of the Collector's exporters would write them.
 

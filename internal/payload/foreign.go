@@ -23,7 +23,6 @@ var foreignFormats = []struct {
 	{regexp.MustCompile(`^<[?!a-zA-Z]`), "XML or HTML"},
 	{regexp.MustCompile(`^&?\[\s*(metric|resource):\s*[<{]`), "a Go slice of series printed with %v, in which nothing separates the series"},
 	{regexp.MustCompile(`^(---\s|- +\w+:|(\w+: [^\n{<]*\n)*\w+: *\r?\n( *- | +\w+:))`), "YAML"},
-	{regexp.MustCompile(`^[a-zA-Z_:][\w:]*\w(\{.*\})? +([-+]?(\d[\d.eE+-]*|Inf)|NaN)( +[\d.]+)?( #.*)?\r?(\n|$)`), "Prometheus or OpenMetrics text"},
 	{regexp.MustCompile(`^[\w.-]+:[-+]?[\d.]+\|(c|g|ms|h|s|d)\b`), "StatsD lines"},
 	{regexp.MustCompile(`^[\w.-]+(,[\w.-]+=[^ ,]+)* [\w.-]+=[-\d"tf]\S*( \d+)?\r?(\n|$)`), "InfluxDB line protocol"},
 	{regexp.MustCompile(`(?m)\bResourceMetrics #0\r?$`), "the output of the Collector's debug exporter (its file exporter writes OTLP/JSON)"},
@@ -43,6 +42,11 @@ func foreignFormat(head []byte, format Format) string {
 	switch {
 	case !formats[format].isText:
 		return ""
+	case looksLikePage(head):
+		if format == Prometheus {
+			return ""
+		}
+		return "this looks like Prometheus or OpenMetrics text; use --input prometheus, or leave --input out"
 	case looksLikeBinaryOTLP(head):
 		return "this is not text; if it is binary OTLP, use --input otlp-binary"
 	case descriptorJSON.Match(head) && !bytes.Contains(head, []byte(`"points"`)):
@@ -54,7 +58,20 @@ func foreignFormat(head []byte, format Format) string {
 	if name == "" {
 		return ""
 	}
-	return "this looks like " + name + "; tsgate reads only timeSeries.create requests (JSON, text proto or binary proto) and OTLP metrics"
+	return "this looks like " + name + "; tsgate reads only timeSeries.create requests (JSON, text proto or binary proto), OTLP metrics and Prometheus pages"
+}
+
+var (
+	pageComment = regexp.MustCompile(`^(\s|#.*)*# (TYPE \S+ [a-z]+|EOF)\s`)
+	// requestStart is a line that starts a request in JSON or in text proto.
+	requestStart = regexp.MustCompile(`(?m)^([\[\s]*\{\s*"\w+"\s*:|(name|time_series)\s*(:\s*["{<\[]|[{<]\s*\w+\s*[:{<]))`)
+	pageSample   = regexp.MustCompile(`^(([a-zA-Z_:][\w:]*)?\w(\{\s*\})?[ \t]+([-+]?(\.?\d[\d.eE+-]*|Inf)|NaN)([ \t]+[\d.]+)?( #.*)?\s*?(\n|$)|[\w:]+ ?\{\s*"?[\w.]+"?\s*=|\{"[^"\n]+"[,}])`)
+)
+
+// looksLikePage reports whether a file that starts with head is in one of Prometheus' text formats.
+func looksLikePage(head []byte) bool {
+	head = head[:min(len(head), sniffBytes)]
+	return (pageComment.Match(head) || pageSample.Match(head[len(leadingComments.Find(head)):])) && !requestStart.Match(head)
 }
 
 // looksLikeBinaryOTLP looks for an export's first field and the field that starts it.

@@ -2,6 +2,7 @@ package payload
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -53,6 +54,10 @@ func TestFilesThatOnlyLookForeignAreRead(t *testing.T) {
 
 func TestForeignCorpusIsNamed(t *testing.T) {
 	for _, path := range glob(t, fixture.Corpus(t, "foreign", "*")) {
+		if strings.HasSuffix(path, "openmetrics.txt") {
+			assert.Equal(t, []string{"2 orders_total/counter map[store:s0] 3 0-1778500740"}, mapPage(collect(t, Source{Name: path}, Auto)))
+			continue
+		}
 		assert.Regexp(t, `^\[1:1 this looks like .*; tsgate reads only [^\]]*\]$`, fmt.Sprint(syntaxFaults(collect(t, Source{Name: path}, Auto))))
 	}
 }

@@ -1,6 +1,6 @@
 // Package payload reads files of time series in the forms that users hold: JSON in
-// its many dialects, text proto, binary proto and OTLP. Input streams, and a fault
-// in one series does not hide the others. docs/input.md lists the forms.
+// its many dialects, text proto, binary proto, OTLP and Prometheus' pages. Input
+// streams, and a fault in one series does not hide the others. docs/input.md lists the forms.
 //
 // Each format is a package below this one that implements chunk.Decoder. To add a
 // format, write such a package and give it a row in the table of formats.
@@ -14,6 +14,7 @@ import (
 	"github.com/tsgate/tsgate/internal/payload/internal/input"
 	"github.com/tsgate/tsgate/internal/payload/json"
 	"github.com/tsgate/tsgate/internal/payload/otlp"
+	"github.com/tsgate/tsgate/internal/payload/prometheus"
 	"github.com/tsgate/tsgate/internal/payload/text"
 )
 
@@ -39,7 +40,8 @@ const ChunkSize = chunk.Size
 // Format is an encoding of requests. Its values are those of the --input flag.
 type Format string
 
-// Formats. Auto goes by the file's extension, and means JSON where that says nothing.
+// Formats. Auto goes by the file's extension, and means JSON where that says nothing. It
+// tells a Prometheus page by its content.
 const (
 	Auto   Format = ""
 	JSON   Format = "json"
@@ -47,6 +49,8 @@ const (
 	Binary Format = "binary"
 	// OTLPBinary is binary OTLP. OTLP/JSON is told from its content, and is JSON.
 	OTLPBinary Format = "otlp-binary"
+	// Prometheus is Prometheus' text format and OpenMetrics.
+	Prometheus Format = "prometheus"
 )
 
 var formats = map[Format]struct {
@@ -57,6 +61,7 @@ var formats = map[Format]struct {
 	Text:       {text.Decoder{}, true},
 	Binary:     {binary.Decoder{}, false},
 	OTLPBinary: {otlp.BinaryDecoder{}, false},
+	Prometheus: {prometheus.Decoder{}, true},
 }
 
 // Read yields the chunks of a source in order, and at least one unless it
@@ -64,7 +69,7 @@ var formats = map[Format]struct {
 // source could not be read, and ends the sequence.
 func Read(src Source, format Format) iter.Seq2[*Chunk, error] {
 	return func(yield func(*Chunk, error) bool) {
-		format := src.resolve(format)
+		isChosen, format := format != Auto, src.resolve(format)
 		content, err := src.open(format)
 		if err != nil {
 			yield(nil, err)
@@ -72,8 +77,11 @@ func Read(src Source, format Format) iter.Seq2[*Chunk, error] {
 		}
 		defer content.Close() //nolint:errcheck // nothing was written
 
-		in, decoder := input.NewWindow(content, formats[format].isText), formats[format].decoder
-		start := in.Here()
+		in := input.NewWindow(content, formats[format].isText)
+		if !isChosen && formats[format].isText && looksLikePage(in.Ahead(1)) {
+			format = Prometheus
+		}
+		start, decoder := in.Here(), formats[format].decoder
 		out := chunk.NewAssembler(in, decoder, func(c *Chunk) bool { return yield(c, nil) })
 		if foreign := foreignFormat(in.Ahead(1), format); foreign != "" {
 			out.Foreign(in.Here(), foreign)

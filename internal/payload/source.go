@@ -34,6 +34,7 @@ var formatByExtension = map[string]Format{
 	".json": JSON, ".jsonl": JSON, ".ndjson": JSON,
 	".txtpb": Text, ".textproto": Text, ".textpb": Text, ".pbtxt": Text,
 	".binpb": Binary, ".pb": Binary,
+	".prom": Prometheus, ".om": Prometheus,
 }
 
 // Expand turns paths into sources. A path is a file, "-" for stdin, or a

@@ -114,6 +114,9 @@ func (in input) weight() int64 {
 	if in.chunk.Export != nil {
 		weight += in.chunk.Export.Points
 	}
+	if in.chunk.Page != nil {
+		weight += len(in.chunk.Page.Samples)
+	}
 	for i := range in.chunk.Series {
 		weight += in.chunk.Series[i].Points / 2
 	}

@@ -33,6 +33,7 @@ type linter struct {
 	target   check.Target       // of the current request or export
 	request  *check.Request
 	export   export
+	page     page
 	// malformed is set if the current request has a syntax fault outside its series.
 	malformed bool
 	pending   []report.Finding
@@ -54,6 +55,8 @@ func (l *linter) take(in input) error {
 		if err := l.checkExport(in); err != nil {
 			return err
 		}
+	} else if in.chunk.Page != nil {
+		l.checkPage(in)
 	} else if in.chunk.IsRequest {
 		l.check(in)
 	}
@@ -205,11 +208,8 @@ func (l *linter) count(f *check.Finding) bool {
 // hold adds a finding to those that are pending, and returns it.
 func (l *linter) hold(in input, f *check.Finding, at payload.Position) *report.Finding {
 	found := report.Finding{
-		File: in.file, Line: at.Line, Column: at.Column, Request: in.chunk.Request, Series: f.Series,
+		File: in.file, Line: at.Line, Column: at.Column, Kind: kindOf(in), Request: in.chunk.Request, Series: f.Series,
 		Rule: f.Rule, Severity: f.Severity, Field: f.Field, Message: f.Message,
-	}
-	if in.chunk.Export != nil {
-		found.Kind = report.OTLP
 	}
 	if l.Excerpts {
 		line, caret := in.chunk.Excerpt(at)

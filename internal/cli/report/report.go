@@ -39,6 +39,8 @@ const (
 	OTLP
 	// Descriptor is an entry in a file of descriptors.
 	Descriptor
+	// Page is a Prometheus page and its samples.
+	Page
 )
 
 // A Finding is a broken rule and its place.
@@ -77,6 +79,8 @@ func (f *Finding) subject() string {
 	switch f.Kind {
 	case OTLP:
 		whole, part = "export", "data point"
+	case Page:
+		whole, part = "page", "sample"
 	case Descriptor:
 		whole = "descriptor"
 	}
@@ -107,6 +111,8 @@ type Summary struct {
 	// Exports and DataPoints count OTLP, which is not in Requests and Series.
 	Exports    int
 	DataPoints otlp.Counts
+	// Pages and Samples count Prometheus' text, which is not in them either.
+	Pages, Samples int
 	// Unread counts the files that could not be read to their end.
 	Unread int
 	// Tallies are in the order of their first findings.

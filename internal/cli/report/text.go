@@ -90,11 +90,14 @@ func (t *text) end(s *Summary) {
 		return // nothing was checked, and "no findings" would read as a pass
 	}
 	var checked, within []string
-	if s.Requests > 0 || s.Exports == 0 {
+	if s.Requests > 0 || s.Exports+s.Pages == 0 {
 		checked, within = []string{terminal.Count(s.Series, "series")}, []string{terminal.Count(s.Requests, "request")}
 	}
 	if s.Exports > 0 {
 		checked, within = append(checked, terminal.Count(s.DataPoints.Points, "data point")), append(within, terminal.Count(s.Exports, "export"))
+	}
+	if s.Pages > 0 {
+		checked, within = append(checked, terminal.Count(s.Samples, "sample")), append(within, terminal.Count(s.Pages, "page"))
 	}
 	if s.DataPoints.Mapped < s.DataPoints.Points {
 		fmt.Fprintln(t.out, DataPoints(s.DataPoints))

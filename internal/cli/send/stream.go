@@ -21,6 +21,7 @@ import (
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
+	pages "github.com/tsgate/tsgate/internal/payload/prometheus"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/validate"
 )
@@ -60,6 +61,8 @@ const (
 	fromSameDataPoint
 	// fromMapping is target_info or otel_scope_info, which come from no data point.
 	fromMapping
+	// fromSample is a line of a Prometheus page.
+	fromSample
 )
 
 func (o origin) String() string {
@@ -81,7 +84,9 @@ type stream struct {
 	tally   *tally
 	checker *check.Checker
 	mapper  *otlp.Mapper
-	window  window
+	// page maps the current Prometheus page.
+	page   *pages.Mapper
+	window window
 	// service sends every point through CreateServiceTimeSeries.
 	service bool
 	// requests counts the requests and exports that have begun.
@@ -221,6 +226,9 @@ func (s *stream) add(c fileChunk) error {
 			p.Producer = producer
 			s.window.add(&p, origin{c.file, entry.Position, fromSeries})
 		}
+	}
+	if c.Page != nil {
+		return s.addPage(c)
 	}
 	if c.Export == nil {
 		return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/tsgate/tsgate/internal/cli/report"
 	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/otlp"
+	"github.com/tsgate/tsgate/internal/prometheus"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
@@ -43,6 +44,8 @@ type tally struct {
 	dataPoints otlp.Counts
 	// filtered counts the points that the transforms left out, on the same goroutine.
 	filtered int64
+	// baselines counts the samples of Prometheus pages that became baselines, on the same goroutine.
+	baselines int64
 	// thinned is set at the end.
 	thinned int64
 
@@ -85,7 +88,9 @@ func (t *tally) lose(outcome string, id rule.ID, at origin, message string, harm
 	t.losses++
 	t.lostData = t.lostData || !harmless
 	fix := id.Rule().Fix
-	if at.kind != fromSeries {
+	if at.kind == fromSample {
+		fix = cmp.Or(prometheus.Fix(id), fix)
+	} else if at.kind != fromSeries {
 		fix = otlp.Fix(id)
 	}
 	t.add(heading{outcome, id, fix}, at, message, 1)
@@ -100,6 +105,8 @@ func (t *tally) note(s *slice) {
 			t.dataPoints.Add(otlp.Counts{Mapped: -1, Baseline: 1})
 		case p.Outcome == traffic.Resent && isFirst:
 			t.dataPoints.Add(otlp.Counts{Mapped: -1, Resent: 1})
+		case p.Outcome == traffic.Baseline && at.kind == fromSample:
+			t.baselines++
 		case p.Outcome == traffic.Filtered:
 			t.filtered++
 		}
@@ -147,6 +154,10 @@ func (t *tally) summarize() {
 	}
 	if t.thinned > 0 {
 		fmt.Fprintf(t.out.Details, "Thinned, with no loss: %s that came too soon, or that a total includes.\n", terminal.Count(t.thinned, "point"))
+	}
+	if t.baselines > 0 {
+		fmt.Fprintf(t.out.Details, "Baselines: %s with no start time. Only increases are sent, from later samples or, with write --spool, later runs.\n",
+			terminal.Count(t.baselines, "counter"))
 	}
 	if t.filtered > 0 {
 		fmt.Fprintf(t.out.Details, "Filtered by the transforms: %s.\n", terminal.Count(t.filtered, "point"))

@@ -70,6 +70,8 @@ type counter struct {
 	resourceLabelsByMetric map[labelKey]*labelValues
 	// comparison is nil until the input has OTLP.
 	comparison *comparison
+	// page is nil until the input has a Prometheus page.
+	page *page
 
 	requestSize int
 }
@@ -118,6 +120,10 @@ func (c *counter) addChunk(file string, chunk *payload.Chunk) error {
 		if c.identity.Load(project, s.Value); c.addSeries(project, s.Value) {
 			c.addIfShared("", project, s.Value)
 		}
+	}
+	if chunk.Page != nil {
+		c.addPage(file, chunk)
+		return nil
 	}
 	if chunk.Export != nil {
 		return c.addExport(chunk)

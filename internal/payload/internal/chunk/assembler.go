@@ -179,7 +179,7 @@ func (a *Assembler) Fault(at input.Place, field, message string) {
 // any open request.
 func (a *Assembler) Foreign(at input.Place, message string) {
 	a.faultWithFix(at, message, "Give tsgate a format that it reads: timeSeries.create requests or series as JSON, "+
-		"text proto or binary proto, or OTLP metrics as OTLP/JSON or binary OTLP.")
+		"text proto or binary proto, OTLP metrics as OTLP/JSON or binary OTLP, or a Prometheus page.")
 }
 
 // faultWithFix reports a fault that no edit at the place would mend.

@@ -48,6 +48,9 @@ type Chunk struct {
 	// Export is set if the request is an OTLP export. Series then has only the data
 	// points that could not be decoded, and their Index counts the export's data points.
 	Export *Export
+	// Page is set if the request is a page of Prometheus' samples. Series then has only the
+	// lines that could not be read, and their Index counts the page's samples.
+	Page *Page
 	// Faults are of the request or the file: payload-syntax, or the one payload-form warning.
 	Faults []Fault
 
