@@ -11,6 +11,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/input/intake"
 	"github.com/tsgate/tsgate/internal/otlp"
+	"github.com/tsgate/tsgate/internal/pipeline"
 	"github.com/tsgate/tsgate/internal/traffic"
 )
 
@@ -26,6 +27,11 @@ type Host struct {
 	// Refuse counts and logs a request that is refused whole, and returns the gRPC status for
 	// it. An error that is not one of Gate's, Push's or Allow's means a malformed request.
 	Refuse func(context.Context, error) error
+
+	// AddAssembler is for an input whose batches have an Assemble. The assembler's rows may take
+	// AssemblyBytes of memory.
+	AddAssembler  func(pipeline.Assembler)
+	AssemblyBytes int
 
 	// OTLP has the project, the resource attributes and the owner that the relay was given.
 	OTLP otlp.Config
@@ -43,3 +49,6 @@ type Place struct {
 // ErrNoProject refuses a request that names no project while the relay knows none. The sender
 // may send it again.
 var ErrNoProject = errors.New("the request names no project, and the relay has found none yet; give it --project")
+
+// ErrNoLocation is ErrNoProject for a Prometheus series with no location.
+var ErrNoLocation = errors.New("a series has no location; give the relay --resource location=REGION, or the sender the external label location")

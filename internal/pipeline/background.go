@@ -69,9 +69,11 @@ func (p *Pipeline) step() (pause time.Duration, again bool) {
 // assemble needs p.mu.
 func (p *Pipeline) assemble(b *traffic.Batch, now time.Time, final bool) {
 	p.assembleAt = time.Time{}
-	for _, assembler := range p.cfg.Assemblers {
+	for _, assembler := range p.assemblers {
 		if assembler.Due(p.store, now, final, b) {
-			p.assembleAt = now.Add(assembleEvery)
+			if p.assembleAt = now; len(b.Points) == 0 {
+				p.assembleAt = now.Add(assembleEvery)
+			}
 		}
 	}
 	p.process(b, now)

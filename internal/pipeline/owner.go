@@ -38,8 +38,6 @@ func (p *Pipeline) Restored(spool commit.Opened) {
 	p.begin(time.Time{}, nil)
 	p.table.Open(how)
 	p.restoreID(spool.Migrated)
-	// What was waiting to be assembled is due soon.
-	p.assembleAt = p.work.now
 }
 
 // readDeltasEnd reads the file that spool format 2 kept beside its segments. That has two

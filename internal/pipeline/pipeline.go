@@ -45,7 +45,6 @@ type Config struct {
 	Plain bool
 	// MaxStreams is the most streams whose totals are tracked.
 	MaxStreams int
-	Assemblers []Assembler
 
 	// SpoolDir is the writer's, and is empty if the state is kept in memory only.
 	SpoolDir string
@@ -68,7 +67,7 @@ type Config struct {
 // An Assembler keeps input that waits for later requests: see [traffic.Batch.Assemble].
 type Assembler interface {
 	// Due adds to the batch the points whose wait has ended. It is called about once a second
-	// while it reports more, and with final set when there is no spool to keep the rest.
+	// while it reports more, or at once if it gave points, and with final set when there is no spool to keep the rest.
 	Due(store *state.Store, now time.Time, final bool, into *traffic.Batch) (more bool)
 }
 
@@ -90,6 +89,7 @@ type Pipeline struct {
 	// damaged is set if a record of state could not be restored.
 	damaged, closed bool
 	checkpoint      checkpoint
+	assemblers      []Assembler
 	// assembleAt is when the assemblers are next asked, and wakeAt when the background
 	// goroutine next runs. Either is zero for never.
 	assembleAt, wakeAt time.Time
@@ -246,6 +246,14 @@ func (p *Pipeline) commit() (wait func() commit.Receipt) {
 }
 
 func (p *Pipeline) warn(message string) { p.cfg.Logger.Warn("tsgate: " + message) }
+
+// AddAssembler has the pipeline ask a for what is due, beginning with what the spool holds.
+func (p *Pipeline) AddAssembler(a Assembler) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.assemblers, p.assembleAt = append(p.assemblers, a), p.cfg.Checker.Now()
+	p.wakeUp()
+}
 
 // SetTransforms replaces the transforms, from the next batch on.
 func (p *Pipeline) SetTransforms(set *transform.Set) {

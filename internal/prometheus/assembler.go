@@ -88,7 +88,7 @@ func NewAssembler(cfg Config) *Assembler {
 
 // NewRequest returns an empty request.
 func (a *Assembler) NewRequest() *Request {
-	return &Request{defaults: a.defaults, replicated: !a.whole, projects: map[string]bool{}}
+	return &Request{defaults: a.defaults, configured: a.defaults, replicated: !a.whole, projects: map[string]bool{}}
 }
 
 // Full reports whether the samples that wait have used up their memory. The sender should

@@ -1,6 +1,7 @@
 package prometheus
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,8 +20,9 @@ type Request struct {
 	Batch    traffic.Batch
 	Metadata []Metadata
 
-	defaults   place
-	replicated bool
+	// defaults fill in what a series lacks. They are the configured ones, and then those of SetPlace.
+	defaults, configured place
+	replicated           bool
 
 	samples   []Sample
 	exemplars []seriesExemplar
@@ -54,6 +56,12 @@ func (r *Request) Reset() {
 	if len(r.targets) > maxKeptTargets {
 		r.targets = nil
 	}
+}
+
+// SetPlace gives the project and the location for the series that neither have one of their
+// own nor get one from the Config.
+func (r *Request) SetPlace(project, location string) {
+	r.defaults[atProject], r.defaults[atLocation] = cmp.Or(r.configured[atProject], project), cmp.Or(r.configured[atLocation], location)
 }
 
 // Series makes a series of labels in any order, with __name__ among them. If they cannot be

@@ -19,6 +19,8 @@ type bounds struct {
 	historySeries int
 	// streams is the most streams whose totals are tracked.
 	streams int
+	// assemblyBytes is for the samples that wait for a later request.
+	assemblyBytes int
 }
 
 // What one item takes, in bytes.
@@ -53,6 +55,7 @@ func boundsFor(memory int) bounds {
 		writerBytes:     share(12),
 		calls:           min(share(7)/callBytes, maxCalls),
 		historySeries:   share(5) / historyBytes,
+		assemblyBytes:   share(10),
 		streams:         max(share(10), (memory-reservedBytes)/100*58) / pipeline.StreamBytes,
 	}
 }

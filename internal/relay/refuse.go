@@ -44,6 +44,7 @@ var refusals = []refusal{
 	{errNoRoom, codes.Unavailable, status.NoRoom},
 	{input.ErrNoProject, codes.Unavailable, status.NoProject},
 	{intake.ErrBusy, codes.Unavailable, status.Busy},
+	{input.ErrNoLocation, codes.Unavailable, status.NoLocation},
 	{intake.ErrTooLarge, codes.ResourceExhausted, status.TooLarge},
 	{intake.ErrTooSlow, codes.DeadlineExceeded, status.TooSlow},
 	{errNoToken, codes.Unauthenticated, status.Unauthenticated},

@@ -23,6 +23,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/input"
 	otlpinput "github.com/tsgate/tsgate/internal/input/otlp"
+	"github.com/tsgate/tsgate/internal/input/prometheus"
 	"github.com/tsgate/tsgate/internal/input/timeseries"
 	"github.com/tsgate/tsgate/internal/pipeline"
 	"github.com/tsgate/tsgate/internal/pipeline/cost"
@@ -146,9 +147,11 @@ func (r *Relay) inputs() ([]server.Input, error) {
 	err := r.setPlace(func(p *input.Place) { p.Project, p.AwaitsProject = r.cfg.OTLP.Project, r.cfg.AwaitsProject })
 	mapper := func() *otlp.Mapper { return r.place.Load().mapper }
 	host := input.Host{Gate: r.gate, Push: r.push, Allow: r.access.checkProject, Refuse: r.refuseWrite, OTLP: r.cfg.OTLP, Place: r.Place}
+	host.AddAssembler, host.AssemblyBytes = r.sender.AddAssembler, boundsFor(r.cfg.Memory).assemblyBytes
 	return []server.Input{
 		timeseries.New(host),
 		otlpinput.New(host, mapper, r.tracker.Mapped),
+		prometheus.New(host),
 	}, err
 }
 

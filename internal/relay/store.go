@@ -61,6 +61,9 @@ func (r *Relay) isSafe(ctx context.Context, b *traffic.Batch, receipt commit.Rec
 	if receipt.Durable() && !isRetry {
 		return true
 	}
+	if b.Waits && !receipt.Durable() {
+		return false
+	}
 	ctx, cancel := intake.WithPatience(ctx, deliveryWait)
 	defer cancel()
 	select {

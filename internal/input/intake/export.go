@@ -43,10 +43,10 @@ func (g *Gate) DecodeExport(ctx context.Context, body []byte, store func([]*metr
 			return store(resources)
 		})
 	}
-	if total.cost <= g.pieceCost() {
+	if total.cost <= g.PieceCost() {
 		return decode(body, total.cost)
 	}
-	return export().split(body, g.pieceCost(), 0, func(piece []byte) error {
+	return export().split(body, g.PieceCost(), 0, func(piece []byte) error {
 		size, _ := export().estimate(piece, 0) // the whole was read without error
 		return decode(piece, size.cost)
 	})

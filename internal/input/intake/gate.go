@@ -78,9 +78,9 @@ func (g *Gate) Enter() (leave func(), err error) {
 	return func() { g.requests.Release(1) }, nil
 }
 
-// pieceCost is the cost above which a request is decoded in pieces. It leaves room for
+// PieceCost is the cost above which a request is decoded in pieces. It leaves room for
 // other requests meanwhile.
-func (g *Gate) pieceCost() int { return g.limits.Decoded / 2 }
+func (g *Gate) PieceCost() int { return g.limits.Decoded / 2 }
 
 // Decoding reserves cost bytes of memory while it calls decode.
 func (g *Gate) Decoding(ctx context.Context, cost int, decode func() error) error {

@@ -71,7 +71,7 @@ type entry struct {
 // A request that fits in memory is one piece. A larger one comes in several, oldest
 // first, so that the writer gets the points of each series in order.
 func (r *SeriesRequest) Decode(ctx context.Context, store func(Piece) error) error {
-	whole := r.cost <= r.gate.pieceCost()
+	whole := r.cost <= r.gate.PieceCost()
 	entries := make([]entry, 0, r.Len)
 	for f := wire.Read(r.body); f.Next(); {
 		if f.Is(requestSeries) {
@@ -91,7 +91,7 @@ func (r *SeriesRequest) Decode(ctx context.Context, store func(Piece) error) err
 	for i, e := range entries {
 		size, _ := shape.estimate(r.encoded(e), 1) // Series has read it without error
 		more := size.cost + pointCost + len(r.Name)
-		if i > first && cost+more > r.gate.pieceCost() {
+		if i > first && cost+more > r.gate.PieceCost() {
 			if err := r.decodePiece(ctx, entries[first:i], cost, store); err != nil {
 				return err
 			}

@@ -129,6 +129,7 @@ const (
 	OtherMethod     Refusal = "method"
 	OtherSignal     Refusal = "signal"
 	NoProject       Refusal = "no-project"
+	NoLocation      Refusal = "no-location"
 )
 
 var refusalMeanings = map[Refusal]string{
@@ -142,6 +143,7 @@ var refusalMeanings = map[Refusal]string{
 	OtherMethod:     "The relay does not take reads or deletions.",
 	OtherSignal:     "The relay does not take traces or logs. No point was lost.",
 	NoProject:       "The request named no project, and the relay had found none yet. Give `--project`.",
+	NoLocation:      "A Prometheus series had no location. Give `--resource location=REGION`.",
 }
 
 // Refused counts a request that was refused whole.
