@@ -29,7 +29,7 @@ func TestPrometheusSimulation(t *testing.T) {
 	for seed := range *prometheusSeeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			inRig(t, withLocation(Config{}), func(r *rig) {
-				s := newSimulation(r, uint64(seed))
+				s := newScraping(r, uint64(seed))
 				s.run()
 				s.verify()
 			})
@@ -55,7 +55,8 @@ type shard struct {
 	stalledUntil int
 }
 
-type simulation struct {
+// A scraping is one run of the simulation.
+type scraping struct {
 	*rig
 	*rand.Rand
 	// interval is the time between scrapes, in seconds.
@@ -70,14 +71,14 @@ type simulation struct {
 	calmUntil int
 }
 
-func newSimulation(r *rig, seed uint64) *simulation {
-	s := &simulation{rig: r, Rand: rand.New(rand.NewPCG(seed, 0)), shardOf: map[string]int{}}
+func newScraping(r *rig, seed uint64) *scraping {
+	s := &scraping{rig: r, Rand: rand.New(rand.NewPCG(seed, 0)), shardOf: map[string]int{}}
 	s.interval, s.hasCreated, s.shards = []int{1, 5, 15, 60}[s.IntN(4)], s.IntN(2) == 0, make([]shard, 1+s.IntN(6))
 	s.Logf("every %d s, %d shards, _created %t", s.interval, len(s.shards), s.hasCreated)
 	return s
 }
 
-func (s *simulation) run() {
+func (s *scraping) run() {
 	end := max(200, 12*s.interval)
 	s.startProcess(0)
 	for second := range end {
@@ -121,7 +122,7 @@ func (s *simulation) run() {
 	time.Sleep(10 * time.Minute)
 }
 
-func (s *simulation) startProcess(second int) {
+func (s *scraping) startProcess(second int) {
 	p := &process{started: time.Now()}
 	if n := len(s.processes); n > 0 && s.IntN(2) == 0 {
 		p.bounds = s.processes[n-1].bounds
@@ -137,7 +138,7 @@ func (s *simulation) startProcess(second int) {
 
 // scrape finds zeros in a new process. Without them, no one could tell what a counter with no
 // start time had counted.
-func (s *simulation) scrape() {
+func (s *scraping) scrape() {
 	p := s.processes[len(s.processes)-1]
 	add := func(value float64, name string, labels ...string) {
 		id := fmt.Sprint(name, labels)
@@ -189,7 +190,7 @@ func countUpTo(values []float64, bound float64) (n int64) {
 }
 
 // flush sends a shard's samples in a few requests. Only each series keeps its order.
-func (s *simulation) flush(shard *shard) {
+func (s *scraping) flush(shard *shard) {
 	rank := map[string]int{}
 	for _, ts := range shard.queue {
 		rank[fmt.Sprint(ts.Labels)] = s.Int()
@@ -205,13 +206,13 @@ func (s *simulation) flush(shard *shard) {
 	}
 }
 
-func (s *simulation) send(req *prompb.WriteRequest) {
+func (s *scraping) send(req *prompb.WriteRequest) {
 	res := s.remoteWrite(req)
 	require.Equal(s, http.StatusNoContent, res.code, res.body)
 }
 
 // crash starts a new relay on what the spool holds now. The old one delivers nothing more.
-func (s *simulation) crash() {
+func (s *scraping) crash() {
 	s.fail("unavailable")
 	synctest.Wait()
 	require.Zero(s, s.relay.Snapshot().Lost, s.log.String())
@@ -223,7 +224,7 @@ func (s *simulation) crash() {
 	s.start()
 }
 
-func (s *simulation) verify() {
+func (s *scraping) verify() {
 	require.Zero(s, s.relay.Snapshot().Lost, s.log.String())
 	want, stored := map[string]float64{"queue/gauge": s.level}, map[string]float64{}
 	for _, p := range s.processes {
