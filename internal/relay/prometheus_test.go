@@ -90,7 +90,7 @@ func (res response) written() string {
 }
 
 func TestRemoteWriteReplies(t *testing.T) {
-	inRig(t, withLocation(Config{Token: "secret", Projects: []string{fixture.Project}}), func(r *rig) {
+	inRig(t, withLocation(Config{Tokens: Tokens{Write: []string{"secret"}}, Projects: []string{fixture.Project}}), func(r *rig) {
 		up, other := sample(time.Now(), 1, "up"), sample(time.Now(), 1, "up", "project_id", "other-project")
 		write := func(req *prompb.WriteRequest, headers ...string) response {
 			return r.remoteWrite(req, append(headers, "Authorization", "Bearer secret")...)
