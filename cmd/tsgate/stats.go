@@ -1,12 +1,17 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tsgate/tsgate/batch"
 	"github.com/tsgate/tsgate/internal/cli/stats"
 	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/otlp"
@@ -23,6 +28,7 @@ type statsFlags struct {
 	top      int
 	otlp     otlpFlags
 	interval time.Duration
+	maxCost  dollarsValue
 }
 
 func newStatsCommand() *cobra.Command {
@@ -36,12 +42,17 @@ timestamps, counts descriptors against their quota, and says how full the
 requests are. It estimates the monthly bill at list prices. For OTLP, it shows
 each metric's type, resource and cost under the three mappings.
 
+With --config, it tries the file's transforms as the relay would apply them. It
+shows the series and the cost before and after, and the entries that matched
+nothing. OTLP then has the relay's mapping, googlecloud, unless --mapping is set.
+
 A PATH is a file, a folder, or - for standard input, and all of them are counted
 together.
 
-Exit status: 0 if all the input was counted, 1 if some could not be parsed, 2 if
-a PATH could not be read.`,
+Exit status: 0 if all the input was counted, 1 if some could not be parsed or
+the bill is above --max-cost, 2 if a PATH or the --config file could not be read.`,
 		Example: `  tsgate stats capture.jsonl.gz
+  tsgate stats --config tsgate.yaml --max-cost 200 capture.jsonl
   tsgate stats --top 50 --project my-project dumps/
   tsgate stats --format json --top 0 capture.jsonl | jq '.labels.top[] | select(.looks_like)'`,
 		Args: needPaths,
@@ -51,6 +62,8 @@ a PATH could not be read.`,
 	flags.otlp.register(cmd, otlp.Telemetry)
 	cmd.Flags().DurationVar(&flags.interval, "interval", cost.AssumedInterval, "price a series that has one point as if it were written every `DURATION`")
 	complete(cmd, "interval", cobra.NoFileCompletions)
+	cmd.Flags().Var(&flags.maxCost, "max-cost", "exit 1 if the estimated bill for a month is above this many US dollars")
+	complete(cmd, "max-cost", cobra.NoFileCompletions)
 	choiceVar(cmd, &flags.format, "format", "the report's format", "text", "json")
 	cmd.Flags().IntVar(&flags.top, "top", 10, "show `N` rows of each table, or all if N is 0")
 	complete(cmd, "top", cobra.NoFileCompletions)
@@ -68,9 +81,13 @@ func (f *statsFlags) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
+	if cmd.Flags().Changed("config") && !cmd.Flags().Changed("mapping") {
+		f.otlp.mapping = otlp.GoogleCloud
+	}
 	report, err := stats.Measure(cmd.Context(), sources, stats.Config{
 		Format: f.input.format, Project: string(f.input.project), Top: f.top, OnFault: printFirstFaults(cmd.ErrOrStderr()),
 		Mapping: f.otlp.mapping, Resource: f.otlp.resource, Interval: f.interval,
+		Transforms: configOf(cmd).Transforms, Repair: batch.Repairable(),
 	})
 	if err != nil {
 		return err
@@ -82,10 +99,41 @@ func (f *statsFlags) run(cmd *cobra.Command, paths []string) error {
 	if err := write(cmd.OutOrStdout()); err != nil {
 		return err
 	}
+	if f.maxCost.isSet && report.Cost.Monthly > f.maxCost.amount {
+		fmt.Fprintf(cmd.ErrOrStderr(), "tsgate: the estimated bill of %s a month is above the --max-cost of %s\n",
+			cost.Dollars(report.Cost.Monthly), cost.Dollars(f.maxCost.amount))
+		return exitFaults
+	}
 	if report.Faults > 0 {
 		return exitFaults
 	}
 	return nil
+}
+
+// A dollarsValue is an amount that may be written as the report shows one, such as $1,200.50.
+type dollarsValue struct {
+	amount float64
+	isSet  bool
+}
+
+var dollarsSyntax = regexp.MustCompile(`^\$?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?$`)
+
+func (v *dollarsValue) Type() string { return "DOLLARS" }
+
+func (v *dollarsValue) String() string {
+	if !v.isSet {
+		return ""
+	}
+	return strconv.FormatFloat(v.amount, 'f', -1, 64)
+}
+
+func (v *dollarsValue) Set(text string) (err error) {
+	if !dollarsSyntax.MatchString(text) {
+		return errors.New("want US dollars, such as 200 or 12.50")
+	}
+	v.amount, err = strconv.ParseFloat(strings.NewReplacer("$", "", ",", "").Replace(text), 64)
+	v.isSet = true
+	return err
 }
 
 func printFirstFaults(stderr io.Writer) func(string, payload.Fault) {

@@ -2,10 +2,9 @@ package stats
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
-
-	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
 	"github.com/tsgate/tsgate/internal/pipeline/cost"
 	"github.com/tsgate/tsgate/internal/series"
@@ -29,16 +28,21 @@ type group struct {
 
 type seriesUsage struct {
 	group *group
-	// ends holds the earliest distinct end times, in microseconds, in order. Neither the
-	// order of the input nor a point that is sent twice changes them.
-	ends []int64
+	ends  endTimes
+	// writers has the end times of each writer of a merged series. Each writer's export gives it a point.
+	writers map[series.Key]endTimes
+	// least is the interval that a transform has set.
+	least time.Duration
 	// volume is the sum of the points' bytes or samples.
 	volume float64
 	points int
 }
 
+// exportSpread is how far apart the points of one export may end, in microseconds.
+const exportSpread = 2e6
+
 // add reports whether the series is new.
-func (m *meter) add(key series.Key, g *group, points []*monitoringpb.Point) (isNew bool) {
+func (m *meter) add(key series.Key, g *group, r reading) (isNew bool) {
 	s := m.index[key]
 	if isNew = s == nil; isNew {
 		if s = (&seriesUsage{group: g}); m.index == nil {
@@ -47,27 +51,62 @@ func (m *meter) add(key series.Key, g *group, points []*monitoringpb.Point) (isN
 		m.index[key], m.series = s, append(m.series, s)
 	}
 	billing := cost.BillingOf(g.metricType)
-	for _, p := range points {
-		s.points, s.volume = s.points+1, s.volume+billing.Size(p)
-		if end := p.GetInterval().GetEndTime(); end.IsValid() {
-			s.addEnd(end.AsTime().UnixMicro())
+	for _, p := range r.Series.GetPoints() {
+		s.points, s.volume, s.least = s.points+1, s.volume+billing.Size(p), r.leastInterval()
+		switch end := p.GetInterval().GetEndTime(); {
+		case !end.IsValid():
+		case r.writer == series.Key{}:
+			s.ends = s.ends.with(end.AsTime().UnixMicro(), 0)
+		default:
+			if s.writers == nil {
+				s.writers = map[series.Key]endTimes{}
+			}
+			s.writers[r.writer] = s.writers[r.writer].with(end.AsTime().UnixMicro(), exportSpread)
 		}
 	}
 	return isNew
 }
 
-func (s *seriesUsage) addEnd(end int64) {
-	if i, found := slices.BinarySearch(s.ends, end); !found && i < keptEnds {
-		s.ends = slices.Insert(s.ends[:min(len(s.ends), keptEnds-1)], i, end)
+// interval returns the seconds between the series' points, and whether the input shows that.
+func (s *seriesUsage) interval(assumed time.Duration) (seconds float64, measured bool) {
+	if len(s.writers) == 0 {
+		return s.ends.interval(assumed), len(s.ends) > 1
 	}
+	var rates []float64
+	for _, ends := range append(slices.Collect(maps.Values(s.writers)), s.ends) {
+		if len(ends) > 0 {
+			rates, measured = append(rates, 1/ends.interval(assumed)), measured || len(ends) > 1
+		}
+	}
+	// A sum of floats depends on its order.
+	slices.Sort(rates)
+	total := 0.0
+	for _, rate := range rates {
+		total += rate
+	}
+	return 1 / total, measured
 }
 
-// interval returns the median gap in seconds, which a pause in the capture does not
-// stretch. It needs two end times.
-func (s *seriesUsage) interval() float64 {
+// endTimes holds the earliest distinct end times, in microseconds, in order. Neither the
+// order of the input nor a point that is sent twice changes them.
+type endTimes []int64
+
+// with adds an end, unless there is one within spread of it.
+func (e endTimes) with(end, spread int64) endTimes {
+	if i, _ := slices.BinarySearch(e, end-spread); i < keptEnds && (i == len(e) || e[i] > end+spread) {
+		return slices.Insert(e[:min(len(e), keptEnds-1)], i, end)
+	}
+	return e
+}
+
+// interval returns the median gap in seconds, which a pause in the capture does not stretch.
+func (e endTimes) interval(assumed time.Duration) float64 {
+	if len(e) < 2 {
+		return assumed.Seconds()
+	}
 	gaps := make([]int64, 0, keptEnds)
-	for i, end := range s.ends[1:] {
-		gaps = append(gaps, end-s.ends[i])
+	for i, end := range e[1:] {
+		gaps = append(gaps, end-e[i])
 	}
 	slices.Sort(gaps)
 	return float64(gaps[(len(gaps)-1)/2]) / 1e6
@@ -97,13 +136,11 @@ func (m *meter) estimate(assumed, shortest time.Duration) estimate {
 		if billing.Unit == cost.Free || s.points == 0 {
 			continue
 		}
-		interval := assumed.Seconds()
-		if len(s.ends) > 1 {
-			interval = s.interval()
-		} else {
+		interval, measured := s.interval(assumed)
+		if !measured {
 			e.assumed++
 		}
-		if interval < shortest.Seconds() {
+		if interval = max(interval, s.least.Seconds()); interval < shortest.Seconds() {
 			interval = shortest.Seconds()
 			e.tooFast++
 		}

@@ -11,12 +11,10 @@ import (
 
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 
-	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
 	"github.com/tsgate/tsgate/internal/pipeline/cost"
-	"github.com/tsgate/tsgate/internal/rule"
 )
 
 // OTLP compares what the input's OTLP becomes under each mapping.
@@ -75,15 +73,14 @@ type mappingCounter struct {
 	rejected int
 }
 
-func newComparison(cfg otlp.Config) (*comparison, error) {
-	// A capture is measured whenever it was made.
-	checker, err := check.New(check.Config{Disable: []rule.ID{rule.PointFuture}})
+func newComparison(cfg otlp.Config, mappings []otlp.Mapping) (*comparison, error) {
+	checker, err := newChecker(false)
 	if err != nil {
 		return nil, err
 	}
 	cfg.Checker, cfg.Preview = checker, true
 	c := &comparison{names: map[string]struct{}{}}
-	for _, cfg.Mapping = range otlp.Mappings() {
+	for _, cfg.Mapping = range mappings {
 		mapper, err := otlp.New(cfg)
 		if err != nil {
 			return nil, err
@@ -95,7 +92,11 @@ func newComparison(cfg otlp.Config) (*comparison, error) {
 
 func (c *counter) addExport(chunk *payload.Chunk) (err error) {
 	if c.comparison == nil {
-		if c.comparison, err = newComparison(otlp.Config{Project: c.Project, Resource: c.Resource}); err != nil {
+		mappings := otlp.Mappings()
+		if c.asRelay {
+			mappings = []otlp.Mapping{c.Mapping}
+		}
+		if c.comparison, err = newComparison(otlp.Config{Project: c.Project, Resource: c.Resource}, mappings); err != nil {
 			return err
 		}
 	}
@@ -103,7 +104,7 @@ func (c *counter) addExport(chunk *payload.Chunk) (err error) {
 	for _, rm := range chunk.Export.Resources {
 		for _, sm := range rm.GetScopeMetrics() {
 			for _, m := range sm.GetMetrics() {
-				if fillStartTimes(m) > 0 {
+				if hasPoints(m) {
 					all.names[m.GetName()] = struct{}{}
 				}
 			}
@@ -126,37 +127,15 @@ func (c *counter) addExport(chunk *payload.Chunk) (err error) {
 	return nil
 }
 
-// fillStartTimes returns the metric's number of data points. The delivery mappings keep back
-// a series' first point if it has no start time. In a month that is nothing, but in a short
-// capture it would hide the series, or its interval.
-func fillStartTimes(m *metricspb.Metric) int {
-	fill := func(start *uint64, end uint64) {
-		if end > 1 && (*start == 0 || *start >= end) {
-			*start = end - 1
-		}
-	}
-	sums, histograms := m.GetSum().GetDataPoints(), m.GetHistogram().GetDataPoints()
-	exponentials, summaries := m.GetExponentialHistogram().GetDataPoints(), m.GetSummary().GetDataPoints()
-	for _, p := range sums {
-		fill(&p.StartTimeUnixNano, p.TimeUnixNano)
-	}
-	for _, p := range histograms {
-		fill(&p.StartTimeUnixNano, p.TimeUnixNano)
-	}
-	for _, p := range exponentials {
-		fill(&p.StartTimeUnixNano, p.TimeUnixNano)
-	}
-	for _, p := range summaries {
-		fill(&p.StartTimeUnixNano, p.TimeUnixNano)
-	}
-	return len(m.GetGauge().GetDataPoints()) + len(sums) + len(histograms) + len(exponentials) + len(summaries)
+func hasPoints(m *metricspb.Metric) bool {
+	return otlp.CountPoints([]*metricspb.ResourceMetrics{{ScopeMetrics: []*metricspb.ScopeMetrics{{Metrics: []*metricspb.Metric{m}}}}}) > 0
 }
 
+// addBatch counts a mapped export. The series of the chosen mapping go through the pipeline and
+// into every table. Those of the others are only priced.
 func (c *counter) addBatch(m *mappingCounter, result *otlp.Result) {
-	for i, p := range result.Batch.Points {
-		project, ts := cmp.Or(p.Project, c.Project), p.Series
+	price := func(i int, r reading) {
 		id := &c.identity
-		id.Load(project, ts)
 		key := group{result.MetricName(result.Origins[i]), id.MetricType, id.ResourceType}
 		if key.name == "" { // prometheus.googleapis.com/NAME/gauge
 			key.name = path.Base(path.Dir(id.MetricType))
@@ -166,12 +145,22 @@ func (c *counter) addBatch(m *mappingCounter, result *otlp.Result) {
 			g = new(key)
 			m.groups[key] = g
 		}
-		if m.meter.add(id.Key(), g, ts.GetPoints()) {
-			c.addIfShared(m.mapping, project, ts)
+		if m.meter.add(id.Key(), g, r) {
+			c.addIfShared(m.mapping, r.Project, r.Series)
 		}
-		if m.mapping == c.Mapping {
-			c.addSeries(project, ts)
+	}
+	for i := range result.Batch.Points {
+		p := &result.Batch.Points[i]
+		if p.Project = cmp.Or(p.Project, c.Project); m.mapping != c.Mapping {
+			c.identity.Load(p.Project, p.Series)
+			price(i, reading{Point: p})
 		}
+	}
+	if m.mapping == c.Mapping {
+		c.run(&result.Batch, func(i int, r reading) {
+			price(i, r)
+			c.addSeries(r)
+		})
 	}
 }
 

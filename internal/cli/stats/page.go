@@ -26,10 +26,7 @@ func (c *counter) addPage(file string, chunk *payload.Chunk) {
 			c.OnFault(file, payload.Fault{Rule: f.Rule, Position: chunk.LocateSample(f.Series, ""), Message: f.Message})
 		}
 	}
-	for _, p := range batch.Points {
-		c.identity.Load(p.Project, p.Series)
-		c.addSeries(p.Project, p.Series)
-	}
+	c.run(batch, func(_ int, r reading) { c.addSeries(r) })
 }
 
 type page struct {

@@ -36,6 +36,8 @@ type Report struct {
 	Cost            Cost                  `json:"cost"`
 	// OTLP is nil if the input has none.
 	OTLP *OTLP `json:"otlp,omitempty"`
+	// Transforms is nil if there are none.
+	Transforms *Transforms `json:"transforms,omitempty"`
 }
 
 // A List has the largest rows of a table, and says how many there are in all.

@@ -35,11 +35,11 @@ type sharedKey struct {
 }
 
 // addIfShared counts a new series, which the identity has loaded. Only the user can fix
-// the resource of a user-defined metric, so other metrics are left out.
+// the resource of a user-defined metric, so other metrics are left out. The relay names every writer itself.
 func (c *counter) addIfShared(mapping otlp.Mapping, project string, ts *monitoringpb.TimeSeries) {
 	id := &c.identity
 	blank := id.BlankWriterLabel()
-	if blank == "" && !id.Global() || !rule.DomainOf(id.MetricType).UserDefined() {
+	if c.asRelay || blank == "" && !id.Global() || !rule.DomainOf(id.MetricType).UserDefined() {
 		return
 	}
 	key := sharedKey{mapping, series.KeyOf(project, &monitoringpb.TimeSeries{Resource: ts.GetResource()})}

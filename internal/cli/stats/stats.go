@@ -7,16 +7,18 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"strings"
 	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/pipeline"
 	"github.com/tsgate/tsgate/internal/pipeline/cost"
+	"github.com/tsgate/tsgate/internal/pipeline/transform"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/validate"
 )
 
 // Config says how to read and what to report. The zero value works.
@@ -32,32 +34,58 @@ type Config struct {
 	Interval time.Duration
 	// Top is the most rows in each of the report's lists. Zero means all.
 	Top int
+	// Transforms may be nil. Repair is for a run with transforms, which is judged as the relay's.
+	Transforms *transform.Set
+	Repair     []validate.Rule
 	// OnFault, if set, is told of each syntax error.
 	OnFault func(file string, fault payload.Fault)
 }
 
-// Measure reads the sources as one body of series.
+// Measure reads the sources as one body of series. With transforms, the report is of what they
+// leave, and compares that with the input.
 func Measure(ctx context.Context, sources []payload.Source, cfg Config) (*Report, error) {
-	c := newCounter(cfg)
+	cfg.Mapping, cfg.Interval = cmp.Or(cfg.Mapping, otlp.Telemetry), cmp.Or(cfg.Interval, cost.AssumedInterval)
+	configs := []Config{cfg}
+	if cfg.Transforms != nil {
+		before := cfg
+		before.Transforms, before.OnFault = nil, nil
+		configs = append(configs, before)
+	}
+	counters := make([]*counter, len(configs))
+	for i := range counters {
+		var err error
+		if counters[i], err = newCounter(configs[i], cfg.Transforms != nil); err != nil {
+			return nil, err
+		}
+	}
 	for _, source := range sources {
 		for chunk, err := range payload.Read(source, cfg.Format) {
 			if err := cmp.Or(err, ctx.Err()); err != nil {
 				return nil, err
 			}
-			if err := c.addChunk(source.Name, chunk); err != nil {
-				return nil, err
+			for _, c := range counters {
+				if err := c.addChunk(source.Name, chunk); err != nil {
+					return nil, err
+				}
 			}
 		}
-		c.totals.Files++
 	}
-	return c.report(), nil
+	report := counters[0].report()
+	if report.Files = len(sources); cfg.Transforms != nil {
+		report.Transforms = compareTransforms(counters[1], counters[0])
+	}
+	return report, nil
 }
 
 // A counter keeps a hash of each distinct series and label value, and a few end times of each series.
 type counter struct {
 	Config
-	limits rule.Limits
-	totals Report
+	limits   rule.Limits
+	totals   Report
+	pipeline *pipeline.Pipeline
+	// asRelay is set if transforms are being tried. They name the types of one mapping.
+	asRelay  bool
+	filtered int
 
 	identity    series.Identity
 	meter       meter
@@ -89,10 +117,12 @@ type resourceKey struct {
 
 type descriptorKey struct{ project, metricType string }
 
-func newCounter(cfg Config) *counter {
-	cfg.Mapping, cfg.Interval = cmp.Or(cfg.Mapping, otlp.Telemetry), cmp.Or(cfg.Interval, cost.AssumedInterval)
+func newCounter(cfg Config, asRelay bool) (*counter, error) {
+	steps, err := newPipeline(cfg, asRelay)
 	return &counter{
 		Config:      cfg,
+		pipeline:    steps,
+		asRelay:     asRelay,
 		limits:      rule.DefaultLimits(),
 		metrics:     map[string]*metricCounter{},
 		resources:   map[resourceKey]*Resource{},
@@ -101,54 +131,12 @@ func newCounter(cfg Config) *counter {
 		shared:      map[sharedKey]*SharedResource{},
 
 		resourceLabelsByMetric: map[labelKey]*labelValues{},
-	}
-}
-
-func (c *counter) addChunk(file string, chunk *payload.Chunk) error {
-	for _, fault := range chunk.Faults {
-		c.addFault(file, fault)
-	}
-	project := cmp.Or(strings.TrimPrefix(chunk.Name, "projects/"), c.Project)
-	for _, s := range chunk.Series {
-		if s.Fault != nil {
-			c.totals.UnparsedSeries++
-			c.addFault(file, *s.Fault)
-			continue
-		}
-		// The service takes a series only in the project that it names.
-		project := cmp.Or(project, s.Value.GetResource().GetLabels()["project_id"])
-		if c.identity.Load(project, s.Value); c.addSeries(project, s.Value) {
-			c.addIfShared("", project, s.Value)
-		}
-	}
-	if chunk.Page != nil {
-		c.addPage(file, chunk)
-		return nil
-	}
-	if chunk.Export != nil {
-		return c.addExport(chunk)
-	}
-	c.requestSize += len(chunk.Series)
-	if chunk.Last {
-		c.totals.Requests.add(c.requestSize, c.limits.SeriesPerRequest)
-		c.requestSize = 0
-	}
-	return nil
-}
-
-func (c *counter) addFault(file string, fault payload.Fault) {
-	if fault.Rule != rule.PayloadSyntax {
-		return
-	}
-	c.totals.Faults++
-	if c.OnFault != nil {
-		c.OnFault(file, fault)
-	}
+	}, err
 }
 
 // addSeries counts the series that the identity has loaded, and reports whether it is new.
-func (c *counter) addSeries(project string, ts *monitoringpb.TimeSeries) (isNew bool) {
-	id := &c.identity
+func (c *counter) addSeries(r reading) (isNew bool) {
+	id, project, ts := &c.identity, r.Project, r.Series
 	metric := c.metrics[id.MetricType]
 	if metric == nil {
 		metric = &metricCounter{Metric{Type: id.MetricType}, group{metricType: id.MetricType}}
@@ -157,7 +145,7 @@ func (c *counter) addSeries(project string, ts *monitoringpb.TimeSeries) (isNew 
 	metric.Points += len(ts.GetPoints())
 	c.addPoints(ts.GetPoints())
 
-	if !c.meter.add(id.Key(), &metric.group, ts.GetPoints()) {
+	if !c.meter.add(id.Key(), &metric.group, r) {
 		return false
 	}
 	metric.Series++

@@ -42,17 +42,23 @@ func (r *Report) WriteText(w io.Writer) error {
 	if r.Series > 0 {
 		r.Cost.write(out)
 	}
-	if r.OTLP != nil {
+	if r.OTLP != nil && r.Transforms == nil {
 		r.OTLP.write(out)
 	}
 	if r.Cost.Metrics.Count > 0 || r.OTLP != nil {
 		r.Cost.writeAssumptions(out)
+	}
+	if r.Transforms != nil {
+		r.Transforms.write(out)
 	}
 	return out.Flush()
 }
 
 func (r *Report) writeSummary(w io.Writer) {
 	fmt.Fprintf(w, "%s series and %s in %s\n", terminal.Number(r.Series), terminal.Count(r.Points, "point"), terminal.Count(r.Files, "file"))
+	if r.Transforms != nil {
+		fmt.Fprintln(w, "The tables show what the transforms leave; the last one compares that with the input")
+	}
 	if r.OTLP != nil {
 		fmt.Fprintf(w, "OTLP is counted as the series of the %s mapping; --mapping picks another\n", r.OTLP.Mapping)
 	}

@@ -187,7 +187,7 @@ func chooseMerge(p *traffic.Point, later []step) bool {
 }
 
 func (e *entry) warnUnmerged(p *traffic.Point, env *Env) {
-	if e.warned || env.Warn == nil {
+	if e.warning != "" {
 		return
 	}
 	why := "its points cannot be added up"
@@ -196,7 +196,9 @@ func (e *entry) warnUnmerged(p *traffic.Point, env *Env) {
 	} else if canMerge(p, traffic.MergeLast) {
 		why = "it is a gauge whose value is not a number; add gauge: last"
 	}
-	e.warned = true
-	env.Warn(fmt.Sprintf("the transform on line %d leaves %s unmerged, with all of its labels, because %s",
-		e.line, series.Quote(p.Series.Metric.Type), why))
+	e.warning = fmt.Sprintf("the transform on line %d leaves %s unmerged, with all of its labels, because %s",
+		e.line, series.Quote(p.Series.Metric.Type), why)
+	if env.Warn != nil {
+		env.Warn(e.warning)
+	}
 }

@@ -55,8 +55,10 @@ type entry struct {
 
 	// matched is set by the first point that the entry matches, and found[i] by the first
 	// that has labels[i].
-	matched, warned bool
-	found           []bool
+	matched bool
+	found   []bool
+	// warning says why the entry has left a metric unmerged.
+	warning string
 }
 
 // A condition is a regular expression for one label. A missing label is empty.
@@ -191,6 +193,16 @@ func (s *Set) plan(metricType string) []step {
 		s.plans[strings.Clone(metricType)] = plan
 	}
 	return plan
+}
+
+// Warnings returns the messages that have been given to Env.Warn, in the order of the file.
+func (s *Set) Warnings() (warnings []string) {
+	for i := range s.Len() {
+		if warning := s.entries[i].warning; warning != "" {
+			warnings = append(warnings, warning)
+		}
+	}
+	return warnings
 }
 
 // Unused is an entry, or a part of one, that has had no effect so far.
