@@ -6,8 +6,6 @@ import (
 	"bytes"
 	"log/slog"
 	"os"
-	"os/exec"
-	"syscall"
 	"testing"
 	"testing/synctest"
 
@@ -20,24 +18,8 @@ import (
 	"github.com/tsgate/tsgate/writer"
 )
 
-// limitFiles makes every write past that offset in a file fail, in the whole process, until free is called.
-func limitFiles(t *testing.T, size uint64) (free func()) {
-	var limit syscall.Rlimit
-	require.NoError(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
-	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: size, Max: limit.Max}))
-	return func() { require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit)) }
-}
-
-// inChild runs a test in a process of its own, where a limit on files cannot hurt go test's log.
 func inChild(t *testing.T, test func(t *testing.T)) {
-	if os.Getenv("WRITER_TEST_CHILD") != "" {
-		synctest.Test(t, test)
-		return
-	}
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), "WRITER_TEST_CHILD=1")
-	out, err := cmd.CombinedOutput()
-	require.NoError(t, err, string(out))
+	fixture.InChild(t, func(t *testing.T) { synctest.Test(t, test) })
 }
 
 func TestFullDiskDeliversFromMemoryInOrder(t *testing.T) {
@@ -55,7 +37,7 @@ func TestFullDiskDeliversFromMemoryInOrder(t *testing.T) {
 			require.NoError(t, err)
 		}
 
-		free := limitFiles(t, 0)
+		free := fixture.LimitFiles(t, 0)
 		first, err1 := write()
 		_, err2 := write()
 		_, noRoom := w.Write(t.Context(), fixture.Request(r.gauge(1, 0)))
@@ -83,7 +65,7 @@ func TestCommitOnAFullDiskLeavesAGapInTheState(t *testing.T) {
 		_, q, _ := r.owned(writer.Config{SpoolDir: dir})
 		q.Commit(nil, []byte("stored"))()
 
-		free := limitFiles(t, 4096) // this leaves room to overwrite spool.db
+		free := fixture.LimitFiles(t, 4096) // this leaves room to overwrite spool.db
 		receipt := q.Commit(r.commitOf(fixture.Project, r.gauge(0, 0)), make([]byte, 5000))()
 		free()
 		require.NoError(t, os.CopyFS(crashed, os.DirFS(dir)))

@@ -588,3 +588,21 @@ func TestCheckpointsKeepTheSpoolSmallAndTheTotalsExact(t *testing.T) {
 		assert.Less(r, largest, 8<<20, "all of the records would take twice that")
 	})
 }
+
+func TestMoreShortStreamsOnOneSeriesThanTheTableHolds(t *testing.T) {
+	inStrictRig(t, Config{Memory: smallHeap}, func(r *rig) {
+		limit, streams := r.relay.Snapshot().Totals.StreamLimit, int64(0)
+		for streams < 3*limit {
+			time.Sleep(time.Minute)
+			var points []*metricspb.NumberDataPoint
+			for i := range 200 {
+				points = append(points, dataPoint(time.Now().Add(-time.Second-time.Duration(i)*time.Microsecond), time.Now(), 1))
+			}
+			r.export(orders(cumulative, points...))
+			streams += int64(len(points))
+			require.LessOrEqual(r, r.relay.Snapshot().Totals.Streams, limit)
+		}
+		r.settled()
+		assert.Equal(r, streams, r.total())
+	})
+}

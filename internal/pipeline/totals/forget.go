@@ -28,21 +28,23 @@ func Tracked(store *state.Store) int {
 
 func (t *Table) tracked() int { return t.streams.Len() + t.gauges.Len() }
 
-func (t *Table) isOutOfMemory() bool {
-	return t.streams.Bytes()+t.counters.Bytes()+t.gauges.Bytes()+t.producers.Bytes() >= t.cfg.MaxBytes
+func (t *Table) bytes() int {
+	return t.streams.Bytes() + t.counters.Bytes() + t.gauges.Bytes() + t.producers.Bytes()
 }
 
-// isFull reports whether there is no room for another stream. If so, it brings the next
-// sweep forward.
+func (t *Table) isOutOfMemory() bool { return t.bytes() >= t.cfg.MaxBytes }
+
+// isFull reports whether there is no room for another stream. A little before that, it brings
+// the next sweep forward, so that dead streams make room before a live one is refused.
 func (t *Table) isFull() bool {
 	if t.sweep.due == 0 {
 		t.sweep.due = t.now + sweepEvery
 	}
-	if t.tracked() < t.cfg.MaxStreams && !t.isOutOfMemory() {
+	if t.tracked() < t.cfg.MaxStreams/16*15 && t.bytes() < t.cfg.MaxBytes/16*15 {
 		return false
 	}
-	t.lastFull, t.sweep.due = t.now, min(t.sweep.due, max(t.now, t.sweep.began+sweepWhenFull))
-	return true
+	t.nearlyFullAt, t.sweep.due = t.now, min(t.sweep.due, max(t.now, t.sweep.began+sweepWhenFull))
+	return t.tracked() >= t.cfg.MaxStreams || t.isOutOfMemory()
 }
 
 func (t *Table) passUntracked(p *Point) {
@@ -122,7 +124,7 @@ func (t *Table) sweepStep() (more bool) {
 		*s = sweep{due: t.now + sweepEvery, began: t.now, running: true}
 	}
 	silence := forgetAfter
-	if s.began-t.lastFull < sweepEvery {
+	if s.began-t.nearlyFullAt < sweepEvery {
 		silence = forgetWhenFull
 	}
 	// Streams come first, so that each leaves its mark on its series.

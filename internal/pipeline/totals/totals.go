@@ -119,12 +119,12 @@ type Table struct {
 
 	settings, counters, gauges, streams, producers, resources, groups, held *state.Table
 
-	origin   origin
-	timers   timers
-	sweep    sweep
-	sharing  sharing
-	counts   Counts
-	lastFull int64
+	origin       origin
+	timers       timers
+	sweep        sweep
+	sharing      sharing
+	counts       Counts
+	nearlyFullAt int64
 
 	// These are set for each call. now times waits and silences. rulesNow is what points are
 	// judged against, which a user may have fixed.

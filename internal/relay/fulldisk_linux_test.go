@@ -1,0 +1,36 @@
+package relay
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
+)
+
+func TestAFullDiskMakesTheRelayUnreadyAndCountsNothingTwice(t *testing.T) {
+	fixture.InChild(t, func(t *testing.T) {
+		inStrictRig(t, Config{}, func(r *rig) {
+			r.fail("unavailable")
+			time.Sleep(time.Minute)
+			export := orders(delta, dataPoint(time.Now().Add(-time.Second), time.Now(), 7))
+			free := fixture.LimitFiles(t, 0)
+			_, err := r.otlp.Export(r.Context(), export)
+			require.Error(r, err, "what is not on disk is not acknowledged")
+			assert.Equal(r, http.StatusServiceUnavailable, r.get("/tsgate/ready").code)
+
+			free()
+			r.fail()
+			r.stored()
+			assert.Equal(r, http.StatusOK, r.get("/tsgate/ready").code)
+			r.export(export)
+			r.restart()
+			r.export(export)
+			r.settled()
+			assert.EqualValues(r, 7, r.total())
+		})
+	})
+}
