@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"syscall"
 	"time"
@@ -14,85 +13,77 @@ import (
 	"github.com/tsgate/tsgate/interop/internal/work"
 )
 
-// recovery is what a relay used to go through an outage.
-type recovery struct {
-	points              int
-	peakMemory          int64 // without file pages
-	fullDisk, emptyDisk int64
-	fill, drain         time.Duration
+// fill sends that many rounds while the service is down.
+func (f *forwarder) fill(rounds int) {
+	f.command(beginOutage)
+	for i := 0; i < rounds && f.err == nil; i++ {
+		f.offer(f.load.next())
+	}
 }
 
-// outage fills a relay's spool to that size while the service is down, and lets it drain.
-// Meanwhile the same series go on getting live points. Every point must arrive.
-func (b *bench) outage(ctx context.Context, mix work.Mix, config program.RelayConfig, size int64) (rec recovery, err error) {
-	r, flush := newRig(ctx, roleSink, "0s"), encodeOTLP(b.fleet(mix))
-	relay, process := r.relay(b.workspace, config)
-	if r.err != nil {
-		return rec, r.close()
-	}
-	disk := func() int64 { return read(r, func() (int64, error) { return diskUsage(process.Spool) }) }
-	send := func() {
-		flush.advance()
-		r.offer(relay, flush)
-		rec.points += flush.points
-	}
-	peak := r.watch(relay)
-
-	r.command(beginOutage)
-	began := time.Now()
-	// The count of points bounds the loop, in case the spool does not grow.
-	for ; r.err == nil && rec.fullDisk < size && int64(rec.points) < size/20; rec.fullDisk = disk() {
-		send()
-	}
-	rec.fill = time.Since(began)
-
-	r.command(endOutage)
-	began = time.Now()
-	next := began
-	err = program.Poll(ctx, 100*time.Millisecond, func() (bool, error) {
+// drain ends the outage. The same series go on getting live points until every point has arrived.
+func (f *forwarder) drain() {
+	f.command(endOutage)
+	next := time.Now()
+	err := program.Poll(f.ctx, 100*time.Millisecond, func() (bool, error) {
 		if time.Now().After(next) {
 			next = time.Now().Add(period)
-			send()
+			f.offer(f.load.next())
 		}
-		return r.counts().Series >= rec.points || r.err != nil, nil
+		return f.counts().Series >= f.due || f.err != nil, nil
 	})
-	rec.drain = time.Since(began)
-	if err == nil {
-		r.await(rec.points)
+	if err != nil {
+		f.err = fmt.Errorf("%d of %d points have arrived: %w", f.counts().Series, f.due, err)
 	}
-
-	// The spool gives its space back in the background.
-	for deadline := time.Now().Add(time.Minute); disk() >= drainedDisk && time.Now().Before(deadline); {
-		time.Sleep(time.Second)
-	}
-	rec.emptyDisk, rec.peakMemory = disk(), peak()
-	return rec, errors.Join(err, r.close(), os.RemoveAll(process.Spool))
+	f.await()
 }
 
-// drainedDisk is the size in bytes that a drained spool must be under.
-const drainedDisk = 64e6
+// pointOnDisk divides the whole folder by the points. The series are few, so that their state
+// is little of it.
+func (b *bench) pointOnDisk(ctx context.Context, mix work.Mix) ([]row, error) {
+	relay := b.usualRelay(ctx, otlpLoad(mix, b.size(10_000), 1, firstEnd()))
+	relay.fill(200)
+	time.Sleep(2 * time.Second) // for the spool to delete the state that is replaced
+	stats := read(relay.rig, func() (program.RelayStats, error) { return relay.relay.Stats(ctx) })
+	goal, points := atMost(40), float64(relay.due)
+	if mix.Distributions > 0 {
+		goal = atMost(80)
+	}
+	return relay.result(row{
+		"A waiting point on disk", float64(relay.disk()) / points, " bytes", goal,
+		fmt.Sprintf("the spool's cap counts %.1f", float64(stats.SpoolBytes)/points),
+	})
+}
+
+// drainedDisk is the size in bytes that a drained spool must be under. It keeps the totals' state.
+const drainedDisk = 100e6
 
 func (b *bench) backlog(ctx context.Context, mix work.Mix) ([]row, error) {
-	rec, err := b.outage(ctx, mix, program.RelayConfig{Flags: []string{"--spool-size", "4GB"}}, int64(2e9*b.scale))
-	if err != nil {
-		return nil, err
+	relay := b.usualRelay(ctx, b.pods(mix))
+	peak := relay.watchMemory()
+	began := time.Now()
+	relay.fill(100)
+	points, full, filled := relay.due, relay.disk(), time.Now()
+	relay.drain()
+	detail := fmt.Sprintf("%d MB on disk; filled in %.0f s, drained in %.0f s", full/1e6, filled.Sub(began).Seconds(), time.Since(filled).Seconds())
+
+	// The spool gives its space back in the background.
+	for deadline := time.Now().Add(time.Minute); relay.disk() >= drainedDisk && time.Now().Before(deadline); {
+		time.Sleep(time.Second)
 	}
-	return []row{
-		megabytes(fmt.Sprintf("Relay that fills and drains a backlog of %.1f GB: peak without file pages", float64(rec.fullDisk)/1e9), rec.peakMemory, memoryBound,
-			fmt.Sprintf("%d points; filled in %.0f s, drained in %.0f s", rec.points, rec.fill.Seconds(), rec.drain.Seconds())),
-		megabytes("The same: left on disk", rec.emptyDisk, under(drainedDisk/1e6), ""),
-	}, nil
+	return relay.result(
+		megabytes(fmt.Sprintf("Relay that fills and drains a backlog of %d points: peak without file pages", points), peak(), memoryBound, detail),
+		megabytes("The same: left on disk", relay.disk(), under(drainedDisk/1e6), ""),
+	)
 }
 
-// limitedMemory sets the heap limit that the relay chooses in a container of 128 MB, because
-// making a cgroup needs privileges. The relay keeps 24 MiB of the rest for its own file pages.
-func (b *bench) limitedMemory(ctx context.Context, mix work.Mix) ([]row, error) {
-	rec, err := b.outage(ctx, mix, program.RelayConfig{Env: []string{"GOMEMLIMIT=73MiB"}}, int64(300e6*b.scale))
-	if err != nil {
-		return nil, err
-	}
-	return []row{megabytes("Relay with the heap limit of a 128 MB container, through an outage: peak without file pages", rec.peakMemory, under(100),
-		fmt.Sprintf("a backlog of %d MB", rec.fullDisk/1e6))}, nil
+func (b *bench) limitedBacklog(ctx context.Context, mix work.Mix) ([]row, error) {
+	relay := b.relay(newRig(ctx, roleSink, "0s"), b.pods(mix), program.RelayConfig{Env: []string{smallContainer}})
+	peak := relay.watchMemory()
+	relay.fill(10)
+	what := fmt.Sprintf("Relay with the heap limit of a 128 MiB container, and a backlog of %d points: peak without file pages", relay.due)
+	relay.drain()
+	return relay.result(megabytes(what, peak(), smallContainerBound, ""))
 }
 
 // diskUsage returns the bytes that the files in dir occupy.

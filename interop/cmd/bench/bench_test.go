@@ -1,9 +1,11 @@
 package main
 
 import (
-	"bytes"
+	"fmt"
 	"testing"
 
+	"github.com/klauspost/compress/snappy"
+	"github.com/prometheus/prometheus/prompb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/mem"
@@ -37,19 +39,28 @@ func TestRatioIsTheMedianOfEachSamplesRatio(t *testing.T) {
 	}
 }
 
-func TestEncodedFlushAdvancesAsItsSeriesDo(t *testing.T) {
-	start, end := epoch()
-	series := work.Mixed.Fleet(work.RequestSize, start, end)
-	later := work.Later(series, period)
+func TestPercentile(t *testing.T) {
+	var times figures
+	for i := range 200 {
+		times.add(float64(200 - i))
+	}
+	assert.InDelta(t, 198, times.percentile(99), 0)
+}
 
-	flush := encodeSeries(series)
-	flush.advance()
-	var got request
-	require.NoError(t, proto.Unmarshal(flush.requests[0], &got))
-	assert.True(t, proto.Equal(work.Request(later...), &got))
-
-	export := encodeOTLP(series)
-	export.advance()
-	stamp := export.stamp(end.Add(period))
-	assert.Equal(t, len(series), bytes.Count(export.requests[0], stamp))
+func TestRemoteWriteLoadHasDistinctCountersThatGrow(t *testing.T) {
+	const series = samplesPerRequest + work.PerPod
+	l, last := remoteWriteLoad(series), map[string]prompb.Sample{}
+	for range 2 {
+		for _, request := range l.next() {
+			var req prompb.WriteRequest
+			require.NoError(t, req.Unmarshal(must(snappy.Decode(nil, request))))
+			for _, ts := range req.Timeseries {
+				id := fmt.Sprint(ts.Labels)
+				require.Greater(t, ts.Samples[0].Value, last[id].Value)
+				require.Greater(t, ts.Samples[0].Timestamp, last[id].Timestamp)
+				last[id] = ts.Samples[0]
+			}
+		}
+		assert.Len(t, last, series)
+	}
 }

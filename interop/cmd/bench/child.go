@@ -12,22 +12,14 @@ import (
 	"runtime"
 	"syscall"
 	"time"
-
-	"go.opentelemetry.io/collector/pdata/pmetric"
-	"google.golang.org/protobuf/encoding/protojson"
-
-	"github.com/tsgate/tsgate/emulator"
 )
 
 // The roles in which this program runs as its own child. Each answers in JSON on stdout.
 const (
-	roleSink      = "sink"      // counts series and discards them, after the latency given
-	roleUnmarshal = "unmarshal" // unmarshals requests and discards them
-	roleProxy     = "proxy"     // unmarshals requests, and sends them to the address given with the plain client
-	rolePdata     = "pdata"     // times pdata's JSON unmarshaler on a file's lines
-	roleEmulator  = "emulator"
-	roleProtojson = "protojson" // times protojson.Unmarshal on a file's lines
-	roleLaunch    = "launch"    // runs a command and says what it used
+	roleSink            = "sink"              // counts series and discards them, after the latency given
+	roleRemoteWriteSink = "remote-write-sink" // counts samples and discards them
+	roleEmulator        = "emulator"
+	roleLaunch          = "launch" // runs a command and says what it used
 )
 
 // A sink answers UNAVAILABLE between these two lines on its stdin.
@@ -36,19 +28,20 @@ const (
 	endOutage   = "end-outage"
 )
 
-// counts is what a server has received and used so far.
+// counts is what a server has received so far.
 type counts struct {
-	Addr             string
-	Requests, Series int
-	CPU              time.Duration
+	Addr   string
+	Series int
+	// Total is what a query adds up from an emulator's counters.
+	Total int64
 }
 
 // usage is what a command used.
 type usage struct {
-	Wall, CPU time.Duration
-	PeakKiB   int64
-	Exit      int
-	Stderr    string
+	Wall    time.Duration
+	PeakKiB int64
+	Exit    int
+	Stderr  string
 }
 
 func runRole(role string, args []string) error {
@@ -56,40 +49,25 @@ func runRole(role string, args []string) error {
 		return fmt.Errorf("role %q needs an argument", role)
 	}
 	switch role {
-	case roleProtojson:
-		return timeLines(args[0], func(line []byte) error { return protojson.Unmarshal(line, &request{}) })
-	case rolePdata:
-		return timeLines(args[0], func(line []byte) error {
-			_, err := (&pmetric.JSONUnmarshaler{}).UnmarshalMetrics(line)
-			return err
-		})
-	case roleProxy:
-		return proxy(args[0])
 	case roleLaunch:
 		return launch(args)
 	case roleEmulator:
-		srv, err := emulator.New(emulator.Config{})
-		if err != nil {
-			return err
-		}
-		return serve(srv.ServeGRPC, func(string) counts {
-			stats := srv.Stats()
-			return counts{Requests: stats.Requests, Series: stats.Accepted}
-		})
-	case roleSink, roleUnmarshal:
+		return emulate()
+	case roleRemoteWriteSink:
+		return discardSamples()
+	case roleSink:
 		latency, err := time.ParseDuration(args[0])
 		if err != nil {
 			return err
 		}
-		return discard(role == roleUnmarshal, latency)
+		return discard(latency)
 	}
 	return fmt.Errorf("unknown role %q", role)
 }
 
 // serve answers each line of stdin with its counts, and ends with stdin.
 func serve(server func(net.Listener) error, command func(line string) counts) error {
-	// Without the ballast, a server that keeps nothing would collect garbage all the time,
-	// which would make one that stores points look better than it is.
+	// Without the ballast, a server that keeps nothing would collect garbage all the time.
 	ballast := make([]byte, 256<<20)
 	defer runtime.KeepAlive(ballast)
 
@@ -103,7 +81,7 @@ func serve(server func(net.Listener) error, command func(line string) counts) er
 		var err error
 		for in := bufio.NewScanner(os.Stdin); err == nil && in.Scan(); {
 			t := command(in.Text())
-			t.Addr, t.CPU = l.Addr().String(), cpuTime()
+			t.Addr = l.Addr().String()
 			err = json.NewEncoder(os.Stdout).Encode(t)
 		}
 		ended <- err
@@ -111,41 +89,19 @@ func serve(server func(net.Listener) error, command func(line string) counts) er
 	return <-ended
 }
 
-// timeLines leaves out starting the process and reading the file.
-func timeLines(path string, unmarshal func(line []byte) error) error {
-	runtime.GOMAXPROCS(1)
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	var c cost
-	err = c.add(func() error {
-		for line := range bytes.Lines(data) {
-			if err := unmarshal(line); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return json.NewEncoder(os.Stdout).Encode(usage{Wall: c.wall, CPU: c.cpu})
-}
-
 // launch runs a command from a small process, because Linux starts a child's
 // peak memory at its parent's, and the benchmark is large.
 func launch(args []string) error {
 	var stderr bytes.Buffer
 	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Stderr = &stderr
+	cmd.Stdin, cmd.Stderr = os.Stdin, &stderr
 	began := time.Now()
 	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
 		return err
 	}
 	state := cmd.ProcessState
 	return json.NewEncoder(os.Stdout).Encode(usage{
-		Wall: time.Since(began), CPU: state.UserTime() + state.SystemTime(),
+		Wall:    time.Since(began),
 		PeakKiB: state.SysUsage().(*syscall.Rusage).Maxrss,
 		Exit:    state.ExitCode(), Stderr: fmt.Sprintf("%.500s", &stderr),
 	})

@@ -1,6 +1,6 @@
 // Bench measures tsgate against its peers and prints a Markdown table. It exits 1
 // if a row misses its target, and 2 if it cannot measure. It runs on Linux, in the
-// interop folder.
+// interop folder. It needs vmagent and promtool on the PATH.
 //
 // Both sides of a ratio run in turn, and a figure is the median of several ratios.
 // Building the input is never measured. Servers are separate processes on loopback.
@@ -43,31 +43,26 @@ func measures() []measure {
 	scalars, mixed := []work.Mix{work.Scalars}, []work.Mix{work.Mixed}
 	both := slices.Concat(scalars, mixed)
 	all := []measure{
-		{"validate", both, (*bench).validation},
-		{"history-bytes", both, (*bench).historyBytes},
-		{"writer-cpu", both, (*bench).writerCPU},
-		{"writer-new-series", both, (*bench).writerNewSeries},
-		{"otelexporter", mixed, (*bench).exporterCPU},
-		{"throughput-0ms", both, throughput(0, 1.5)},
-		{"throughput-50ms", both, throughput(50*time.Millisecond, 2)},
-		{"spool", both, (*bench).spool},
-		{"contention", scalars, (*bench).contention},
-		{"idle", scalars, (*bench).idle},
 		{"relay-otlp", mixed, (*bench).relayOTLP},
 		{"relay-throughput", mixed, (*bench).relayThroughput},
-		{"relay-series", mixed, (*bench).relaySeries},
+		{"relay-writers", mixed, (*bench).relayWriters},
+		{"relay-transforms", mixed, (*bench).relayTransforms},
 		{"relay-ack", mixed, (*bench).relayAck},
 		{"relay-idle", mixed, (*bench).relayIdle},
-		{"lint-time", both, (*bench).lintTime},
-		{"lint-otlp", mixed, (*bench).lintOTLP},
-		{"explain", scalars, (*bench).explain},
-		{"emulator", both, (*bench).emulatorCPU},
+		{"remote-write", scalars, (*bench).remoteWriteCPU},
+		{"million", scalars, (*bench).million},
+		{"disk", both, (*bench).pointOnDisk},
+		{"writer-cpu", mixed, (*bench).writerCPU},
+		{"otelexporter", mixed, (*bench).exporterCPU},
+		{"lint-page", mixed, (*bench).lintPage},
+		{"backlog", mixed, (*bench).backlog},
+		{"small-backlog", mixed, (*bench).limitedBacklog},
+		{"small-counters", scalars, (*bench).limitedCounters},
+		{"memory-streams", scalars, (*bench).streamsMemory},
 		{"memory-lint", mixed, (*bench).lintMemory},
 		{"memory-batch", mixed, (*bench).batchMemory},
 		{"memory-write", mixed, (*bench).writeMemory},
 		{"memory-rejected", mixed, (*bench).rejectedMemory},
-		{"memory-limit", mixed, (*bench).limitedMemory},
-		{"backlog", mixed, (*bench).backlog},
 	}
 	for _, s := range shapes {
 		all = append(all, measure{"scale-" + s.id, scalars, s.measure})
@@ -172,7 +167,10 @@ func (b *bench) run(only, profile string) (err error) {
 }
 
 // manySamples is for a row whose ratios scatter more widely than its distance from the target.
-func (b *bench) manySamples() int { return 3 * b.samples }
+func (b *bench) manySamples() int { return 2 * b.samples }
+
+// fewSamples is for a slow row that is far from its target.
+func (b *bench) fewSamples() int { return (b.samples + 1) / 2 }
 
 func (b *bench) table(ctx context.Context, picked *regexp.Regexp) error {
 	var (

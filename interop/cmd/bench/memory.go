@@ -12,9 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/tsgate/tsgate/interop/internal/program"
 	"github.com/tsgate/tsgate/interop/internal/work"
 )
@@ -23,6 +20,13 @@ import (
 
 // memoryBound is what write, batch and serve may use on any input.
 var memoryBound = under(400)
+
+// smallContainer is the heap limit that the relay chooses in a container of 128 MiB. Making a
+// cgroup would need privileges.
+const smallContainer = "GOMEMLIMIT=78MiB"
+
+// smallContainerBound leaves 24 MiB of that container for the program's file pages.
+var smallContainerBound = under(109)
 
 // largeFlushes makes 2,000,000 points, or over 1 GB of JSON, of the usual series.
 const largeFlushes = 20
@@ -138,22 +142,30 @@ func (b *bench) rejectedMemory(ctx context.Context, mix work.Mix) ([]row, error)
 		}
 	}
 
-	end := time.Now().AddDate(0, 0, -7)
-	r, flush := newRig(ctx, roleSink, "0s"), encodeSeries(mix.Fleet(b.fleetSize(), end.Add(-time.Hour), end))
-	relay, _ := r.relay(b.workspace, program.RelayConfig{})
-	peak := r.watch(relay)
-	for i := 0; i < largeFlushes && r.err == nil; i++ {
-		flush.advance()
-		r.err = inParallel(callers, flush.requests, func(wire []byte) error {
-			if reply := status.Convert(flush.call(ctx, relay.conn, wire)); reply.Code() != codes.InvalidArgument {
-				return fmt.Errorf("points a week old got %s: %.200s", reply.Code(), reply.Message())
-			}
-			return nil
-		})
+	relay := b.usualRelay(ctx, otlpLoad(mix, b.fleetSize(), 1, time.Now().AddDate(0, 0, -7)))
+	peak := relay.watchMemory()
+	for range largeFlushes {
+		relay.offer(relay.load.next())
 	}
-	serve := megabytes(fmt.Sprintf(what+": peak without file pages", "serve", points), peak(), memoryBound, "")
-	if err := r.close(); err != nil {
-		return rows, err
+	if stats := read(relay.rig, func() (program.RelayStats, error) { return relay.relay.Stats(ctx) }); relay.err == nil && stats.Rejected != points {
+		relay.err = fmt.Errorf("%d points were a week old, and %d were rejected", points, stats.Rejected)
 	}
-	return append(rows, serve), nil
+	return relay.result(append(rows, megabytes(fmt.Sprintf(what+": peak without file pages", "serve", points), peak(), memoryBound, ""))...)
+}
+
+// streamsMemory reads the total back from an emulator.
+func (b *bench) streamsMemory(ctx context.Context, _ work.Mix) ([]row, error) {
+	relay := b.relay(newRig(ctx, roleEmulator, "0s"), shortStreams(), program.RelayConfig{})
+	peak := relay.watchMemory()
+	for relay.due < b.size(1_000_000) {
+		relay.offer(relay.load.next())
+	}
+	memory := megabytes(fmt.Sprintf("Relay with %d short streams on one series: peak without file pages", relay.due), peak(), memoryBound, "")
+	if relay.err == nil {
+		relay.err = relay.process.Stop() // which sends the point that is held back
+	}
+	if total := relay.counts().Total; relay.err == nil && total != int64(relay.due) {
+		relay.err = fmt.Errorf("%d streams counted 1 each, and the stored total is %d", relay.due, total)
+	}
+	return relay.result(memory)
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/tsgate/tsgate/writer"
 )
 
-// callers is how many goroutines call a client, unless a row says otherwise.
+// callers is how many goroutines call a client, or send to a forwarder.
 const callers = 16
 
 func child(ctx context.Context, role string, args ...string) (*exec.Cmd, error) {
@@ -40,7 +40,6 @@ type rig struct {
 	ctx     context.Context
 	err     error
 	addr    string
-	pid     int
 	stdin   io.Writer
 	answers *json.Decoder
 	closers []func(context.Context) error
@@ -66,7 +65,7 @@ func (r *rig) start(role, arg string) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	r.pid, r.stdin, r.answers = cmd.Process.Pid, stdin, json.NewDecoder(stdout)
+	r.stdin, r.answers = stdin, json.NewDecoder(stdout)
 	r.closers = append(r.closers, func(context.Context) error { return errors.Join(stdin.Close(), cmd.Wait()) })
 	return nil
 }
@@ -93,7 +92,6 @@ func (r *rig) close() error {
 
 // sender is a client, and how the benchmark calls it.
 type sender struct {
-	callers int
 	// split divides a flush into what each call to the client is given.
 	split   func([]*monitoringpb.TimeSeries) [][]*monitoringpb.TimeSeries
 	prepare func([]*monitoringpb.TimeSeries) peer.Send
@@ -118,29 +116,16 @@ func (r *rig) peer(p peer.Peer) sender {
 	}
 	r.closers = append(r.closers, client.Close)
 	if p.Name == peer.Plain.Name {
-		return sender{callers: callers, split: fullRequests, prepare: client.Prepare}
+		return sender{split: fullRequests, prepare: client.Prepare}
 	}
-	return sender{callers: callers, split: work.ByPod, prepare: client.Prepare, finish: client.Flush}
+	return sender{split: work.ByPod, prepare: client.Prepare, finish: client.Flush}
 }
 
-// withWAL opens the Collector's exporter with its write-ahead log, for one flush:
-// only shutting down waits for the log to drain.
-func (r *rig) withWAL(dir string) sender {
+func (r *rig) writer() sender {
 	if r.err != nil {
 		return sender{}
 	}
-	client, err := peer.Collector.Open(r.ctx, peer.Settings{Options: peer.Loopback(r.addr), Lean: true, WALDir: dir})
-	if r.err = err; err != nil {
-		return sender{}
-	}
-	return sender{callers: callers, split: fullRequests, prepare: client.Prepare, finish: client.Close}
-}
-
-func (r *rig) writer(cfg writer.Config) sender {
-	if r.err != nil {
-		return sender{}
-	}
-	w, err := writer.New(r.ctx, cfg, peer.Loopback(r.addr)...)
+	w, err := writer.New(r.ctx, writer.Config{}, peer.Loopback(r.addr)...)
 	if r.err = err; err != nil {
 		return sender{}
 	}
@@ -152,20 +137,11 @@ func (r *rig) writer(cfg writer.Config) sender {
 			return err
 		}
 	}
-	return sender{callers: callers, split: fullRequests, prepare: prepare, finish: w.Flush}
+	return sender{split: fullRequests, prepare: prepare, finish: w.Flush}
 }
-
-// flushCost is what flushes cost the client and the server.
-type flushCost struct {
-	cost
-	points, requests int
-	serverCPU        time.Duration
-}
-
-func (o flushCost) rate() float64 { return thousandsPerSecond(o.wall, o.points) }
 
 // flush sends the next point of every series, that many times, and checks that each arrived.
-func (r *rig) flush(s sender, series []*monitoringpb.TimeSeries, times int) (o flushCost) {
+func (r *rig) flush(s sender, series []*monitoringpb.TimeSeries, times int) (o roundsCost) {
 	before := r.counts()
 	for i := 0; i < times && r.err == nil; i++ {
 		work.Advance(series, period)
@@ -176,10 +152,11 @@ func (r *rig) flush(s sender, series []*monitoringpb.TimeSeries, times int) (o f
 		if s.collectFirst {
 			runtime.GC()
 		}
-		r.err = o.add(func() error { return s.send(r.ctx, sends) })
+		began, cpu := time.Now(), cpuTime()
+		r.err = s.send(r.ctx, sends)
+		o = o.plus(roundsCost{wall: time.Since(began), cpu: cpuTime() - cpu})
 	}
-	after := r.counts()
-	o.points, o.requests, o.serverCPU = after.Series-before.Series, after.Requests-before.Requests, after.CPU-before.CPU
+	o.points = r.counts().Series - before.Series
 	if sent := times * len(series); r.err == nil && o.points != sent {
 		r.err = fmt.Errorf("%d points were sent, and %d arrived", sent, o.points)
 	}
@@ -187,20 +164,20 @@ func (r *rig) flush(s sender, series []*monitoringpb.TimeSeries, times int) (o f
 }
 
 func (s sender) send(ctx context.Context, sends []peer.Send) error {
-	err := inParallel(s.callers, sends, func(send peer.Send) error { return send(ctx) })
+	err := inParallel(sends, func(send peer.Send) error { return send(ctx) })
 	if s.finish != nil {
 		err = errors.Join(err, s.finish(ctx))
 	}
 	return err
 }
 
-// inParallel has that many goroutines take the jobs in order.
-func inParallel[T any](goroutines int, jobs []T, do func(T) error) error {
+// inParallel has the callers take the jobs in order.
+func inParallel[T any](jobs []T, do func(T) error) error {
 	var (
 		group errgroup.Group
 		taken atomic.Int64
 	)
-	for range goroutines {
+	for range callers {
 		group.Go(func() error {
 			for n := taken.Add(1); int(n) <= len(jobs); n = taken.Add(1) {
 				if err := do(jobs[n-1]); err != nil {

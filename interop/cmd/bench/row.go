@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"syscall"
 	"time"
@@ -76,6 +75,10 @@ func (f figures) median() float64 {
 	return (sorted[(len(f)-1)/2] + sorted[len(f)/2]) / 2
 }
 
+func (f figures) percentile(p int) float64 {
+	return slices.Sorted(slices.Values(f))[(len(f)*p+99)/100-1]
+}
+
 // ratio is the median of the samples' own ratios, so that drift between samples cancels.
 func ratio(what string, ours, theirs figures, unit string, t target) row {
 	var ratios figures
@@ -85,37 +88,29 @@ func ratio(what string, ours, theirs figures, unit string, t target) row {
 	return row{what, ratios.median(), "x", t, fmt.Sprintf("%.4g against %.4g %s", ours.median(), theirs.median(), unit)}
 }
 
-// cost is the time and allocations that some work used in this process.
-type cost struct {
+// roundsCost is what it took to deliver some points.
+type roundsCost struct {
 	wall, cpu time.Duration
-	allocs    uint64
+	points    int
 }
 
-// add runs work and adds its cost. CPU time is the whole process's, the garbage collector's included.
-func (c *cost) add(work func() error) error {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	began, cpu := time.Now(), cpuTime()
-	err := work()
-	c.cpu += cpuTime() - cpu
-	c.wall += time.Since(began)
-	runtime.ReadMemStats(&after)
-	c.allocs += after.Mallocs - before.Mallocs
-	return err
+func (c roundsCost) plus(other roundsCost) roundsCost {
+	return roundsCost{c.wall + other.wall, c.cpu + other.cpu, c.points + other.points}
 }
 
+// cpuEach is in microseconds.
+func (c roundsCost) cpuEach() float64 { return c.cpu.Seconds() * 1e6 / float64(c.points) }
+
+// rate is in thousands of points a second.
+func (c roundsCost) rate() float64 { return float64(c.points) / 1e3 / c.wall.Seconds() }
+
+// cpuTime is this whole process's, the garbage collector's included.
 func cpuTime() time.Duration {
 	var usage syscall.Rusage
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
 		panic(err) // it fails only for a bad argument
 	}
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
-func microsEach(d time.Duration, points int) float64 { return d.Seconds() * 1e6 / float64(points) }
-
-func thousandsPerSecond(d time.Duration, points int) float64 {
-	return float64(points) / 1e3 / d.Seconds()
 }
 
 // megabytes is a row for an amount of memory or disk.
@@ -126,8 +121,11 @@ func megabytes(what string, bytes int64, t target, detail string) row {
 // period is the time between the points of a series.
 const period = 10 * time.Second
 
-// epoch returns a start and a first end time that is 12 hours old, so that later flushes are still in the past.
+// firstEnd is 12 hours ago, so that later rounds are still in the past.
+func firstEnd() time.Time { return time.Now().Add(-12 * time.Hour).Truncate(time.Millisecond) }
+
+// epoch returns a start time and the first end time.
 func epoch() (start, end time.Time) {
-	end = time.Now().Add(-12 * time.Hour).Truncate(time.Millisecond)
+	end = firstEnd()
 	return end.Add(-time.Hour), end
 }

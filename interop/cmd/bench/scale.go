@@ -75,7 +75,7 @@ func (s shape) measure(b *bench, ctx context.Context, mix work.Mix) ([]row, erro
 		exit int
 	}{{"lint --all", s.lintExit}, {"batch --all", s.sendExit}, {"write --dry-run --all", s.sendExit}} {
 		var short, long figures
-		for range b.samples {
+		for range b.fewSamples() {
 			u, err1 := b.tsgate(ctx, command.exit, append(strings.Fields(command.line), usual)...)
 			l, err2 := b.tsgate(ctx, command.exit, append(strings.Fields(command.line), large)...)
 			if err := errors.Join(err1, err2); err != nil {

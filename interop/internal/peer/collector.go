@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
-	"github.com/GoogleCloudPlatform/opentelemetry-operations-go/exporter/collector"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/googlecloudexporter"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/googlemanagedprometheusexporter"
 	"go.opentelemetry.io/collector/component"
@@ -33,9 +32,6 @@ var Collector = Peer{"googlecloudexporter", func(ctx context.Context, s Settings
 	metrics.ClientConfig.GetClientOptions = func() []option.ClientOption { return s.Options }
 	if s.Lean {
 		metrics.SkipCreateMetricDescriptor, metrics.CumulativeNormalization = true, false
-	}
-	if s.WALDir != "" {
-		metrics.WALConfig = &collector.WALConfig{Directory: s.WALDir}
 	}
 	return startCollector(ctx, factory, cfg)
 }}
@@ -86,7 +82,7 @@ func CollectorMetrics(series []*monitoringpb.TimeSeries) pmetric.Metrics {
 }
 
 func fillMetric(m pmetric.Metric, series []*monitoringpb.TimeSeries) {
-	m.SetName(metricName(series[0]))
+	m.SetName(work.Name(series[0]))
 	switch series[0].ValueType {
 	case metric.MetricDescriptor_DISTRIBUTION:
 		m.SetEmptyHistogram().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)

@@ -56,7 +56,7 @@ var censusTypes = map[metric.MetricDescriptor_ValueType]metricdata.Type{
 }
 
 func censusMetric(series []*monitoringpb.TimeSeries) *metricdata.Metric {
-	m := &metricdata.Metric{Descriptor: metricdata.Descriptor{Name: metricName(series[0]), Type: censusTypes[series[0].ValueType]}}
+	m := &metricdata.Metric{Descriptor: metricdata.Descriptor{Name: work.Name(series[0]), Type: censusTypes[series[0].ValueType]}}
 	keys := slices.Sorted(maps.Keys(series[0].Metric.Labels))
 	for _, key := range keys {
 		m.Descriptor.LabelKeys = append(m.Descriptor.LabelKeys, metricdata.LabelKey{Key: key})

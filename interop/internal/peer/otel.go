@@ -59,7 +59,7 @@ func sdkClient(exp sdkmetric.Exporter) *Client {
 func sdkMetrics(pod []*monitoringpb.TimeSeries) *metricdata.ResourceMetrics {
 	var scope metricdata.ScopeMetrics
 	for _, same := range work.ByMetric(pod) {
-		scope.Metrics = append(scope.Metrics, metricdata.Metrics{Name: metricName(same[0]), Data: aggregation(same)})
+		scope.Metrics = append(scope.Metrics, metricdata.Metrics{Name: work.Name(same[0]), Data: aggregation(same)})
 	}
 	return &metricdata.ResourceMetrics{
 		Resource:     resource.NewSchemaless(attributes(resourceAttributes(pod[0]))...),

@@ -7,7 +7,6 @@ package peer
 import (
 	"context"
 	"errors"
-	"path"
 	"time"
 
 	monitoring "cloud.google.com/go/monitoring/apiv3/v2"
@@ -36,8 +35,6 @@ type Settings struct {
 	// Lean turns off the work that the plain client does not do either, such as
 	// creating descriptors, so that an exporter runs at its fastest.
 	Lean bool
-	// WALDir turns on the write-ahead log of [Collector].
-	WALDir string
 }
 
 // Client is an open peer.
@@ -86,9 +83,6 @@ func inTurn[T any](inputs []T, send func(context.Context, T) error) Send {
 		return err
 	}
 }
-
-// metricName is the name that an exporter turns back into the series' metric type.
-func metricName(ts *monitoringpb.TimeSeries) string { return path.Base(ts.Metric.Type) }
 
 // resourceAttributes are those that an exporter turns back into the series' k8s_container.
 func resourceAttributes(ts *monitoringpb.TimeSeries) map[string]string {

@@ -90,7 +90,7 @@ func (r *Relay) Get(ctx context.Context, route string) ([]byte, error) {
 }
 
 // RelayStats is the part of /tsgate/stats that the tests read.
-type RelayStats struct{ Points, Written, Rejected, Dropped, Unknown int }
+type RelayStats struct{ Points, Written, Rejected, Dropped, Unknown, SpoolBytes int }
 
 // Stats returns the relay's counts.
 func (r *Relay) Stats(ctx context.Context) (stats RelayStats, err error) {

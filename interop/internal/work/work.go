@@ -5,6 +5,7 @@ package work
 import (
 	"fmt"
 	"math/rand/v2"
+	"path"
 	"slices"
 	"strconv"
 	"time"
@@ -84,6 +85,9 @@ func (m Mix) Series(i int, start, end time.Time) *monitoringpb.TimeSeries {
 	}
 	return ts
 }
+
+// Name is the name that an exporter turns back into the series' metric type.
+func Name(ts *monitoringpb.TimeSeries) string { return path.Base(ts.Metric.Type) }
 
 // histogram has the 16 buckets that OpenTelemetry gives a histogram by default.
 func histogram(seed int) *distribution.Distribution {
