@@ -25,22 +25,26 @@ var seeds = flag.Uint64("seeds", 12, "how many seeds TestConservation runs")
 func TestConservation(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
-			random := rand.New(rand.NewPCG(seed, 23))
-			cfg := Config{}
-			if random.IntN(3) == 0 {
-				cfg.Writer.MaxSpoolBytes = 32 << 10 // an outage fills it
-			}
-			inStrictRig(t, cfg, func(r *rig) {
-				s := &simulation{rig: r, random: random, counted: map[string]float64{}}
-				s.begin()
-				for range 250 {
-					s.step()
-				}
-				s.finish()
-				s.verify()
-			})
+			simulate(t, rand.New(rand.NewPCG(seed, 23)), func(*simulation) {})
 		})
 	}
+}
+
+func simulate(t *testing.T, random *rand.Rand, beforeStep func(*simulation)) {
+	cfg := Config{}
+	if random.IntN(3) == 0 {
+		cfg.Writer.MaxSpoolBytes = 32 << 10 // an outage fills it
+	}
+	inStrictRig(t, cfg, func(r *rig) {
+		s := &simulation{rig: r, random: random, counted: map[string]float64{}}
+		s.begin()
+		for range 250 {
+			beforeStep(s)
+			s.step()
+		}
+		s.finish()
+		s.verify()
+	})
 }
 
 type simulation struct {
@@ -182,7 +186,7 @@ func (s *simulation) finish() {
 func (s *simulation) verify() {
 	assert.Zero(s, s.service.Stats().Overlapped, "a point was erased")
 	for metricType, want := range s.counted {
-		if got := s.service.Total(metricType); got > want {
+		if got := s.storedTotal(metricType); got > want {
 			assert.Failf(s, "a false count", "%s: %v is stored, and %v was counted", metricType, got, want)
 		} else if got < want {
 			assert.Failf(s, "a count is missing", "%s: %v is stored, and %v was counted", metricType, got, want)
