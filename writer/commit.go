@@ -34,21 +34,12 @@ func (q queue) Room(ctx context.Context, project string) error {
 	}
 	wait := budget.Wait{Context: ctx, Stop: q.ledger.closing}
 	if q.spooler == nil {
-		return awaitRoom(q.memory.budget, wait, project)
+		return q.memory.Await(wait, project, pointOverhead)
 	}
-	if err := awaitRoom(q.spooler.disk, wait, project); err != nil {
+	if err := q.spooler.disk.Await(wait, project, pointOverhead); err != nil {
 		return err
 	}
-	return awaitRoom(q.spooler.backlogs.unstored, wait, project)
-}
-
-// awaitRoom waits until the project could take room for a point.
-func awaitRoom(b *budget.Budget, wait budget.Wait, project string) error {
-	_, err := b.Take(wait, budget.Claim{Project: project, Points: 1, Size: func(int) int { return pointOverhead }})
-	if err == nil {
-		b.Release(project, budget.Load{Points: 1, Bytes: pointOverhead}, false)
-	}
-	return err
+	return q.spooler.overflow.Await(wait, project, pointOverhead)
 }
 
 func (q queue) MarkState() commit.StateMark {
@@ -94,6 +85,7 @@ func (q queue) Commit(writes []commit.Write, state []byte) func() commit.Receipt
 		w := q.newWrite(name, q.route)
 		w.Project, w.Service, w.source, w.receipt = in.Project, in.Service, in.Source, c.receipt
 		part := commitPart{q.snapshotOfCommit(in, w), w, in.Thinned}
+		w.setAge(part.points)
 		open := q.ledger.open(w, len(part.points)+len(part.lost)+part.thinned)
 		c.parts[i], c.closed = part, c.closed || !open
 	}
@@ -105,6 +97,7 @@ func (q queue) Commit(writes []commit.Write, state []byte) func() commit.Receipt
 	}
 	return sync.OnceValue(func() commit.Receipt {
 		awaitDisk()
+		q.scheduler.CatchUp()
 		c.report()
 		return c.receipt
 	})
@@ -135,8 +128,7 @@ func (e *engine) snapshotOfCommit(in *commit.Write, w *pendingWrite) snapshot {
 func (c *pendingCommit) deliverFromMemory() {
 	for i := range c.parts {
 		if part := &c.parts[i]; !c.closed && len(part.points) > 0 {
-			c.memory.budget.Charge(part.write.Project, memoryLoad(part.points))
-			c.scheduler.Enqueue(&part.write.Write, part.points, false)
+			c.admitAnyway(c.memory, part.write, part.points)
 			part.points = nil
 		}
 	}
@@ -161,7 +153,7 @@ func (c *pendingCommit) stored(headers []spool.Header, err error) {
 	for i := range c.parts {
 		part := &c.parts[i]
 		if err != nil {
-			c.spooler.queueUnstored(part.write, part.points)
+			c.spooler.queueUnstored(part.write, slices.Clone(part.points))
 			continue
 		}
 		for len(part.points) > 0 {

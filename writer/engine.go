@@ -21,15 +21,14 @@ import (
 // engine is what a Writer and a Guard share. A point goes through it in this order:
 //
 //	snapshot   checks and encodes it, on the caller's goroutine and under no lock
-//	spooler    stores it, if there is a spool, and passes it on in order
-//	memory     makes it wait for room
-//	scheduler  keeps its series in order, batches it, sends it and retries it
+//	admit      makes it wait for room: in the spool if there is one, or else in memory
+//	scheduler  keeps its series in order, in memory and on disk, batches it, sends it and retries it
 //	ledger     counts how it ended, and tells the listeners
 type engine struct {
 	checker      *check.Checker
 	preparer     *prepare.Preparer
 	spooler      *spooler // nil without a spool
-	memory       *memory
+	memory       *budget.Budget
 	scheduler    *scheduler.Scheduler
 	ledger       *ledger
 	owner        commit.Owner // nil without one
@@ -49,15 +48,15 @@ func newEngine(cfg Config, policy func(samplingPeriod time.Duration) scheduler.P
 	e := &engine{checker: check.Of(validator), ledger: newLedger(&cfg), owner: commit.OwnerOf(&cfg), failWhenFull: cfg.FailWhenFull}
 	e.preparer = prepare.New(e.checker, repairs)
 	limits := e.checker.Limits()
+	e.memory = budget.New(budget.Load{Items: cfg.MaxPoints, Bytes: cfg.MaxBytes}, fullRequest)
 	settings := scheduler.Config{
 		Checker: e.checker, Preparer: e.preparer, Policy: policy(limits.SamplingPeriod),
-		Retry: scheduler.Retry(cfg.Retry), CallTimeout: cfg.CallTimeout,
+		Retry: scheduler.Retry(cfg.Retry), CallTimeout: cfg.CallTimeout, Memory: e.memory, Spool: backlog{e},
 	}
 	if cfg.Quota != nil {
 		settings.Reserve = cfg.Quota.Reserve
 	}
 	e.scheduler = scheduler.New(settings)
-	e.memory = &memory{budget.New(budget.Load{Points: cfg.MaxPoints, Bytes: cfg.MaxBytes}), e.scheduler}
 	return e, e.ledger.meters.start(cfg.MeterProvider)
 }
 
@@ -84,6 +83,7 @@ func (e *engine) write(ctx context.Context, req *monitoringpb.CreateTimeSeriesRe
 		defer cancel()
 	}
 	taken := e.snapshot(req.GetTimeSeries(), w)
+	w.setAge(taken.points)
 	open := e.ledger.open(w, len(taken.points)+len(taken.lost))
 	defer e.ledger.admitted(w)
 	if !options.allOrNothing {
@@ -95,9 +95,9 @@ func (e *engine) write(ctx context.Context, req *monitoringpb.CreateTimeSeriesRe
 	switch {
 	case !open:
 	case e.spooler != nil:
-		rest, result.durable, err = e.spooler.admit(how, w, rest)
+		rest, result.durable, err = e.spooler.store(how, w, rest)
 	default:
-		rest, err = e.memory.admit(how, w, rest)
+		rest, err = e.admit(e.memory, how, w, rest)
 	}
 
 	switch {
@@ -174,8 +174,8 @@ func (e *engine) outwaitMovedEnds(ctx context.Context) {
 }
 
 func (e *engine) stats() Stats {
-	stats, held := e.ledger.stats(), e.memory.budget.Held()
-	stats.BufferedPoints, stats.BufferedBytes = int64(held.Points), int64(held.Bytes)
+	stats, held := e.ledger.stats(), e.memory.Held()
+	stats.BufferedPoints, stats.BufferedBytes = int64(held.Items), int64(held.Bytes)
 	if e.spooler != nil {
 		stats.SpoolBytes, stats.NotDurable = int64(e.spooler.disk.Held().Bytes), e.spooler.notDurable.Load()
 	}

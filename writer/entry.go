@@ -36,29 +36,20 @@ func entryOf(p *point) spool.Entry {
 	}
 }
 
-func pointsOf(entries []spool.Entry, rec record) []*point {
+func pointsOf(entries []spool.Entry, rec *scheduler.Record) []*point {
 	points := make([]*point, len(entries))
 	for i := range entries {
 		e := &entries[i]
 		// The entries share one buffer, which a point that waits for long must not keep in memory.
 		own := e.Encoded.CopyTo(nil)
 		points[i] = &point{
-			Checked: e.Sample, Encoded: own, Position: e.Position, Write: &rec.write.Write,
+			Checked: e.Sample, Encoded: own, Position: e.Position, Write: rec.Write,
 			Flags: scheduler.Flags{Followed: e.Followed, ConflictsWithFirst: e.ConflictsWithFirst, Tracked: e.Tracked, MaybeStored: e.Unsure},
 			// A point that was read back may have its own copy of its metric's type and label keys.
-			Storage: scheduler.Storage{Ordinal: int32(e.Ordinal), Memory: int32(len(own.Head) + own.Size() + pointOverhead)},
+			Storage: scheduler.Storage{Record: rec, Ordinal: int32(e.Ordinal), Memory: int32(len(own.Head) + own.Size() + pointOverhead)},
 		}
 	}
-	rec.place(points)
 	return points
 }
 
-// place tells a record's points where they are. They are compressed together, so each gets
-// an equal part of the record's bytes.
-func (rec record) place(points []*point) {
-	for i, p := range points {
-		p.Storage.Record, p.Storage.Disk = rec.id, int32((rec.load.Bytes+i)/len(points))
-	}
-}
-
-func diskLoad(h spool.Header) budget.Load { return budget.Load{Points: h.Points, Bytes: h.Bytes} }
+func diskLoad(h spool.Header) budget.Load { return budget.Load{Items: 1, Bytes: h.Bytes} }

@@ -1,7 +1,6 @@
 package writer
 
 import (
-	"container/list"
 	"maps"
 	"sync"
 	"time"
@@ -9,6 +8,7 @@ import (
 	"github.com/tsgate/tsgate/internal/lru"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/validate"
+	"github.com/tsgate/tsgate/writer/internal/oldest"
 	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
 
@@ -33,8 +33,8 @@ type ledger struct {
 
 type projectLedger struct {
 	counts Counts
-	// writes holds the pending Writes, oldest first.
-	writes list.List
+	// writes holds the pending Writes, by the time of their oldest points.
+	writes oldest.Heap[*pendingWrite]
 	// pauses has one entry for each method whose calls are failing.
 	pauses map[scheduler.Destination]Pause
 }
@@ -61,7 +61,7 @@ func (l *ledger) open(w *pendingWrite, points int) bool {
 	}
 	l.totals.Points += int64(points)
 	w.project.counts.Points += int64(points)
-	w.entry = w.project.writes.PushBack(w)
+	w.project.writes.Add(w, w.Began.Add(-w.age).UnixMicro())
 	return !l.closed()
 }
 
@@ -93,8 +93,8 @@ func (l *ledger) pending() (all []<-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, project := range l.active {
-		for e := project.writes.Front(); e != nil; e = e.Next() {
-			all = append(all, e.Value.(*pendingWrite).done)
+		for _, w := range project.writes.All() {
+			all = append(all, w.done)
 		}
 	}
 	return all
@@ -217,7 +217,7 @@ func (l *ledger) finishIfDone(w *pendingWrite) {
 	if w.admitting || w.counts.Pending() > 0 {
 		return
 	}
-	if w.project.writes.Remove(w.entry); w.project.writes.Len() == 0 {
+	if w.project.writes.Remove(w); len(w.project.writes.All()) == 0 {
 		w.project.pauses = nil
 		delete(l.active, w.Project)
 		l.idle.Put(w.Project, w.project)
@@ -294,8 +294,8 @@ func (l *ledger) projects() map[string]ProjectStats {
 
 // oldestPending needs the ledger's lock, and a pending Write.
 func (p *projectLedger) oldestPending() time.Duration {
-	oldest := p.writes.Front().Value.(*pendingWrite)
-	return time.Since(oldest.Began) + oldest.storedFor
+	w, _, _ := p.writes.Oldest()
+	return time.Since(w.Began) + w.age
 }
 
 func (l *ledger) stop() error {

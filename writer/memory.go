@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/tsgate/tsgate/writer/internal/budget"
-	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
 
 // The memory that a waiting point takes beside its encoded bytes, and that its Write
@@ -14,6 +13,9 @@ const (
 	writeOverhead = 640
 )
 
+// fullRequest is about what the points of a full request take.
+var fullRequest = budget.Load{Items: 200, Bytes: 200 << 11}
+
 // admission says how a Write's points are let in.
 type admission struct {
 	budget.Wait
@@ -21,38 +23,35 @@ type admission struct {
 	all bool
 }
 
-// memory lets points into the scheduler as the bound on memory allows.
-type memory struct {
-	budget    *budget.Budget
-	scheduler *scheduler.Scheduler
-}
-
-// admit returns the points that were not let in. It clears the others from the slice, so
-// that a large Write's first points can be freed before its last are let in.
-func (m *memory) admit(how admission, w *pendingWrite, points []*point) ([]*point, error) {
+// admit lets points into the scheduler as a budget allows, and returns those that it did not.
+// It clears the others from the slice, so that a large Write's first points can be freed
+// before its last are let in.
+func (e *engine) admit(room *budget.Budget, how admission, w *pendingWrite, points []*point) ([]*point, error) {
 	for len(points) > 0 {
-		n, err := m.budget.Take(how.Wait, memoryClaim(w, points, how.all))
+		n, err := room.Take(how.Wait, budget.Claim{Project: w.Project, Items: len(points), All: how.all, Size: func(i int) int { return int(points[i].Storage.Memory) }})
 		if err != nil {
 			return points, err
 		}
-		m.scheduler.Enqueue(&w.Write, slices.Clone(points[:n]), n < len(points))
+		for _, p := range points[:n] {
+			p.Storage.Overflow = room != e.memory
+		}
+		e.scheduler.Enqueue(&w.Write, slices.Clone(points[:n]), n < len(points))
 		clear(points[:n])
 		points = points[n:]
+		if _, overdrawn := e.memory.Excess(); overdrawn && how.Never && e.spooler == nil {
+			e.scheduler.Shed(w.Project)
+		}
 	}
 	return nil, nil
 }
 
-// admitAllNow lets the points in if they all fit now. It never blocks.
-func (m *memory) admitAllNow(w *pendingWrite, points []*point) bool {
-	claim := memoryClaim(w, points, true)
-	claim.Strict = true
-	_, err := m.budget.Take(budget.Wait{Never: true}, claim)
-	if err == nil {
-		m.scheduler.Enqueue(&w.Write, slices.Clone(points), false)
+// admitAnyway lets points into the scheduler whether or not the budget has room. It never blocks.
+func (e *engine) admitAnyway(room *budget.Budget, w *pendingWrite, points []*point) {
+	load := budget.Load{Items: len(points)}
+	for _, p := range points {
+		p.Storage.Overflow = room != e.memory
+		load.Bytes += int(p.Storage.Memory)
 	}
-	return err == nil
-}
-
-func memoryClaim(w *pendingWrite, points []*point, all bool) budget.Claim {
-	return budget.Claim{Project: w.Project, Points: len(points), All: all, Size: func(i int) int { return int(points[i].Storage.Memory) }}
+	room.Charge(w.Project, load)
+	e.scheduler.Enqueue(&w.Write, points, false)
 }

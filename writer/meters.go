@@ -40,7 +40,7 @@ func (m *meters) start(provider metric.MeterProvider) error {
 	depth, err4 := meter.Int64ObservableGauge("tsgate.writer.queue.depth",
 		metric.WithUnit("{point}"), metric.WithDescription("Points that have not ended, in memory or in the spool."))
 	age, err5 := meter.Float64ObservableGauge("tsgate.writer.queue.age",
-		metric.WithUnit("s"), metric.WithDescription("Time since the oldest Write that is not done."))
+		metric.WithUnit("s"), metric.WithDescription("Age of the oldest point of the Writes that are not done."))
 	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
 		return err
 	}

@@ -1,12 +1,12 @@
 package writer
 
 import (
-	"container/list"
 	"time"
 	"weak"
 
 	"github.com/tsgate/tsgate/validate"
 	"github.com/tsgate/tsgate/writer/internal/budget"
+	"github.com/tsgate/tsgate/writer/internal/oldest"
 	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
 
@@ -20,9 +20,9 @@ type pendingWrite struct {
 	source string
 	// inherited is set for a record that an earlier writer left.
 	inherited bool
-	// storedFor is how long such a record had been on disk when this writer began.
-	storedFor time.Duration
-	done      chan struct{}
+	// age is how old its oldest point was at Began, by the point's own time.
+	age  time.Duration
+	done chan struct{}
 	// result is weak because losses are not counted against the bounds. They stay in
 	// memory only if the caller keeps the Result.
 	result weak.Pointer[Result]
@@ -33,21 +33,34 @@ type pendingWrite struct {
 	counts    Counts
 	admitting bool
 	project   *projectLedger
-	entry     *list.Element
+	oldest.Entry
+}
+
+// setAge must be called before the ledger has the Write.
+func (w *pendingWrite) setAge(points []*point) {
+	for _, p := range points {
+		w.age = max(w.age, time.Duration(w.CheckedAt-p.Checked.End)*time.Microsecond)
+	}
 }
 
 // Ended gives back the points' room before it reports them. A caller who sees a Result
 // done then finds that room free.
 func (w *pendingWrite) Ended(outcomes []scheduler.Outcome) {
 	w.offerToOwner(outcomes)
-	freed, written := budget.Load{Points: len(outcomes)}, false
+	var freed, overflow budget.Load
+	written := false
 	for _, o := range outcomes {
-		freed.Bytes += int(o.Point.Storage.Memory)
+		if load := (budget.Load{Items: 1, Bytes: int(o.Point.Storage.Memory)}); o.Point.Storage.Overflow {
+			overflow = overflow.Plus(load)
+		} else {
+			freed = freed.Plus(load)
+		}
 		written = written || o.State == scheduler.Written
 	}
-	w.engine.memory.budget.Release(w.Project, freed, written)
-	if w.engine.spooler != nil {
-		w.engine.spooler.settle(w.Project, outcomes, written)
+	w.engine.memory.Release(w.Project, freed, written)
+	if s := w.engine.spooler; s != nil {
+		s.overflow.Release(w.Project, overflow, written)
+		s.settle(w.Project, outcomes, written)
 	}
 	w.engine.ledger.record(w, outcomes)
 }
@@ -77,8 +90,6 @@ func (w *pendingWrite) Notify(n scheduler.Notice) {
 		ledger.resumed(w)
 	}
 }
-
-func (w *pendingWrite) ShortOfMemory() bool { return w.engine.memory.budget.Short(w.Project) }
 
 // report adds to the Result, if anyone holds it.
 func (w *pendingWrite) report(losses []Loss, repairs []Repair) {

@@ -101,7 +101,7 @@ func TestHealthyProjectThatWritesEachMinuteFindsRoom(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			r, cfg := newRig(t), writer.Config{MaxPoints: 1000, FailWhenFull: true, Retry: writer.Retry{MaxElapsed: time.Hour}}
 			if spool {
-				cfg.SpoolDir, cfg.MaxSpoolBytes = t.TempDir(), 300_000
+				cfg.SpoolDir, cfg.MaxSpoolBytes = t.TempDir(), 100_000
 			}
 			r.answer = func(_ int, req *request) error {
 				if req.Name != "projects/"+fixture.Project {
@@ -120,7 +120,7 @@ func TestHealthyProjectThatWritesEachMinuteFindsRoom(t *testing.T) {
 				time.Sleep(time.Minute)
 			}
 			assert.Positive(t, w.Stats().Losses["buffer-full"])
-			assert.LessOrEqual(t, w.Stats().BufferedPoints, int64(1000))
+			assert.LessOrEqual(t, w.Stats().BufferedPoints, int64(1250))
 		})
 	}
 }

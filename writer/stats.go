@@ -27,7 +27,8 @@ type Stats struct {
 	// NotDurable counts the pending points that the spool could not store, as when the
 	// disk is full. They are delivered from memory, and a crash would lose them.
 	NotDurable int64
-	// OldestPending is the time since the oldest Write that is not done.
+	// OldestPending is the age of the oldest point of the Writes that are not done. It counts
+	// from the point's end time, or from its Write if that was earlier.
 	OldestPending time.Duration
 }
 

@@ -1,19 +1,13 @@
-// Package budget bounds the points that a writer holds, in memory or on disk, and keeps
-// projects that are stuck from starving one that is not.
+// Package budget bounds what a writer holds, in memory or on disk, and keeps projects that
+// are stuck from starving one that is not.
 //
-// The only project of a writer may use the whole limit. Once there is a second, the
-// projects share three quarters of it, first come first served. The last quarter is a
-// reserve, of which each project may hold only a part:
+// A project is stuck if its points have waited for a second, and none has been written.
 //
-//   - A project whose points are being written may hold half of what is free, and at
-//     least one request's worth.
-//   - One whose earlier points were written, and that has only now brought more, may hold
-//     a quarter of what is free. Most projects write in bursts, and some cannot wait.
-//   - Any other may hold a part that shrinks with the number of projects, and at least
-//     one point. One point is enough to find out whether the project can be written to.
-//
-// So the total passes the limit only where a project would otherwise have nothing: by
-// the reserve if the first project has taken everything, and by those least amounts.
+//  1. Projects share the limit, first come, first served.
+//  2. Past the limit is a reserve, a quarter of its size. A project that is being delivered
+//     may hold half of what is free there, and at least one request's worth.
+//  3. Any other project may always hold one point. If it is not stuck and its caller cannot
+//     wait, it may hold one request's worth.
 package budget
 
 import (
@@ -26,12 +20,11 @@ import (
 )
 
 const (
-	// requestPoints is one request's worth.
-	requestPoints = 200
-	// writingFor is how long a written point shows that its project is not stuck.
-	writingFor = time.Second
-	// maxWriting bounds the projects for which that is remembered.
-	maxWriting = 1024
+	// stuckAfter is how long a project's points may wait with none written.
+	stuckAfter = time.Second
+	// maxProjects bounds the projects that rule 3 lets in, and those remembered as delivered.
+	maxProjects = 10_000
+	fewProjects = 64
 )
 
 var (
@@ -40,16 +33,6 @@ var (
 	// ErrStopped means that the wait's Stop channel was closed.
 	ErrStopped = errors.New("writer: closed")
 )
-
-// Load is an amount of points.
-type Load struct{ Points, Bytes int }
-
-// Plus returns the sum of two loads.
-func (l Load) Plus(o Load) Load { return Load{l.Points + o.Points, l.Bytes + o.Bytes} }
-
-func (l Load) minus(o Load) Load  { return Load{l.Points - o.Points, l.Bytes - o.Bytes} }
-func (l Load) over(n int) Load    { return Load{l.Points / n, l.Bytes / n} }
-func (l Load) within(o Load) bool { return l.Points <= o.Points && l.Bytes <= o.Bytes }
 
 // Wait says how long to wait for room.
 type Wait struct {
@@ -60,196 +43,249 @@ type Wait struct {
 	Never bool
 }
 
-// Claim asks for room for some points of a project.
+// Claim asks for room for some items of a project.
 type Claim struct {
 	Project string
-	Points  int
-	// Size returns the bytes of point i.
+	Items   int
+	// Size returns the bytes of item i.
 	Size func(i int) int
-	// All is set if room for only the first few points is of no use. A claim that is
-	// larger than the limit is then taken when nothing else is held, unless Strict is set.
-	All, Strict bool
+	// All is set if room for only the first few items is of no use. A claim that is
+	// larger than the limit is then taken when nothing else is held.
+	All bool
 }
 
 // Budget is safe for concurrent use.
 type Budget struct {
-	limit Load
+	limit, reserve Load
+	// request is one request's worth.
+	request Load
 
 	mu       sync.Mutex
-	total    account
-	accounts map[string]account
-	// first is the first project seen, and shared is set once there has been another.
-	first  string
-	shared bool
-	// writing holds the projects that have had a point written, and lost none long after it.
-	writing lru.Map[string, progress]
-	// refused holds the projects that found no room since they last gave some back.
-	refused map[string]struct{}
+	total    Load
+	accounts map[string]*account
+	// proven holds the projects that have had a point written, and have lost none while stuck since.
+	proven lru.Map[string, struct{}]
+	// writing holds when each project last had a point written, until stuckAfter has passed.
+	writing lru.Map[string, time.Time]
 	// freed is closed when room is given back. It is nil while nobody waits.
 	freed chan struct{}
 }
 
-// account is what is held, and the part of that which is from the reserve.
-type account struct{ held, reserved Load }
-
-// progress is when a project last had a point written, and when it last began to hold points.
-type progress struct{ writtenAt, resumedAt time.Time }
-
-// New returns an empty Budget.
-func New(limit Load) *Budget {
-	return &Budget{limit: limit, accounts: map[string]account{}, refused: map[string]struct{}{}}
+// account is what a project holds.
+type account struct {
+	held Load
+	// since is when it last had a point written, or else began to hold some.
+	since time.Time
+	// refused is set if it has found no room since it last gave some back.
+	refused bool
 }
 
-// Take charges the project for the first points of the claim, as many as fit, and returns
+// New returns an empty Budget. request is what one full request takes of it.
+func New(limit, request Load) *Budget {
+	reserve := limit.over(4)
+	return &Budget{limit: limit, reserve: reserve, request: request.min(reserve), accounts: map[string]*account{}}
+}
+
+// Limit returns the limit, without the reserve.
+func (b *Budget) Limit() Load { return b.limit }
+
+// Take charges the project for the first items of the claim, as many as fit, and returns
 // how many. It waits until at least one fits.
-func (b *Budget) Take(wait Wait, claim Claim) (int, error) {
-	for {
-		taken, freed := b.tryTake(claim)
-		if taken > 0 {
-			return taken, nil
+func (b *Budget) Take(wait Wait, claim Claim) (taken int, err error) {
+	err = b.await(wait, claim.Project, func() bool {
+		room := b.room(claim.Project, wait.Never || claim.All && !b.overdrawn())
+		if claim.All && b.total.Items == 0 {
+			room.least = claim.Items
 		}
+		for taken = 0; taken < claim.Items && room.Take(claim.Size(taken)); {
+			taken++
+		}
+		if taken == 0 || claim.All && taken < claim.Items {
+			taken = 0
+			return false
+		}
+		b.charge(claim.Project, room.Taken)
+		return true
+	})
+	return taken, err
+}
+
+// Await waits until the project has room for an item of that size, and takes none. It is for
+// a caller who will then bring an amount that it cannot divide.
+//
+// Each new project may so pass the limit by any amount. Past twice the limit, only the first
+// fewProjects may, and those that are being delivered.
+func (b *Budget) Await(wait Wait, project string, size int) error {
+	return b.await(wait, project, func() bool {
+		_, proven := b.proven.Get(project)
+		if !proven && len(b.accounts) >= fewProjects && !b.total.over(2).within(b.limit) {
+			return false
+		}
+		room := b.room(project, true)
+		return room.Fits(size)
+	})
+}
+
+// await calls try under the lock until it succeeds, again each time that room is given back.
+func (b *Budget) await(wait Wait, project string, try func() bool) error {
+	for {
+		b.mu.Lock()
+		if try() {
+			b.mu.Unlock()
+			return nil
+		}
+		if own := b.accounts[project]; own != nil {
+			own.refused = true
+		}
+		if b.freed == nil {
+			b.freed = make(chan struct{})
+		}
+		freed := b.freed
+		b.mu.Unlock()
 		if wait.Never {
-			return 0, ErrFull
+			return ErrFull
 		}
 		select {
 		case <-freed:
 		case <-wait.Stop:
-			return 0, ErrStopped
+			return ErrStopped
 		case <-wait.Context.Done():
-			return 0, wait.Context.Err()
+			return wait.Context.Err()
 		}
 	}
 }
 
-func (b *Budget) tryTake(claim Claim) (taken int, freed <-chan struct{}) {
+// Room returns what a project that can wait may take now. The caller must charge what it takes.
+func (b *Budget) Room(project string) Room {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.see(claim.Project)
-	own := b.accounts[claim.Project]
-	common := b.limit
-	if b.shared {
-		common = common.minus(common.over(4))
-	}
-	common = common.minus(b.total.held.minus(b.total.reserved))
-	share, least := b.shareOfReserve(claim.Project, own)
-
-	var took account
-	for ; taken < claim.Points; taken++ {
-		point := Load{1, claim.Size(taken)}
-		held := took.held.Plus(point)
-		// What can never fit is taken when nothing else is held.
-		oversize := b.total.held.Points == 0 && (taken == 0 || claim.All && !claim.Strict)
-		if !held.minus(took.reserved).within(common) && !oversize {
-			if after := own.held.Plus(held); !after.within(share) && after.Points > least {
-				break
-			}
-			took.reserved = took.reserved.Plus(point)
-		}
-		took.held = held
-	}
-	if taken == claim.Points || taken > 0 && !claim.All {
-		if last, found := b.writing.Get(claim.Project); found && own.held.Points == 0 {
-			b.writing.Put(claim.Project, progress{last.writtenAt, time.Now()})
-		}
-		b.charge(claim.Project, took)
-		return taken, nil
-	}
-	if own.held.Points > 0 {
-		b.refused[claim.Project] = struct{}{}
-	}
-	if b.freed == nil {
-		b.freed = make(chan struct{})
-	}
-	return 0, b.freed
+	return b.room(project, false)
 }
 
-// see needs b.mu.
-func (b *Budget) see(project string) {
-	if b.first == "" {
-		b.first = project
+// room applies the package's three rules. It needs b.mu.
+func (b *Budget) room(project string, cannotWait bool) Room {
+	room, own := Room{free: b.limit.minus(b.total)}, b.heldBy(project)
+	room.held = own
+	if own.Items == 0 && len(b.accounts) >= maxProjects {
+		return room
 	}
-	b.shared = b.shared || project != b.first
+	room.least = 1 - own.Items
+	if b.stuck(project) {
+		return room
+	}
+	if _, proven := b.proven.Get(project); proven {
+		// The halves are taken first, since a limit may be as large as an int.
+		room.free = room.free.max(b.limit.over(2).Plus(b.reserve.minus(b.total).minus(own).over(2)))
+	}
+	b.forgetIdle()
+	if _, writing := b.writing.Get(project); cannotWait {
+		room.free = room.free.max(b.request.minus(own))
+	} else if writing {
+		// Thousands of projects may be draining at once.
+		room.free = room.free.max(b.request.min(b.reserve.over(b.writing.Len())).minus(own))
+	}
+	return room
 }
 
-// shareOfReserve returns the most that a project may hold and still draw on the reserve,
-// and the number of points that it may hold even if the reserve is empty. It needs b.mu.
-func (b *Budget) shareOfReserve(project string, own account) (share Load, least int) {
-	if !b.shared {
-		return Load{}, 0
+// These need b.mu.
+
+func (b *Budget) stuck(project string) bool {
+	own := b.accounts[project]
+	return own != nil && time.Since(own.since) >= stuckAfter
+}
+
+func (b *Budget) overdrawn() bool { return !b.total.minus(b.reserve).within(b.limit) }
+
+func (b *Budget) forgetIdle() {
+	for project, at, found := b.writing.Oldest(); found && time.Since(at) >= stuckAfter; project, at, found = b.writing.Oldest() {
+		b.writing.Delete(project)
 	}
-	free := b.limit.over(4).minus(b.total.reserved).Plus(own.reserved)
-	last, found := b.writing.Get(project)
-	if found && time.Since(last.writtenAt) < writingFor {
-		return free.over(2), max(1, min(requestPoints, b.limit.Points/4))
+}
+
+func (b *Budget) heldBy(project string) Load {
+	if own := b.accounts[project]; own != nil {
+		return own.held
 	}
-	others := len(b.accounts)
-	if own.held.Points > 0 {
-		others--
+	return Load{}
+}
+
+func (b *Budget) charge(project string, load Load) {
+	own := b.accounts[project]
+	if own == nil {
+		own = &account{since: time.Now()}
+		b.accounts[project] = own
 	}
-	parts := 2 * max(1, others)
-	if found && (own.held.Points == 0 || time.Since(last.resumedAt) < writingFor) {
-		parts = min(parts, 4)
+	if b.total, own.held = b.total.Plus(load), own.held.Plus(load); own.held == (Load{}) {
+		delete(b.accounts, project)
 	}
-	return free.over(parts), 1
 }
 
 // Charge takes room whether or not there is any.
 func (b *Budget) Charge(project string, load Load) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.see(project)
-	b.charge(project, account{held: load})
+	b.charge(project, load)
 }
 
-// Release gives room back, to the reserve first. Written says that a point of it was written.
+// Release gives room back. Written says that a point of the project was written.
 func (b *Budget) Release(project string, load Load, written bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	reserved := b.accounts[project].reserved
-	b.charge(project, account{Load{}.minus(load), Load{-min(reserved.Points, load.Points), -min(reserved.Bytes, load.Bytes)}})
 	if written {
-		b.writing.Put(project, progress{writtenAt: time.Now()})
-		b.writing.Trim(maxWriting)
-	} else if last, found := b.writing.Get(project); found && min(time.Since(last.writtenAt), time.Since(last.resumedAt)) >= writingFor {
-		b.writing.Delete(project)
+		b.proven.Put(project, struct{}{})
+		b.proven.Trim(maxProjects)
+		b.writing.Put(project, time.Now())
+		b.forgetIdle()
+	} else if b.stuck(project) {
+		b.proven.Delete(project)
 	}
-	delete(b.refused, project)
+	b.charge(project, Load{}.minus(load))
+	if own := b.accounts[project]; own != nil {
+		if own.refused = false; written {
+			own.since = time.Now()
+		}
+	}
 	if b.freed != nil {
 		close(b.freed)
 		b.freed = nil
 	}
 }
 
-// charge needs b.mu.
-func (b *Budget) charge(project string, change account) {
-	add := func(a account) account { return account{a.held.Plus(change.held), a.reserved.Plus(change.reserved)} }
-	b.total = add(b.total)
-	if own := add(b.accounts[project]); own == (account{}) {
-		delete(b.accounts, project)
-	} else {
-		b.accounts[project] = own
-	}
+// Excess returns how much to give up, if rule 3 has taken the total past the reserve. That is
+// enough to free half of the reserve, so that it is not needed again at once.
+func (b *Budget) Excess() (excess Load, overdrawn bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.total.minus(b.reserve.over(2)).minus(b.limit), b.overdrawn()
 }
 
-// Short reports whether the project holds over half of the limit, or has found no room
-// since it last gave some back.
+// Delivered reports whether the project has had a point written, and is not stuck.
+func (b *Budget) Delivered(project string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_, proven := b.proven.Get(project)
+	return proven && !b.stuck(project)
+}
+
+// Short reports whether the project holds half of the limit, or has found no room since it
+// last gave some back.
 func (b *Budget) Short(project string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	_, refused := b.refused[project]
-	return refused || !b.accounts[project].held.within(b.limit.over(2))
+	own := b.accounts[project]
+	return own != nil && (own.refused || !own.held.within(b.limit.over(2)))
 }
 
 // Held returns what all projects hold.
 func (b *Budget) Held() Load {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.total.held
+	return b.total
 }
 
 // HeldBy returns what one project holds.
 func (b *Budget) HeldBy(project string) Load {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.accounts[project].held
+	return b.heldBy(project)
 }

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tsgate/tsgate/internal/check"
@@ -15,6 +16,11 @@ const (
 	// refusalCovers is how much newer than a point that the service refused for its age
 	// another may be, and still be taken for too old. It is the most that a wrong clock can cost.
 	refusalCovers = 10 * time.Minute
+	// While a lane is short of quota, a total that a later point holds expires totalsAhead
+	// early. The last point of a run then has that long to get its turn.
+	totalsAhead = time.Hour
+	// rationedFor is how long a lane counts as short of quota after it waited for some.
+	rationedFor = 5 * time.Minute
 )
 
 // expiry is what the service's refusals have shown of the age at which points are too old.
@@ -45,8 +51,11 @@ func (s *Scheduler) refusedForAge(p *Point, took time.Duration) {
 // expired reports whether both the service's refusals and the host's clock show that a point is too old.
 func (s *Scheduler) expired(p *Point) bool {
 	e := &s.expiry
-	return e.age > 0 && p.Checked.End <= e.refusedEnd+(s.clock.now+refusalCovers).Microseconds() &&
-		s.rulesNow-p.Checked.End > (e.age-e.margin).Microseconds()
+	within := func(early time.Duration) bool {
+		return p.Checked.End <= e.refusedEnd+(s.clock.now+refusalCovers+early).Microseconds() &&
+			s.rulesNow-p.Checked.End > (e.age-e.margin-early).Microseconds()
+	}
+	return e.age > 0 && (within(0) || s.clock.now < p.lane.rationedUntil && within(totalsAhead) && s.countIsHeld(p))
 }
 
 // checkAge returns a finding if a point has grown too old since it was checked.
@@ -59,7 +68,7 @@ func (s *Scheduler) checkAge(p *Point) *check.Finding {
 		text := fmt.Sprintf("Data points cannot be written more than %s in the past.", s.expiry.age)
 		return &check.Finding{
 			Rule: rule.PointPast, Severity: rule.Error, Reply: check.Reply{Code: rule.PointPast.Rule().Code, Text: text},
-			Message: "the point has grown too old, and the service has refused others of its age",
+			Message: "the point has reached the age limit, for which the service has refused others",
 		}
 	}
 	waited := s.clock.now - s.clock.of(p.Write.Began)
@@ -76,4 +85,54 @@ func (s *Scheduler) checkAge(p *Point) *check.Finding {
 		return f
 	}
 	return nil
+}
+
+// replaceExpired ends the points of the lane's next request that have grown too old, and gives
+// their places to the next points of their series. It reports false if the lane must be looked
+// at again first.
+//
+// When the quota is below the inflow, a series' oldest point is always about to expire. If its
+// next one went to the back of the queue, that would expire too, and the series would starve.
+func (s *Scheduler) replaceExpired(l *lane) (fresh bool) {
+	if s.expiry.age == 0 {
+		return true
+	}
+	if l.refilling = l.refilling && l.loading; l.refilling {
+		return false // until the read wakes the lane
+	}
+	fresh = true
+	for _, p := range l.ready[:min(len(l.ready), s.cfg.Checker.Limits().SeriesPerRequest)] {
+		if p.stage == ready && s.expired(p) {
+			p.owed, fresh = true, false
+			s.act(p, s.decide(p))
+		}
+	}
+	if !fresh {
+		l.ready = slices.DeleteFunc(l.ready, func(p *Point) bool { return p.stage == ended })
+		s.promote()
+		s.publish()
+		s.startReads()
+		l.refilling = l.loading
+		s.wake(l)
+	}
+	return fresh
+}
+
+// passTurn gives the turn that a point is owed, if any, to the next of its series.
+func (s *Scheduler) passTurn(p *Point) {
+	if !p.owed {
+		return
+	}
+	if p.next != nil {
+		p.next.owed = true
+	} else if q := s.index.series[p.Checked.Key]; q != nil {
+		q.owed = true
+	}
+}
+
+// admitOwed puts the points that are owed a turn at the front of the ready queue.
+func (l *lane) admitOwed() {
+	if len(l.owed) > 0 {
+		l.ready, l.owed = append(l.owed, l.ready...), nil
+	}
 }

@@ -2,7 +2,7 @@
 //
 // It keeps each series in order, fills requests, retries what can succeed, pauses a
 // project that is failing, and isolates a series that makes whole requests fail. It
-// sends through a [Sender] and reports to a [Sink]. It knows nothing else of the writer.
+// sends through a [Sender], reads a [Spool] and reports to a [Sink]. It knows nothing else of the writer.
 package scheduler
 
 import (
@@ -13,9 +13,10 @@ import (
 	"github.com/tsgate/tsgate/internal/prepare"
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/writer/internal/budget"
 )
 
-// Config configures a Scheduler. Every field but Reserve must be set.
+// Config configures a Scheduler. Every field but Reserve and Spool must be set.
 type Config struct {
 	Checker  *check.Checker
 	Preparer *prepare.Preparer
@@ -23,6 +24,10 @@ type Config struct {
 	Retry    Retry
 	// CallTimeout is the deadline of each call.
 	CallTimeout time.Duration
+	// Memory bounds the points in memory. The scheduler charges those that it takes from the
+	// Spool. A Sink releases every point that ends.
+	Memory *budget.Budget
+	Spool  Spool
 	// Reserve takes one request from a project's quota, and returns how long to wait for it.
 	Reserve func(project string) time.Duration
 }
@@ -103,8 +108,6 @@ type Sink interface {
 	Called(call CallReport)
 	// Notify gets what a user may want to know of points that have not ended.
 	Notify(notice Notice)
-	// ShortOfMemory reports whether the project's points have little memory left.
-	ShortOfMemory() bool
 }
 
 // Retimed is a point whose times repair has moved.

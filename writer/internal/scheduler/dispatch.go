@@ -14,6 +14,9 @@ const (
 	// maxCallWait is how long a lane with no call in flight waits for other lanes' calls
 	// to return. It then makes one call above the limit, since those calls may be hanging.
 	maxCallWait = 500 * time.Millisecond
+	// maxExtraCalls bounds those calls, each of which takes memory. Lanes that are known to be
+	// failing stop at a quarter of them, which leaves the rest for lanes that may work.
+	maxExtraCalls = 256
 	// pausesToSample is how many pauses in a row make a lane probe with a single point.
 	pausesToSample = 6
 )
@@ -44,7 +47,11 @@ func (s *Scheduler) runAboveLimit(since time.Duration) {
 	waiting := s.runnable
 	s.runnable = nil
 	for _, l := range waiting {
-		if l.calls == 0 && l.wokenAt <= since {
+		extra := maxExtraCalls
+		if l.lastFailure != nil {
+			extra /= 4
+		}
+		if l.calls == 0 && l.wokenAt <= since && s.calls-s.cfg.Policy.Concurrency < extra {
 			s.run(l)
 		} else {
 			s.runnable.push(l)
@@ -55,7 +62,7 @@ func (s *Scheduler) runAboveLimit(since time.Duration) {
 // run starts the lane's next call if it is due.
 func (s *Scheduler) run(l *lane) {
 	l.runnable = false
-	if l.points == 0 {
+	if l.points+l.onDisk == 0 {
 		s.retire(l)
 	} else if s.maySend(l) {
 		if g := s.nextGroup(l); len(g.points) > 0 {
@@ -69,6 +76,7 @@ func (s *Scheduler) run(l *lane) {
 // maySend reports whether the lane may start a call now. If it only has to wait, a
 // timer wakes it. Otherwise a new point or a returning call does.
 func (s *Scheduler) maySend(l *lane) bool {
+	l.admitOwed()
 	for len(l.ready) > 0 && l.ready[0].stage != ready {
 		l.popReady()
 	}
@@ -81,12 +89,14 @@ func (s *Scheduler) maySend(l *lane) bool {
 		if !l.reserved {
 			l.reserved, l.sendAt = true, now+s.cfg.Reserve(l.Project)
 		}
-		due = l.sendAt
+		if due = l.sendAt; due > now {
+			l.rationedUntil = due + rationedFor
+		}
 	}
 	if due > now {
 		s.wakeAt(l, due)
 	}
-	return due <= now
+	return due <= now && s.replaceExpired(l)
 }
 
 // atCallLimit leaves one call free for every three that a lane makes, so that a lane
@@ -96,14 +106,14 @@ func (s *Scheduler) atCallLimit(l *lane) bool {
 	return l.calls > 0 && l.calls/3 >= free || l.calls >= s.cfg.Policy.LaneConcurrency || l.window > 0 && l.calls >= l.window+l.stale
 }
 
-// lingerUntil returns when to stop waiting for a request to fill. While calls are in
-// flight, the next points of their series are worth waiting for. With none in flight,
+// lingerUntil returns when to stop waiting for a request to fill. While calls or reads are
+// in progress, the points that they will bring are worth waiting for. Otherwise
 // the time that a point spent behind others of its series counts too.
 func (s *Scheduler) lingerUntil(l *lane) time.Duration {
 	switch {
 	case len(l.isolated) > 0 || len(l.ready) >= s.cfg.Checker.Limits().SeriesPerRequest:
 		return 0
-	case l.calls > 0:
+	case l.calls > 0 || l.loading:
 		return l.ready[0].readyAt + s.cfg.Policy.Linger
 	case len(s.flushes) > 0 || l.starved:
 		return 0

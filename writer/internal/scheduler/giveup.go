@@ -65,7 +65,7 @@ func (s *Scheduler) abandon(points []*Point) {
 		if p.busy() || p.stage == ended {
 			continue
 		}
-		if s.aborted && p.Storage.Record != 0 {
+		if s.aborted && p.Storage.onDisk() {
 			s.end(Outcome{p, Spooled, nil})
 			continue
 		}
@@ -130,11 +130,12 @@ func (s *Scheduler) overdue(p *Point, callBegan time.Duration) bool {
 	return failing && callBegan-since >= s.cfg.Retry.MaxElapsed
 }
 
-// crowdsOutOthers reports whether a series that alone keeps failing takes memory that
-// the rest of its project needs. A spool's retry budget has no end, so nothing else
-// would stop it.
+// crowdsOutOthers reports whether a series that alone keeps failing is in the way of the rest
+// of its project: it takes memory that they need, or it has outgrown the index, so that their
+// records wait behind its own. A spool's retry budget has no end, so nothing else would stop it.
 func (s *Scheduler) crowdsOutOthers(p *Point) bool {
-	return s.cfg.Policy.Durable && p.failure.isolated >= maxIsolatedFailures && p.lane.lastFailure == nil && p.Write.Sink.ShortOfMemory()
+	return s.cfg.Policy.Durable && p.failure.isolated >= maxIsolatedFailures && p.lane.lastFailure == nil &&
+		(s.cfg.Memory.Short(p.lane.Project) || s.index.unindexed.mayHave(p.Checked.Key))
 }
 
 // giveUp drops a point. The next of its series inherits the time spent failing. With a

@@ -35,12 +35,12 @@ func (s *Scheduler) repair(p *Point, d prepare.Decision) {
 		s.end(p.Declined(d))
 	case d.Action != prepare.DropTooSoon:
 		s.retime(p, d)
-	case p.next != nil && drift(p, d) > 2*period:
+	case !s.isLast(p) && drift(p, d) > 2*period:
 		// Every point of the series is a reset, and they come too often to keep them all.
 		s.end(p.Declined(d))
-	case p.next == nil && drift(p, d) > maxDrift:
+	case s.isLast(p) && (drift(p, d) > maxDrift || s.mayBeUnindexed(p.lane, p.Checked.Key)):
 		s.hold(p, d, period)
-	case p.next == nil && len(s.flushes) == 0 && s.cfg.Policy.Hold > 0:
+	case s.isLast(p) && len(s.flushes) == 0 && s.cfg.Policy.Hold > 0:
 		s.hold(p, d, s.cfg.Policy.Hold)
 	default:
 		s.retime(p, d)

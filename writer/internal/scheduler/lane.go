@@ -14,10 +14,13 @@ const (
 // lane is the traffic to one destination. A quota or an outage slows only its own lane.
 type lane struct {
 	laneKey
-	// points counts the lane's points that have not ended.
+	// points counts the lane's points in memory.
 	points int
 	// ready holds the heads that may share a request.
 	ready fifo[*Point]
+	// owed holds those that are about to join it at the front, and refilling is set while more are being read.
+	owed      []*Point
+	refilling bool
 	// isolated holds the groups that each need a request of their own.
 	isolated fifo[group]
 	// sentIsolated is set if the last request came from isolated.
@@ -26,6 +29,7 @@ type lane struct {
 	// starved is set if more points are waiting for the room that the lane's points take.
 	starved bool
 	health
+	backlog
 
 	// runnable is set while the lane is in the scheduler's queue, which it joined at wokenAt.
 	runnable bool
@@ -35,6 +39,8 @@ type lane struct {
 	// reserved is set if the lane has taken a request from the quota, to send at sendAt.
 	reserved bool
 	sendAt   time.Duration
+	// rationedUntil is when the lane stops counting as short of quota.
+	rationedUntil time.Duration
 }
 
 type laneKey struct {
@@ -130,9 +136,13 @@ func (s *Scheduler) laneOf(w *Write) *lane {
 func (s *Scheduler) makeReady(p *Point) {
 	p.stage, p.readyAt = ready, s.clock.now
 	if !p.inReady {
-		p.inReady = true
-		p.lane.ready.push(p)
+		if p.inReady = true; p.owed {
+			p.lane.owed = append(p.lane.owed, p)
+		} else {
+			p.lane.ready.push(p)
+		}
 	}
+	p.owed = false
 	s.wake(p.lane)
 }
 
@@ -165,13 +175,14 @@ func (s *Scheduler) wakeAt(l *lane, when time.Duration) {
 // retire forgets a lane that has no points. If later Writes can use the lane, its
 // pause must be over first.
 func (s *Scheduler) retire(l *lane) {
-	l.ready, l.isolated = nil, nil
+	l.ready, l.owed, l.isolated = nil, nil, nil
 	l.tellResumed()
 	if s.clock.now < l.pausedUntil && l.write == nil && !s.aborted {
 		s.wakeAt(l, l.pausedUntil)
 		return
 	}
 	s.clock.stop(l.timer)
+	s.clock.stop(l.stall)
 	if s.lanes[l.laneKey] == l {
 		delete(s.lanes, l.laneKey)
 	}

@@ -25,15 +25,19 @@ type Point struct {
 // Sample returns what the rules know of the point.
 func (p *Point) Sample() *check.Sample { return &p.Checked }
 
-// Storage is where the writer keeps a point. The scheduler only asks whether it is on disk.
+// Storage is where the writer keeps a point.
 type Storage struct {
-	// Record is the point's record in the spool, or 0 if it is not on disk.
-	Record uint64
+	// Record is nil if the point is not in the spool.
+	Record *Record
 	// Ordinal is its place in that record.
 	Ordinal int32
-	// Memory and Disk are the bytes that it was charged.
-	Memory, Disk int32
+	// Memory is the bytes that it takes in memory.
+	Memory int32
+	// Overflow is set if those are charged to another budget than the scheduler's.
+	Overflow bool
 }
+
+func (at Storage) onDisk() bool { return at.Record != nil && !at.Record.lost }
 
 // Flags are facts about a point that the writer gives.
 type Flags struct {
@@ -54,6 +58,8 @@ type queueEntry struct {
 	sent, warned, retimed bool
 	// overlapped is set while the point is in flight and out of its series' list, so that the next may be sent.
 	overlapped bool
+	// owed is set if the point goes to the front of the ready queue, since the one before it expired there.
+	owed bool
 	// inReady is set while the lane's ready queue lists the point, whatever its stage.
 	inReady bool
 	lane    *lane

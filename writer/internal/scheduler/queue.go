@@ -1,20 +1,30 @@
 package scheduler
 
-import (
-	"cmp"
-	"slices"
-)
+import "cmp"
 
 // enqueue puts each point in its series' list.
 func (s *Scheduler) enqueue(w *Write, points []*Point, more bool) {
 	l := s.laneOf(w)
-	l.points += len(points)
-	l.starved = more
-	l.ready = slices.Grow(l.ready, len(points))
 	for _, p := range points {
-		p.lane, p.queuedAt = l, s.clock.now
-		s.link(p)
+		s.join(l, p)
 	}
+	s.joined(l, w, points, more)
+}
+
+// join gives a point to its lane and its series. A call of joined must follow.
+func (s *Scheduler) join(l *lane, p *Point) {
+	l.points++
+	p.lane, p.queuedAt = l, s.clock.now
+	s.link(p)
+}
+
+// joined applies a Write's deadline to the points that have just joined. More says that
+// further points are waiting for the room that these take.
+func (s *Scheduler) joined(l *lane, w *Write, points []*Point, more bool) {
+	if len(points) == 0 {
+		return
+	}
+	l.starved = more
 	s.watchDeadline(w, points)
 	if s.outOfTime(w) {
 		s.abandon(points)
@@ -128,13 +138,28 @@ func (s *Scheduler) end(o Outcome) {
 	if o.Cause != nil && !o.Cause.Redundant && s.countIsHeld(p) {
 		o.Cause = o.Cause.superseded()
 	}
+	s.leave(p)
+	s.outcomes = append(s.outcomes, o)
+}
+
+// leave takes a point out of its series and its lane.
+func (s *Scheduler) leave(p *Point) {
+	l := p.lane
 	s.forgetHold(p)
 	p.stage = ended
+	s.passTurn(p)
 	s.unlink(p)
-	if p.lane.points--; p.lane.points == 0 {
-		s.wake(p.lane)
+	if l.points--; l.points == 0 {
+		s.wake(l)
 	}
-	s.outcomes = append(s.outcomes, o)
+	if l.parked[p.Checked.Key] == p {
+		delete(l.parked, p.Checked.Key)
+	}
+	if l.onDisk > 0 {
+		l.movedOn++
+		s.want(p.Checked.Key)
+		s.wakeReader(l)
+	}
 }
 
 func (s *Scheduler) unlink(p *Point) {

@@ -168,6 +168,9 @@ func (s *Scheduler) gotNothingThrough(c *call, why *Cause, conclusive bool) {
 	if c.failsAmongSuccesses() && c.reply.Code != codes.ResourceExhausted {
 		return
 	}
+	if why.Rule == rule.RequestQuota {
+		l.rationedUntil = now + rationedFor
+	}
 	pause := l.failed(c, why, conclusive, now)
 	if pause || l.failures >= failuresToPause {
 		l.tellPaused(c.write().Sink)

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tsgate/tsgate/internal/check"
@@ -53,6 +54,13 @@ type Scheduler struct {
 	// callWait is set while lanes wait for a call to return.
 	callWait *time.Timer
 
+	index index
+	// storing counts the records that are posted, and not yet placed.
+	storing atomic.Int32
+	// toRead are the lanes that may need points from disk, and awaitsRoom those that do but had no room.
+	toRead, awaitsRoom fifo[*lane]
+	reads              int
+
 	// backoffs holds the retries that wait for a timer.
 	backoffs map[*backoff]struct{}
 	flushes  map[*flush]struct{}
@@ -66,7 +74,7 @@ type Scheduler struct {
 // New returns a Scheduler. It has a goroutine only while it has something to do.
 func New(cfg Config) *Scheduler {
 	s := &Scheduler{
-		cfg: cfg, history: cfg.Checker.NewHistory(check.Confirmed),
+		cfg: cfg, history: cfg.Checker.NewHistory(check.Confirmed), index: newIndex(cfg.Memory.Limit().Bytes),
 		tails: newTails(), lastLate: map[series.Key]*Point{}, holds: map[*Point]hold{}, lanes: map[laneKey]*lane{},
 		backoffs: map[*backoff]struct{}{}, flushes: map[*flush]struct{}{}, overlaps: map[time.Duration][]*Point{},
 	}
@@ -87,16 +95,22 @@ func (s *Scheduler) Abort(cancel func()) {
 	s.events.Post(func() {
 		s.aborted = true
 		cancel()
-		var all []*Point
-		for tail := range s.tails.all() {
-			for p := tail; p != nil; p = p.prev {
-				all = append(all, p)
-			}
-		}
-		slices.Reverse(all) // so that each point ends while the later ones of its series still wait
-		s.abandon(all)
+		s.abandon(s.allPoints())
+		s.leaveBacklog()
 		s.clock.stopAll()
 	})
+}
+
+// allPoints returns the points in memory, each series' oldest first. A point that is ended
+// in that order still has the later ones behind it.
+func (s *Scheduler) allPoints() (all []*Point) {
+	for tail := range s.tails.all() {
+		for p := tail; p != nil; p = p.prev {
+			all = append(all, p)
+		}
+	}
+	slices.Reverse(all)
+	return all
 }
 
 // step handles events, sends what they made possible, and reports what ended.
@@ -107,9 +121,15 @@ func (s *Scheduler) step(events []func()) {
 		event()
 		s.promote()
 	}
+	if len(s.toRead) > 0 {
+		// The points that have ended make room for more, which a request may then wait for.
+		s.publish()
+		s.startReads()
+	}
 	s.dispatch()
 	s.saveRetimed()
 	s.publish()
+	s.startReads()
 }
 
 // publish gives the sinks the step's outcomes, one run of a Write's points at a time.

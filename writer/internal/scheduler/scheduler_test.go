@@ -24,6 +24,7 @@ import (
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
+	"github.com/tsgate/tsgate/writer/internal/budget"
 	"github.com/tsgate/tsgate/writer/internal/scheduler"
 )
 
@@ -60,7 +61,7 @@ func newBench(t *testing.T, policy scheduler.Policy) *bench {
 	b.ctx, b.cancel = context.WithCancel(t.Context())
 	policy.Concurrency, policy.LaneConcurrency = 8, cmp.Or(policy.LaneConcurrency, 8)
 	b.Scheduler = scheduler.New(scheduler.Config{
-		Checker: checker, Preparer: b.preparer, Policy: policy, CallTimeout: 30 * time.Second,
+		Checker: checker, Preparer: b.preparer, Policy: policy, CallTimeout: 30 * time.Second, Memory: budget.New(budget.Load{}, budget.Load{}),
 		Retry: scheduler.Retry{InitialDelay: time.Second, MaxDelay: 32 * time.Second, Multiplier: 2, MaxElapsed: math.MaxInt64},
 	})
 	t.Cleanup(func() { b.Abort(b.cancel) })
@@ -94,7 +95,9 @@ func (b *bench) enqueue(record uint64, points ...[2]int) {
 	}
 	e.write.Project = b.preparer.Read(check.Target{Name: fixture.Name}, all, &e)
 	for _, p := range e.points {
-		p.Storage.Record = record
+		if record != 0 {
+			p.Storage.Record = &scheduler.Record{ID: record}
+		}
 	}
 	b.Enqueue(e.write, e.points, false)
 	synctest.Wait()
@@ -143,7 +146,6 @@ func (b *bench) Notify(n scheduler.Notice) {
 }
 
 func (*bench) Called(scheduler.CallReport) {}
-func (*bench) ShortOfMemory() bool         { return false }
 
 // after waits, and returns the calls so far.
 func (b *bench) after(d time.Duration) []string {

@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"slices"
+
 	"google.golang.org/genproto/googleapis/api/metric"
 
 	"github.com/tsgate/tsgate/internal/check"
@@ -19,7 +21,16 @@ func isInstant(s *check.Sample) bool {
 
 // followed reports whether a waiting point can stand in for p.
 func (s *Scheduler) followed(p *Point) bool {
-	return p.Followed || p.next != nil && Replaces(&p.next.Checked, &p.Checked)
+	if p.Followed || p.next != nil {
+		return p.Followed || Replaces(&p.next.Checked, &p.Checked)
+	}
+	q := s.index.series[p.Checked.Key]
+	return q != nil && q.points[0].end >= p.Checked.End && (isInstant(&p.Checked) || q.points[0].run == uint32(p.Checked.Start))
+}
+
+// isLast reports whether no later point of p's series is known to wait, in memory or on disk.
+func (s *Scheduler) isLast(p *Point) bool {
+	return p.next == nil && s.index.series[p.Checked.Key] == nil
 }
 
 // countIsHeld reports whether p is cumulative, and a later point of its run is waiting or
@@ -34,6 +45,11 @@ func (s *Scheduler) countIsHeld(p *Point) bool {
 		return true
 	}
 	if newest := s.tails.get(p.Checked.Key); holds(newest.Checked.Start, newest.Checked.End) && !newest.retimed {
+		return true
+	}
+	if q := s.index.series[p.Checked.Key]; q != nil && slices.ContainsFunc(q.points[:min(len(q.points), shallowPoints)], func(at indexedPoint) bool {
+		return at.run == uint32(p.Checked.Start) && at.end > p.Checked.End
+	}) {
 		return true
 	}
 	// A written point whose end was moved may be older than p by its true time.

@@ -18,6 +18,8 @@ const (
 	send action = iota
 	// sendAlone is for a series that has made whole requests fail.
 	sendAlone
+	// giveWay lets an older point on disk go first.
+	giveWay
 	// postpone decides again after conflictDelay.
 	postpone
 	// repair moves the point's times, or holds it first.
@@ -50,6 +52,9 @@ func (s *Scheduler) promote() {
 
 // decide says what to do with a series' head now. It moves no point.
 func (s *Scheduler) decide(p *Point) turn {
+	if !p.retimed && s.olderOnDisk(p.lane, p) {
+		return turn{action: giveWay}
+	}
 	if tooOld := s.checkAge(p); tooOld != nil {
 		return turn{action: decline, rules: prepare.Decision{Action: prepare.Reject, Finding: tooOld}}
 	}
@@ -80,6 +85,9 @@ func (s *Scheduler) decide(p *Point) turn {
 
 // act carries out a decision.
 func (s *Scheduler) act(p *Point, t turn) {
+	if t.action != giveWay {
+		delete(p.lane.parked, p.Checked.Key)
+	}
 	switch t.action {
 	case send:
 		s.approve(p, t.rules)
@@ -87,6 +95,8 @@ func (s *Scheduler) act(p *Point, t turn) {
 	case sendAlone:
 		s.approve(p, t.rules)
 		s.isolate(p.lane, group{points: []*Point{p}, search: &search{successes: 1}})
+	case giveWay:
+		s.giveWay(p)
 	case postpone:
 		p.stage = queued
 		s.clock.at(p.queuedAt+conflictDelay, func() { s.heads.push(p) })
