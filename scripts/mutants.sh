@@ -45,9 +45,13 @@ mutant "the host's clock ends a spooled point" $scheduler/age.go \
 mutant "a poison series is not isolated" $scheduler/backoff.go \
   's/splits = c.splitsAfter(attempts)/splits = 0/' 'a savable point was lost'
 mutant "stuck projects take all of the memory" writer/internal/budget/budget.go \
-  's/^\tif !b.shared {/\tif true {/' 'a healthy project had to wait'
+  's/room.least = 1 - own.Items/room.least = 0/' 'a healthy project had to wait'
 mutant "a late point is not sorted in" $scheduler/queue.go \
   's/for before != nil && /for false \&\& /' 'a late point did not take its place'
+mutant "a late point on disk is not sorted in" $scheduler/turn.go \
+  's/if !p.retimed && s.olderOnDisk/if false \&\& s.olderOnDisk/' 'a late point did not take its place'
+mutant "a point overtakes those that the index has no room for" $scheduler/backlog.go \
+  's/return found && oldest < end/return false \&\& found \&\& oldest < end/' 'a series went out of order'
 
 package=./internal/relay test=TestConservation totals=internal/pipeline/totals seeds=30
 mutant "workers overwrite each other" $totals/counter.go \

@@ -66,6 +66,9 @@ func counters(n int, start, end time.Time) *request {
 func TestQuotaBelowTheInflowIsSpentOnPointsThatCanBeStored(t *testing.T) {
 	for name, c := range map[string]struct{ lenient, paced bool }{"strict": {}, "lenient": {true, false}, "paced": {true, true}} {
 		t.Run(name, func(t *testing.T) {
+			if testing.Short() && !c.paced {
+				t.Skip("simulates a day of refused requests")
+			}
 			synctest.Test(t, func(t *testing.T) {
 				// Two requests come each minute, and the quota is one.
 				const size = 10
@@ -260,7 +263,7 @@ func TestNewProjectThatCannotWaitFindsRoomBesideStuckOnes(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r, cfg := newRig(t, roundTrip), writer.Config{MaxPoints: limit, FailWhenFull: true, Logger: silent}
 				if spool {
-					cfg.SpoolDir, cfg.MaxSpoolBytes = t.TempDir(), 100_000
+					cfg.SpoolDir, cfg.MaxSpoolBytes = t.TempDir(), 20_000
 				}
 				w, err := writer.New(t.Context(), cfg, append(r.server.ClientOptions(), failStuck(false, new(peak)))...)
 				require.NoError(t, err)
@@ -274,7 +277,8 @@ func TestNewProjectThatCannotWaitFindsRoomBesideStuckOnes(t *testing.T) {
 					assert.LessOrEqual(t, w.Stats().BufferedPoints, int64(limit+limit/4))
 					time.Sleep(5 * time.Second)
 				}
-				assert.Positive(t, w.Stats().Losses[validate.RuleBufferFull])
+				_, err = w.Write(t.Context(), to("stuck0", r.gauges(limit/2)...))
+				require.ErrorIs(t, err, writer.ErrBufferFull)
 				require.Error(t, w.Close(ended()))
 			})
 		}

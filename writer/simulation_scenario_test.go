@@ -3,6 +3,7 @@ package writer_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -30,7 +31,9 @@ type scenario struct {
 	writeOptions   []writer.WriteOption
 	callerDeadline time.Duration
 
-	faults []emulator.Fault
+	// requestsPerMinute is each project's quota at the service, or 0.
+	requestsPerMinute int
+	faults            []emulator.Fault
 	// faultsEndAfter is 0 if they never end.
 	faultsEndAfter time.Duration
 	// vague is set if a partial failure may not say exactly which series failed.
@@ -44,8 +47,8 @@ type scenario struct {
 	lastValue int64
 	// savable holds the values of the points that can be stored.
 	savable []int64
-	// late maps a point's value to that of the newer point that is written before it.
-	late map[int64]int64
+	// late maps the value of a point that may come late to those of its series' newer points.
+	late map[int64][]int64
 }
 
 type step struct {
@@ -61,7 +64,7 @@ type restart struct {
 }
 
 func newScenario(random *rand.Rand, seed uint64) *scenario {
-	s := &scenario{random: random, mild: seed%4 < 2, late: map[int64]int64{}}
+	s := &scenario{random: random, mild: seed%4 < 2, late: map[int64][]int64{}}
 	s.guard = s.oneIn(6)
 	s.spool = !s.guard && s.oneIn(3)
 	s.poison = s.oneIn(5)
@@ -71,8 +74,11 @@ func newScenario(random *rand.Rand, seed uint64) *scenario {
 	for i := range 1 + random.IntN(4) {
 		s.producers = append(s.producers, s.drawProducer(i))
 	}
+	if s.spool && !s.poison && !s.oneIn(3) {
+		s.drawBacklog()
+	}
 	if !s.poison && s.oneIn(4) {
-		for i := range 1 + random.IntN(6) {
+		for i := range 1 + random.IntN(60)>>random.IntN(4) {
 			flood := to(fmt.Sprint("stuck", i))
 			for id := range min(60, s.config.MaxPoints) {
 				flood.TimeSeries = append(flood.TimeSeries, fixture.Gauge(id, time.Now(), s.nextValue()))
@@ -189,9 +195,59 @@ func (s *scenario) drawProducer(index int) (steps []step) {
 		if s.oneIn(4) {
 			newer := s.savablePoint(firstID+lateID, end)
 			older := fixture.Gauge(firstID+lateID, end.Add(-5*time.Second), s.nextValue())
-			s.late[valueOf(older.Points[0])] = valueOf(newer.Points[0])
+			s.late[valueOf(older.Points[0])] = []int64{valueOf(newer.Points[0])}
 			req.TimeSeries = append(req.TimeSeries, newer)
 			steps = append(steps, step{0, &request{Name: req.Name, TimeSeries: []*timeSeries{older}}})
+		}
+	}
+	return steps
+}
+
+// drawBacklog adds far more points than the memory holds, often more than the index does too,
+// in many projects and with a low quota.
+func (s *scenario) drawBacklog() {
+	s.config.MaxPoints, s.config.MaxBytes = 2+s.random.IntN(40), 2000<<s.random.IntN(6)
+	if s.oneIn(2) {
+		s.requestsPerMinute = 5 + s.random.IntN(30)
+	}
+	projects := 1 + s.random.IntN(30)>>s.random.IntN(5)
+	for project := range projects {
+		s.producers = append(s.producers, s.drawBackfill(fmt.Sprint("backfill", project), 2+s.random.IntN(60/projects+1)))
+	}
+}
+
+// drawBackfill returns so many writes of a few series, in order, nearly so, or newest first.
+func (s *scenario) drawBackfill(project string, writes int) (steps []step) {
+	width, inOrder := 1+s.random.IntN(12), s.oneIn(3)
+	earlier := map[int][]int64{}
+	for i := range writes {
+		req := to(project)
+		for series := range width {
+			if series > 0 && s.oneIn(4) {
+				continue
+			}
+			// The series of one write need not be at one time.
+			end := time.Now().Add(time.Duration(i+series%3*writes/2)*10*time.Second - 2*time.Hour)
+			if inOrder {
+				req.TimeSeries = append(req.TimeSeries, s.savablePoint(100*series, end))
+				continue
+			}
+			value := s.nextValue()
+			req.TimeSeries, s.late[value] = append(req.TimeSeries, fixture.Gauge(100*series+lateID, end, value)), nil
+			for _, older := range earlier[series] {
+				s.late[older] = append(s.late[older], value)
+			}
+			earlier[series] = append(earlier[series], value)
+		}
+		steps = append(steps, step{s.duration(time.Second), req})
+	}
+	switch {
+	case inOrder:
+	case s.oneIn(2):
+		slices.Reverse(steps)
+	default:
+		for ten := range slices.Chunk(steps, 10) {
+			s.random.Shuffle(len(ten), func(i, j int) { ten[i], ten[j] = ten[j], ten[i] })
 		}
 	}
 	return steps

@@ -4,9 +4,11 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -63,7 +65,7 @@ type process struct {
 func simulate(t *testing.T, seed uint64) {
 	plan := newScenario(rand.New(rand.NewPCG(seed, 0)), seed)
 	s := &simulation{T: t, scenario: plan, seen: newObservations(t, plan), host: make(chan struct{}, 1)}
-	s.server = emulator.Start(t, emulator.Config{Validate: plan.rules, Seed: seed, Faults: plan.faults})
+	s.server = emulator.Start(t, emulator.Config{Validate: plan.rules, Seed: seed, RequestsPerMinute: plan.requestsPerMinute, Faults: plan.faults})
 	if plan.faultsEndAfter > 0 {
 		defer time.AfterFunc(plan.faultsEndAfter, s.server.ClearFaults).Stop()
 	}
@@ -144,6 +146,7 @@ func (s *simulation) runWriter() {
 		waitForProducers()
 		time.Sleep(s.faultsEndAfter + time.Minute)
 		s.checkThatANewProjectGoesOn()
+		s.awaitBacklog()
 	}
 	time.Sleep(s.closeAfter)
 	ctx, cancel := context.WithTimeout(s.Context(), s.drainFor)
@@ -154,6 +157,7 @@ func (s *simulation) runWriter() {
 
 	stats := s.current.Stats()
 	assert.Zero(s, [...]int64{stats.Pending(), stats.BufferedPoints, stats.BufferedBytes, stats.NotDurable})
+	assert.Equal(s, stats.Spooled == 0, stats.SpoolBytes == 0)
 	if s.spool {
 		next := s.start(s.current.spoolDir)
 		assert.Equal(s, stats.Spooled, next.Stats().Points, "the spool holds the spooled points, and no others")
@@ -197,4 +201,19 @@ func (s *simulation) checkThatANewProjectGoesOn() {
 	result, _ := s.current.Write(ctx, to("healthy", fixture.Gauge(0, time.Now(), 0)))
 	report, _ := result.Wait(ctx)
 	assert.EqualValues(s, 1, report.Written, "a healthy project had to wait")
+}
+
+// awaitBacklog gives a low quota the time that it needs. The stuck projects never finish.
+func (s *simulation) awaitBacklog() {
+	waiting := func() (points int64) {
+		for project, stats := range s.current.Projects() {
+			if !strings.Contains(project, "stuck") {
+				points += stats.Pending()
+			}
+		}
+		return points
+	}
+	for before := int64(math.MaxInt64); s.requestsPerMinute > 0 && waiting() > 0 && waiting() < before; time.Sleep(3 * time.Minute) {
+		before = waiting()
+	}
 }

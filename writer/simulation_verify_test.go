@@ -34,9 +34,10 @@ type observations struct {
 	// confirmed holds the points of the guarded calls that returned no error.
 	confirmed []int64
 
-	inFlight    map[batch.Key]bool
-	lastSent    map[batch.Key]time.Time
-	firstSentAt map[int64]time.Time
+	inFlight map[batch.Key]bool
+	lastSent map[batch.Key]time.Time
+	// firstAcceptableAt is when each point was first sent in a call that the quota did not refuse.
+	firstAcceptableAt map[int64]time.Time
 	// doubtful holds the points that a call or a crash may have stored without saying so.
 	doubtful map[int64]bool
 }
@@ -49,7 +50,7 @@ type issued struct {
 func newObservations(t *testing.T, plan *scenario) *observations {
 	return &observations{
 		T: t, plan: plan, writtenAt: map[int64]time.Time{}, losses: map[int64]writer.Loss{},
-		inFlight: map[batch.Key]bool{}, lastSent: map[batch.Key]time.Time{}, firstSentAt: map[int64]time.Time{}, doubtful: map[int64]bool{},
+		inFlight: map[batch.Key]bool{}, lastSent: map[batch.Key]time.Time{}, firstAcceptableAt: map[int64]time.Time{}, doubtful: map[int64]bool{},
 	}
 }
 
@@ -113,7 +114,8 @@ func (o *observations) wire(crashed *atomic.Bool) grpc.UnaryClientInterceptor {
 		}
 		req := decoded(in.(*request))
 		o.began(req)
-		defer func() { o.returned(req, err) }()
+		began := time.Now()
+		defer func() { o.returned(req, began, err) }()
 		switch {
 		case strings.Contains(req.Name, "stuck"):
 			<-ctx.Done()
@@ -133,19 +135,21 @@ func (o *observations) began(req *request) {
 		assert.False(o, o.inFlight[key], "two points of a series are in flight")
 		assert.False(o, end.Before(o.lastSent[key]) && idOf(ts)%100 != lateID, "a series went out of order")
 		o.inFlight[key], o.lastSent[key] = true, end
-		if value := valueOf(ts.Points[0]); o.firstSentAt[value].IsZero() {
-			o.firstSentAt[value] = time.Now()
-		}
 	}
 }
 
-func (o *observations) returned(req *request, err error) {
+func (o *observations) returned(req *request, began time.Time, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	noAnswer := slices.Contains([]codes.Code{codes.Unavailable, codes.Internal, codes.DeadlineExceeded, codes.Canceled, codes.Unknown}, status.Code(err))
 	vague := o.plan.vague && strings.HasPrefix(status.Convert(err).Message(), "One or more TimeSeries")
 	for _, ts := range req.TimeSeries {
 		o.inFlight[batch.KeyOf(req.Name, ts)] = false
+		// A refusal that takes no time leaves no moment in which a late point must wait behind the call.
+		refused := status.Code(err) == codes.ResourceExhausted && !vague && time.Since(began) == 0
+		if value := valueOf(ts.Points[0]); !refused && o.firstAcceptableAt[value].IsZero() {
+			o.firstAcceptableAt[value] = began
+		}
 		if noAnswer || vague {
 			o.doubtful[valueOf(ts.Points[0])] = true
 		}
@@ -180,11 +184,17 @@ func (o *observations) verify(server *emulator.Server) {
 		assert.True(o, stored[value], "a savable point was lost: %s", o.losses[value].Message)
 	}
 	for older, newer := range o.plan.late {
-		// With a spool, the newer point may be sent before the older one is read back.
-		if at, written := o.writtenAt[older]; written && !o.plan.spool && o.firstSentAt[newer].After(at) {
+		// It cannot be saved if a newer point may have been stored before it came.
+		at, written := o.writtenAt[older]
+		if written && !slices.ContainsFunc(newer, func(value int64) bool { return o.mayBeStoredBy(value, at) }) {
 			assert.True(o, stored[older], "a late point did not take its place: %s", o.losses[older].Message)
 		}
 	}
+}
+
+func (o *observations) mayBeStoredBy(value int64, by time.Time) bool {
+	at, found := o.firstAcceptableAt[value]
+	return found && !at.After(by)
 }
 
 func (o *observations) verifyReport(w issued, stored map[int64]bool) {

@@ -236,6 +236,9 @@ func (s *Scheduler) giveWay(p *Point) {
 	p.Storage.Record.version++
 	p.Storage.Record.waiting++
 	l.onDisk++
+	if p.stage != queued || p.sent {
+		l.movedOn++ // not for a point that has only just been loaded, which could be loaded again for ever
+	}
 	s.leave(p)
 	s.unwatchDeadline(p.Write, 1)
 	s.cfg.Memory.Release(l.Project, budget.Load{Items: 1, Bytes: int(p.Storage.Memory)}, false)

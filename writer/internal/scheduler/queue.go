@@ -138,6 +138,7 @@ func (s *Scheduler) end(o Outcome) {
 	if o.Cause != nil && !o.Cause.Redundant && s.countIsHeld(p) {
 		o.Cause = o.Cause.superseded()
 	}
+	p.lane.movedOn++
 	s.leave(p)
 	s.outcomes = append(s.outcomes, o)
 }
@@ -156,7 +157,6 @@ func (s *Scheduler) leave(p *Point) {
 		delete(l.parked, p.Checked.Key)
 	}
 	if l.onDisk > 0 {
-		l.movedOn++
 		s.want(p.Checked.Key)
 		s.wakeReader(l)
 	}

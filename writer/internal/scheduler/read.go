@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -217,6 +218,8 @@ func (s *Scheduler) placeUnindexed(l *lane, r *Record, points []*Point) {
 		}
 		r.unindexed.SetInt64(0)
 	}
+	// The oldest point holds up the others, so it must have the first claim on the room.
+	slices.SortStableFunc(points, func(a, b *Point) int { return cmp.Compare(a.Checked.End, b.Checked.End) })
 	s.place(l, r, points)
 
 	s.clock.stop(l.stall)
