@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"sync/atomic"
 	"time"
 	"weak"
 
@@ -26,6 +27,8 @@ type pendingWrite struct {
 	// result is weak because losses are not counted against the bounds. They stay in
 	// memory only if the caller keeps the Result.
 	result weak.Pointer[Result]
+	// records counts its records in the spool.
+	records atomic.Int32
 	// receipt is set for a write of a commit.
 	receipt *receipt
 
@@ -86,6 +89,11 @@ func (w *pendingWrite) Notify(n scheduler.Notice) {
 		ledger.log.note(pointsRetried, n.Rule, n.Message, n.Points)
 	case scheduler.Paused:
 		ledger.paused(w, n)
+		w.engine.memory.Paused(w.Project)
+		if s := w.engine.spooler; s != nil {
+			s.disk.Paused(w.Project)
+			s.overflow.Paused(w.Project)
+		}
 	case scheduler.Resumed:
 		ledger.resumed(w)
 	}

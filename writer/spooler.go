@@ -17,10 +17,16 @@ import (
 const (
 	// appendPoints bounds one append, which is built in memory.
 	appendPoints = 20_000
-	// Each record in the spool takes about 800 bytes of memory, mostly for its Write. So the
-	// spool holds one for each bytesPerRecord of Config.MaxBytes, but at least minRecords.
-	bytesPerRecord = 500
-	minRecords     = 4096
+
+	// What waits on disk takes memory too, so the spool's budget also counts that, in items of
+	// about 200 bytes. A record takes one, and its Write takes writeItems. There is an item for
+	// each bytesPerItem of Config.MaxBytes, and at least minItems.
+	writeItems   = 3
+	bytesPerItem = 125
+	minItems     = 1 << 14
+
+	// inheritedRecords is the most records of an earlier writer that are counted as one Write.
+	inheritedRecords = 50
 )
 
 // spooler puts points on disk, and removes them when their outcome is final.
@@ -51,7 +57,7 @@ func (e *engine) openSpool(cfg *Config, via route) error {
 	s := &spooler{
 		engine: e, spool: store,
 		// A project's first exports may be a few small ones.
-		disk:     budget.New(budget.Load{Items: max(minRecords, cfg.MaxBytes/bytesPerRecord), Bytes: cfg.MaxSpoolBytes}, budget.Load{Items: 4, Bytes: 128 << 10}),
+		disk:     budget.New(budget.Load{Items: max(minItems, cfg.MaxBytes/bytesPerItem), Bytes: cfg.MaxSpoolBytes}, budget.Load{Items: 4 * (1 + writeItems), Bytes: 128 << 10}),
 		overflow: budget.New(budget.Load{Items: max(1, cfg.MaxPoints/4), Bytes: max(1, cfg.MaxBytes/4)}, budget.Load{}),
 	}
 	e.spooler = s
@@ -59,32 +65,46 @@ func (e *engine) openSpool(cfg *Config, via route) error {
 		e.owner.Restored(commit.Opened{StateDamaged: contents.StateDamaged, Migrated: contents.Migrated})
 	}
 
-	inherit := func(to scheduler.Destination, points int, age time.Duration) *pendingWrite {
-		w := e.newWrite("projects/"+to.Project, via)
-		w.Destination, w.inherited, w.age = to, true, max(0, age)
-		e.ledger.open(w, points)
-		e.ledger.admitted(w)
-		return w
-	}
 	if contents.Damaged {
 		s.ledger.log.note(spoolDamaged, rule.SpoolLost, cfg.SpoolDir+" lacks a file, or has bytes that do not match their checksum; the rest is sent", 1)
 	}
 	if contents.LostPoints > 0 {
-		e.ledger.recordUnreadable(inherit(scheduler.Destination{}, contents.LostPoints, 0), contents.LostPoints)
+		e.ledger.recordUnreadable(s.inheritWrite(via, spool.Header{Points: contents.LostPoints}, 0), contents.LostPoints)
 	}
-	var records []scheduler.Inherited
-	now := e.checker.Now()
-	for _, h := range contents.Records {
-		if h.Points == 0 || commit.Withheld(cfg, h.Project) {
-			continue
+	s.inherit(via, slices.DeleteFunc(contents.Records, func(h spool.Header) bool { return h.Points == 0 || commit.Withheld(cfg, h.Project) }))
+	return nil
+}
+
+// inherit gives the scheduler the records that an earlier writer left. A Write's records are
+// full but for its last, so those that follow a full one are counted with it.
+func (s *spooler) inherit(via route, headers []spool.Header) {
+	records, now := make([]scheduler.Inherited, 0, len(headers)), s.checker.Now()
+	for len(headers) > 0 {
+		all, n, age := headers[0], 1, time.Duration(0)
+		for ; n < min(len(headers), inheritedRecords) && headers[n-1].Points == recordPoints && headers[n].Project == all.Project && headers[n].Service == all.Service; n++ {
+			all.Points += headers[n].Points
 		}
-		s.disk.Charge(h.Project, diskLoad(h))
-		w := inherit(scheduler.Destination{Project: h.Project, Service: h.Service}, h.Points, max(time.Since(h.Stored), now.Sub(time.UnixMicro(h.Oldest))))
-		records = append(records, scheduler.Inherited{Record: recordOf(h, w), Oldest: h.Oldest})
+		for _, h := range headers[:n] {
+			age = max(age, time.Since(h.Stored), now.Sub(time.UnixMicro(h.Oldest)))
+		}
+		w := s.inheritWrite(via, all, age)
+		for _, h := range headers[:n] {
+			s.disk.Charge(h.Project, diskLoad(h))
+			records = append(records, scheduler.Inherited{Record: s.recordOf(h, w), Oldest: h.Oldest})
+		}
+		headers = headers[n:]
 	}
 	slices.SortStableFunc(records, func(a, b scheduler.Inherited) int { return cmp.Compare(a.Oldest, b.Oldest) })
-	e.scheduler.Inherit(records)
-	return nil
+	s.scheduler.Inherit(records)
+}
+
+// inheritWrite counts in the points that h describes.
+func (s *spooler) inheritWrite(via route, h spool.Header, age time.Duration) *pendingWrite {
+	w := s.newWrite("projects/"+h.Project, via)
+	w.Project, w.Service, w.inherited, w.age = h.Project, h.Service, true, age
+	s.ledger.open(w, h.Points)
+	s.ledger.admitted(w)
+	return w
 }
 
 // store stores points as the spool's size allows, and returns those that it did not take.
@@ -125,7 +145,7 @@ func (s *spooler) store(how admission, w *pendingWrite, points []*point) (rest [
 
 // queue passes on the points of a record that is stored, and clears the slice. It never blocks.
 func (s *spooler) queue(w *pendingWrite, h spool.Header, points []*point) {
-	r := recordOf(h, w)
+	r := s.recordOf(h, w)
 	for _, p := range points {
 		p.Storage.Record = r
 	}
@@ -133,7 +153,11 @@ func (s *spooler) queue(w *pendingWrite, h spool.Header, points []*point) {
 	clear(points)
 }
 
-func recordOf(h spool.Header, w *pendingWrite) *scheduler.Record {
+// recordOf returns a new record of a Write, and charges for the Write if it has no other.
+func (s *spooler) recordOf(h spool.Header, w *pendingWrite) *scheduler.Record {
+	if w.records.Add(1) == 1 {
+		s.disk.Charge(w.Project, budget.Load{Items: writeItems})
+	}
 	return &scheduler.Record{ID: h.ID, Write: &w.Write, Points: h.Points, Bytes: h.Bytes}
 }
 
@@ -209,7 +233,9 @@ func (s *spooler) settle(project string, outcomes []scheduler.Outcome, written b
 func takeOut(r *scheduler.Record, points int) (freed budget.Load) {
 	freed.Bytes = r.Bytes * points / max(1, r.Points)
 	if r.Points, r.Bytes = r.Points-points, r.Bytes-freed.Bytes; r.Points == 0 && points > 0 {
-		freed.Items = 1
+		if freed.Items = 1; r.Write.Sink.(*pendingWrite).records.Add(-1) == 0 {
+			freed.Items += writeItems
+		}
 	}
 	return freed
 }

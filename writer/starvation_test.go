@@ -101,7 +101,7 @@ func TestHealthyProjectThatWritesEachMinuteFindsRoom(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			r, cfg := newRig(t), writer.Config{MaxPoints: 1000, FailWhenFull: true, Retry: writer.Retry{MaxElapsed: time.Hour}}
 			if spool {
-				cfg.SpoolDir, cfg.MaxSpoolBytes = t.TempDir(), 100_000
+				cfg.SpoolDir, cfg.MaxSpoolBytes = t.TempDir(), 20_000
 			}
 			r.answer = func(_ int, req *request) error {
 				if req.Name != "projects/"+fixture.Project {

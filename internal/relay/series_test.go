@@ -222,3 +222,20 @@ func TestShutdownTakesPointsWhileItDrains(t *testing.T) {
 		assert.EqualValues(r, 2, r.relay.Snapshot().Spooled)
 	})
 }
+
+func TestSmallRequestsInAnOutageHaveOneBoundAcrossRestarts(t *testing.T) {
+	inRig(t, Config{Memory: 16 << 20}, func(r *rig) {
+		r.fail("unavailable")
+		taken := 0
+		for run := range 2 {
+			for r.write(fixture.Gauge(taken, time.Now(), 1)) == nil {
+				taken++
+				require.Less(r, taken, 5000)
+			}
+			assert.InDelta(r, 4096, taken, 1)
+			_, err := r.metrics.CreateTimeSeries(r.Context(), &monitoringpb.CreateTimeSeriesRequest{Name: "projects/other" + strconv.Itoa(run), TimeSeries: fixture.Gauges(1, time.Now())})
+			require.NoError(r, err, "another project still gets in")
+			r.restart()
+		}
+	})
+}

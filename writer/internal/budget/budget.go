@@ -1,29 +1,26 @@
 // Package budget bounds what a writer holds, in memory or on disk, and keeps projects that
 // are stuck from starving one that is not.
 //
-// A project is stuck if its points have waited for a second, and none has been written.
-//
 //  1. Projects share the limit, first come, first served.
 //  2. Past the limit is a reserve, a quarter of its size. A project that is being delivered
 //     may hold half of what is free there, and at least one request's worth.
-//  3. Any other project may always hold one point. If it is not stuck and its caller cannot
-//     wait, it may hold one request's worth.
+//  3. Any project may always hold one point, or one request's worth if its caller cannot wait.
+//
+// A project is being delivered from the time that a point of it is written until it is paused.
 package budget
 
 import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
 	"github.com/tsgate/tsgate/internal/lru"
 )
 
 const (
-	// stuckAfter is how long a project's points may wait with none written.
-	stuckAfter = time.Second
 	// maxProjects bounds the projects that rule 3 lets in, and those remembered as delivered.
 	maxProjects = 10_000
+	// fewProjects is how many Await lets in however much they bring.
 	fewProjects = 64
 )
 
@@ -60,13 +57,10 @@ type Budget struct {
 	// request is one request's worth.
 	request Load
 
-	mu       sync.Mutex
-	total    Load
-	accounts map[string]*account
-	// proven holds the projects that have had a point written, and have lost none while stuck since.
-	proven lru.Map[string, struct{}]
-	// writing holds when each project last had a point written, until stuckAfter has passed.
-	writing lru.Map[string, time.Time]
+	mu        sync.Mutex
+	total     Load
+	accounts  map[string]*account
+	delivered lru.Map[string, struct{}]
 	// freed is closed when room is given back. It is nil while nobody waits.
 	freed chan struct{}
 }
@@ -74,8 +68,6 @@ type Budget struct {
 // account is what a project holds.
 type account struct {
 	held Load
-	// since is when it last had a point written, or else began to hold some.
-	since time.Time
 	// refused is set if it has found no room since it last gave some back.
 	refused bool
 }
@@ -117,8 +109,7 @@ func (b *Budget) Take(wait Wait, claim Claim) (taken int, err error) {
 // fewProjects may, and those that are being delivered.
 func (b *Budget) Await(wait Wait, project string, size int) error {
 	return b.await(wait, project, func() bool {
-		_, proven := b.proven.Get(project)
-		if !proven && len(b.accounts) >= fewProjects && !b.total.over(2).within(b.limit) {
+		if !b.isDelivered(project) && len(b.accounts) >= fewProjects && !b.total.over(2).within(b.limit) {
 			return false
 		}
 		room := b.room(project, true)
@@ -170,37 +161,27 @@ func (b *Budget) room(project string, cannotWait bool) Room {
 		return room
 	}
 	room.least = 1 - own.Items
-	if b.stuck(project) {
-		return room
-	}
-	if _, proven := b.proven.Get(project); proven {
+	if b.isDelivered(project) {
 		// The halves are taken first, since a limit may be as large as an int.
-		room.free = room.free.max(b.limit.over(2).Plus(b.reserve.minus(b.total).minus(own).over(2)))
+		half := b.limit.over(2).Plus(b.reserve.minus(b.total).minus(own).over(2))
+		// Thousands of projects may be draining at once, so their least parts must fit in the reserve too.
+		least := b.request.min(b.reserve.over(b.delivered.Len()))
+		room.free = room.free.max(half).max(least.minus(own))
 	}
-	b.forgetIdle()
-	if _, writing := b.writing.Get(project); cannotWait {
+	if cannotWait {
 		room.free = room.free.max(b.request.minus(own))
-	} else if writing {
-		// Thousands of projects may be draining at once.
-		room.free = room.free.max(b.request.min(b.reserve.over(b.writing.Len())).minus(own))
 	}
 	return room
 }
 
 // These need b.mu.
 
-func (b *Budget) stuck(project string) bool {
-	own := b.accounts[project]
-	return own != nil && time.Since(own.since) >= stuckAfter
+func (b *Budget) isDelivered(project string) bool {
+	_, found := b.delivered.Get(project)
+	return found
 }
 
 func (b *Budget) overdrawn() bool { return !b.total.minus(b.reserve).within(b.limit) }
-
-func (b *Budget) forgetIdle() {
-	for project, at, found := b.writing.Oldest(); found && time.Since(at) >= stuckAfter; project, at, found = b.writing.Oldest() {
-		b.writing.Delete(project)
-	}
-}
 
 func (b *Budget) heldBy(project string) Load {
 	if own := b.accounts[project]; own != nil {
@@ -212,7 +193,7 @@ func (b *Budget) heldBy(project string) Load {
 func (b *Budget) charge(project string, load Load) {
 	own := b.accounts[project]
 	if own == nil {
-		own = &account{since: time.Now()}
+		own = &account{}
 		b.accounts[project] = own
 	}
 	if b.total, own.held = b.total.Plus(load), own.held.Plus(load); own.held == (Load{}) {
@@ -232,18 +213,12 @@ func (b *Budget) Release(project string, load Load, written bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if written {
-		b.proven.Put(project, struct{}{})
-		b.proven.Trim(maxProjects)
-		b.writing.Put(project, time.Now())
-		b.forgetIdle()
-	} else if b.stuck(project) {
-		b.proven.Delete(project)
+		b.delivered.Put(project, struct{}{})
+		b.delivered.Trim(maxProjects)
 	}
 	b.charge(project, Load{}.minus(load))
 	if own := b.accounts[project]; own != nil {
-		if own.refused = false; written {
-			own.since = time.Now()
-		}
+		own.refused = false
 	}
 	if b.freed != nil {
 		close(b.freed)
@@ -259,12 +234,18 @@ func (b *Budget) Excess() (excess Load, overdrawn bool) {
 	return b.total.minus(b.reserve.over(2)).minus(b.limit), b.overdrawn()
 }
 
-// Delivered reports whether the project has had a point written, and is not stuck.
+// Paused notes that the project is not being delivered.
+func (b *Budget) Paused(project string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.delivered.Delete(project)
+}
+
+// Delivered reports whether the project is being delivered.
 func (b *Budget) Delivered(project string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	_, proven := b.proven.Get(project)
-	return proven && !b.stuck(project)
+	return b.isDelivered(project)
 }
 
 // Short reports whether the project holds half of the limit, or has found no room since it

@@ -61,10 +61,9 @@ func TestProjectThatIsBeingDeliveredUsesTheReserve(t *testing.T) {
 		b.Release("healthy", points(1), true)
 		assert.Equal(t, 1000, take(b, claim("healthy", 9000)))
 		b.Release("healthy", points(1000), true)
-		time.Sleep(time.Minute)
-		assert.Equal(t, 10, take(b, claim("healthy", 10)), "a rest does not make it stuck")
-		time.Sleep(time.Second)
-		assert.Zero(t, takeNow(b, claim("healthy", 1)), "a wait does")
+		assert.Equal(t, 10, take(b, claim("healthy", 10)))
+		b.Paused("healthy")
+		assert.Zero(t, take(b, claim("healthy", 1)))
 
 		b.Charge("stuck", points(2000))
 		b.Release("healthy", points(10), true)

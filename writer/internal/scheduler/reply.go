@@ -174,6 +174,7 @@ func (s *Scheduler) gotNothingThrough(c *call, why *Cause, conclusive bool) {
 	pause := l.failed(c, why, conclusive, now)
 	if pause || l.failures >= failuresToPause {
 		l.tellPaused(c.write().Sink)
+		s.index.budget.Paused(l.Project)
 	}
 	if pause {
 		l.pause(now+s.delay(c.write(), l.pauses+1), now+s.leastDelay(c), l.calls)

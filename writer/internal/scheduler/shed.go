@@ -8,7 +8,7 @@ import (
 )
 
 // Shed pays for the room that a project was given past the memory's reserve. It drops the
-// points that have waited longest, of the other projects that are not being delivered.
+// other projects' points that have waited longest, first of those that are not being delivered.
 func (s *Scheduler) Shed(project string) {
 	s.events.Post(func() {
 		s.publish() // which gives back the room of the points that have ended
@@ -16,13 +16,15 @@ func (s *Scheduler) Shed(project string) {
 		if !overdrawn {
 			return
 		}
-		spared := map[*lane]bool{}
+		rank := map[*lane]int{}
 		for _, l := range s.lanes {
-			spared[l] = l.Project == project || s.cfg.Memory.Delivered(l.Project)
+			if s.cfg.Memory.Delivered(l.Project) {
+				rank[l] = 1
+			}
 		}
-		points := slices.DeleteFunc(s.allPoints(), func(p *Point) bool { return p.busy() || spared[p.lane] })
-		slices.SortStableFunc(points, func(a, b *Point) int { return cmp.Compare(a.queuedAt, b.queuedAt) })
-		why := OwnCause(rule.BufferFull, "the writer was full and the point's project was stuck, so its room went to another project", nil)
+		points := slices.DeleteFunc(s.allPoints(), func(p *Point) bool { return p.busy() || p.lane.Project == project })
+		slices.SortStableFunc(points, func(a, b *Point) int { return cmp.Or(rank[a.lane]-rank[b.lane], cmp.Compare(a.queuedAt, b.queuedAt)) })
+		why := OwnCause(rule.BufferFull, "the writer was full, and the point's room went to a project that had none", nil)
 		for _, p := range points {
 			if excess.Items <= 0 && excess.Bytes <= 0 {
 				break
