@@ -160,7 +160,9 @@ func storedValues(srv *emulator.Server) (values map[string]float64, types map[st
 		}
 		labels, runs := ts.GetMetric().GetLabels(), map[time.Time]bool{}
 		points := slices.Clone(ts.GetPoints())
-		slices.SortFunc(points, func(a, b *monitoringpb.Point) int { return b.Interval.EndTime.AsTime().Compare(a.Interval.EndTime.AsTime()) })
+		slices.SortFunc(points, func(a, b *monitoringpb.Point) int {
+			return b.Interval.EndTime.AsTime().Compare(a.Interval.EndTime.AsTime())
+		})
 		if ts.GetMetricKind() == metric.MetricDescriptor_GAUGE {
 			points = points[:1]
 		}

@@ -45,10 +45,14 @@ func writeFile(t *testing.T, name, text string) string {
 // A sender scrapes a target and writes to a URL. It reports whether it sends types.
 type sender func(t *testing.T, scrapeConfig, url string) (sendsTypes bool)
 
-func prometheusSender(remoteWrite string) sender {
+func prometheusSender(remoteWrite string, flags ...string) sender {
 	return func(t *testing.T, scrapeConfig, url string) bool {
 		config := writeFile(t, "prometheus.yml", fmt.Sprintf("%sremote_write: [{url: %q, %s}]\n", scrapeConfig, url, remoteWrite))
-		start(t, tool(t, "prometheus"), "--config.file", config, "--storage.tsdb.path", t.TempDir(), "--web.listen-address", "127.0.0.1:0")
+		server := tool(t, "prometheus")
+		if _, version := run(t, server, "--version"); strings.Contains(version, "version 2.") && strings.Contains(remoteWrite, "v2") {
+			t.Skip("remote write 2.0 needs Prometheus 3")
+		}
+		start(t, append([]string{server, "--config.file", config, "--storage.tsdb.path", t.TempDir(), "--web.listen-address", "127.0.0.1:0"}, flags...)...)
 		return true
 	}
 }
@@ -78,6 +82,9 @@ func TestPrometheusSendersLoseNothing(t *testing.T) {
 		"Prometheus with four shards": {start: prometheusSender(fourShards)},
 		"Prometheus with four shards, and OpenMetrics": {
 			prometheusSender(fourShards), promhttp.HandlerOpts{EnableOpenMetrics: true, EnableOpenMetricsTextCreatedSamples: true},
+		},
+		"Prometheus with version 2.0": {
+			start: prometheusSender("protobuf_message: io.prometheus.write.v2.Request", "--enable-feature=metadata-wal-records"),
 		},
 		"vmagent":                  {start: vmagentSender()},
 		"vmagent with four queues": {start: vmagentSender("-remoteWrite.queues=4", "-remoteWrite.maxRowsPerBlock=100")},

@@ -68,7 +68,9 @@ func assertSameBuckets(t *testing.T, want *histogram.FloatHistogram, got *distri
 	for buckets := want.AllBucketIterator(); buckets.Next(); {
 		b, i := buckets.At(), 0
 		if b.Lower > 0 && b.Count > 0 {
-			index := func(bound float64) int { return 1 + int(math.Floor(math.Log(bound/layout.GetScale())/math.Log(layout.GetGrowthFactor()))) }
+			index := func(bound float64) int {
+				return 1 + int(math.Floor(math.Log(bound/layout.GetScale())/math.Log(layout.GetGrowthFactor())))
+			}
 			i = index(b.Lower * 1.0001)
 			require.Equal(t, i, index(b.Upper*0.9999))
 		}

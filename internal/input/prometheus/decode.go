@@ -174,8 +174,13 @@ func (d *decoder) decode() error {
 }
 
 func (d *decoder) checkLabelBytes() error {
+	// In 1.0 each series spells its labels out, so only a long one can name much text.
+	const short = 1 << 10
 	total := 0
 	for f := wire.Read(d.body); f.Find(d.series); {
+		if d.version == version1 && len(f.Value()) < short {
+			continue
+		}
 		entries, bytes := 0, 0
 		for g := wire.Read(f.Value()); g.Next(); {
 			switch {
@@ -304,7 +309,9 @@ func (d *decoder) appendLabels(labels []prometheus.Label, message []byte, field 
 					l.Value = value
 				}
 			}
-			labels, f.Err = append(labels, l), cmp.Or(f.Err, g.Err)
+			if labels = append(labels, l); g.Err != nil {
+				err = errProtobuf(g.Err)
+			}
 		}
 	}
 	switch {
