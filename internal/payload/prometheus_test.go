@@ -109,6 +109,7 @@ func TestFaultsOfAPageHideNoOtherLine(t *testing.T) {
 	}, mapPage(read(t, Prometheus, "a{b=\"c} 1\nb 1,5\n# TYPE c count\nd 1 # {} 1\n"+strings.Repeat("e", pages.MaxLineBytes)+" 1\n"+
 		"h_bucket{le=\"1\"} 1\nh_bucket{le=\"1.0\"} 1\nup 1")))
 	assert.Equal(t, []string{"1:1 the page has no samples"}, mapPage(read(t, Auto, "# TYPE a gauge\n")))
+	assert.Contains(t, mapPage(read(t, Auto, "# TYPE a gauge\ra 1\r"))[0], "carriage return")
 }
 
 func TestLargePageIsCutBetweenFamilies(t *testing.T) {

@@ -81,7 +81,8 @@ func (a *Assembler) addPart(n *name, s *Sample) {
 	if !found {
 		h.scrapes = slices.Insert(h.scrapes, i, scrape{time: s.Time, isNew: true, position: s.Position, buckets: make([]bucket, 0, len(h.bounds))})
 	}
-	to, added := &h.scrapes[i], false
+	to := &h.scrapes[i]
+	var added bool
 	switch n.suffix {
 	case "_sum":
 		added = to.set(hasSum, &to.sum, s.Value)
@@ -133,7 +134,7 @@ func (a *Assembler) judge(h *histogram, s, next *scrape, quiet int64, final bool
 	}
 	restarted, sharded := s.observations() < h.observations, h.split || s.flags&isSplit != 0
 	switch known := s.hasBounds(h.bounds); {
-	case a.whole, known && !(restarted && sharded):
+	case a.whole, known && (!restarted || !sharded):
 		return write
 	case known:
 		// The new process may have more buckets, on their way in another shard.

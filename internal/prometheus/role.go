@@ -26,7 +26,7 @@ const (
 // declaresParent reports whether the type that came with a sample is that of its name without
 // the suffix. A summary may itself be named x_count, and a counter x_created.
 func declaresParent(n *name, s *Sample) bool {
-	return s.declared.Gives(n.suffix) && !(s.declared == Summary && hasNumber(s, quantileLabel)) && (n.suffix != "_created" || isTime(s.Value))
+	return s.declared.Gives(n.suffix) && (s.declared != Summary || !hasNumber(s, quantileLabel)) && (n.suffix != "_created" || isTime(s.Value))
 }
 
 // typesOf returns the types of a sample's own name, and of that name without its suffix.

@@ -96,7 +96,7 @@ func (s *scraping) run() {
 			}})
 		}
 		switch shard := &s.shards[s.IntN(len(s.shards))]; {
-		case chance(3) && second > s.calmUntil:
+		case second > s.calmUntil && chance(3):
 			shard.stalledUntil = second + s.IntN(70)
 		case chance(4):
 			for _, req := range shard.log[max(0, len(shard.log)-1-s.IntN(6)):] {
@@ -104,7 +104,7 @@ func (s *scraping) run() {
 			}
 		case chance(2):
 			s.crash()
-		case chance(2):
+		case chance(3):
 			s.fail("unavailable")
 		case chance(6):
 			s.fail()

@@ -77,7 +77,11 @@ func (Decoder) Decode(in *input.Window, out *chunk.Assembler) {
 			return
 		}
 	}
-	if r.samples == 0 {
+	switch {
+	case r.samples > 0:
+	case bytes.Count(page, []byte{'\r'}) > bytes.Count(page, []byte{'\n'}):
+		out.Fault(start, "", "the lines end in a carriage return alone; save the page with line feeds")
+	default:
 		out.Fault(start, "", "the page has no samples")
 	}
 }
