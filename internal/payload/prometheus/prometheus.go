@@ -63,6 +63,9 @@ func (Decoder) Decode(in *input.Window, out *chunk.Assembler) {
 		return
 	case !errors.Is(in.Err(), io.EOF):
 		return // the last value may be cut short, and the Assembler reports why
+	case bytes.IndexByte(page, '\n') < 0 && bytes.IndexByte(bytes.TrimSpace(page), '\r') >= 0:
+		out.Fault(in.Here(), "", "the lines end in a carriage return alone; save the page with line feeds")
+		return
 	}
 	r := reader{out: out, types: map[string]string{}, isOpenMetrics: bytes.HasSuffix(bytes.TrimRight(page, space), []byte(lastRow))}
 	start := in.Here()
@@ -77,11 +80,7 @@ func (Decoder) Decode(in *input.Window, out *chunk.Assembler) {
 			return
 		}
 	}
-	switch {
-	case r.samples > 0:
-	case bytes.Count(page, []byte{'\r'}) > bytes.Count(page, []byte{'\n'}):
-		out.Fault(start, "", "the lines end in a carriage return alone; save the page with line feeds")
-	default:
+	if r.samples == 0 {
 		out.Fault(start, "", "the page has no samples")
 	}
 }
