@@ -162,7 +162,7 @@ func (p *Pipeline) releaseAll() {
 	for more := true; more; {
 		p.mu.Lock()
 		now := p.begin(time.Time{}, nil)
-		p.assemble(new(traffic.Batch), now, p.cfg.SpoolDir == "")
+		p.assemble(new(traffic.Batch), now, p.cfg.SpoolDir == "" || p.cfg.LastRun)
 		more = p.table.Due(true)
 		wait := p.commit()
 		p.mu.Unlock()

@@ -48,6 +48,9 @@ type Config struct {
 
 	// SpoolDir is the writer's, and is empty if the state is kept in memory only.
 	SpoolDir string
+	// LastRun is set if no later process is expected to get the input that assemblers wait for.
+	// A flush then ends their waits, as it does with no spool.
+	LastRun bool
 	// NeedsID makes the pipeline keep an id of its own: see [Pipeline.ID].
 	NeedsID bool
 	// Allow returns an error for a project that may not be written to. Nil allows all.

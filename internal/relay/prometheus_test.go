@@ -207,6 +207,16 @@ func TestHistogramThatNeverCompletesIsLost(t *testing.T) {
 	})
 }
 
+func TestLastRunLeavesNoSampleWaiting(t *testing.T) {
+	for lastRun, stored := range map[bool]int{false: 0, true: 1} {
+		inRig(t, withLocation(Config{LastRun: lastRun}), func(r *rig) {
+			r.remoteWrite(samples(sample(time.Now(), 7, "k6_vus")))
+			r.stop()
+			assert.Equal(r, stored, r.stored())
+		})
+	}
+}
+
 func TestTransformsApplyToRemoteWrite(t *testing.T) {
 	var rules yaml.Node
 	require.NoError(t, yaml.Unmarshal([]byte(`[{metric: '.*/c_total/counter', without: [user]}, {metric: '.*/up/gauge', drop: true}]`), &rules))

@@ -51,6 +51,9 @@ type Config struct {
 	OTLP otlp.Config
 	// Sibling is set if another relay may be writing the same resources: see [otlp.Config].
 	Sibling bool
+	// LastRun is set if the senders or the spool end with this relay. Shutdown then stops waiting
+	// for Prometheus' types and for the parts of histograms.
+	LastRun bool
 	// Transforms may be nil.
 	Transforms *transform.Set
 	// Memory is the Go heap, in bytes, that the relay fits itself into.
@@ -119,7 +122,7 @@ func New(ctx context.Context, cfg Config) (_ *Relay, err error) {
 	}
 	r.tracker = status.NewTracker(shown)
 
-	steps := pipeline.Config{Transforms: cfg.Transforms, MaxStreams: bounds.streams, NeedsID: true, Allow: r.access.checkProject, Shed: r.shed, Meter: shown.Meter}
+	steps := pipeline.Config{Transforms: cfg.Transforms, MaxStreams: bounds.streams, NeedsID: true, LastRun: cfg.LastRun, Allow: r.access.checkProject, Shed: r.shed, Meter: shown.Meter}
 	if r.sender, err = sender.Open(ctx, steps, r.writerConfig(bounds), cfg.Client...); err != nil {
 		return nil, err
 	}

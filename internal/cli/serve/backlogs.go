@@ -120,6 +120,7 @@ func (b *backlogs) deliver(ctx context.Context, dir string) (left int64, err err
 
 	cfg := b.o.Relay
 	cfg.Writer.SpoolDir, cfg.Sibling, cfg.OnSample = dir, dir != b.family.root && dir != b.family.shared, nil
+	cfg.LastRun = false // the folder's own relay may come back
 	// A set of transforms belongs to one pipeline, so this one gets a copy. A file that has gone
 	// wrong does not hold the backlog up, since its points have been transformed already.
 	cfg.Transforms = nil

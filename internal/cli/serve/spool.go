@@ -87,6 +87,7 @@ func (o *Options) openInFamily(ctx context.Context, root string) (_ *relay.Relay
 			return nil, nil, fmt.Errorf("%w: %w", writer.ErrSpool, err)
 		}
 		o.Relay.Writer.SpoolDir, o.Relay.Sibling = claim.Dir, claim.Sibling
+		o.Relay.LastRun = len(o.Command) > 0 || o.DryRun || !spooldir.Lasts(claim.Dir)
 		r, err := openClaimed(ctx, claim, o.Relay)
 		if err == nil {
 			return r, claim.Release, nil
