@@ -8,8 +8,6 @@ APIDIFF  := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 CONCURRENT := ./writer/... ./emulator/... ./otelexporter ./ratelimit ./validate ./internal/check ./internal/otlp ./internal/pipeline/... \
 	./internal/relay/... ./internal/server/... ./internal/cli/serve ./internal/cli/send
 FUZZTIME ?= 5m
-# The examples' points are judged as of this time.
-NOW      := --now 2026-05-11T12:00:00Z
 
 # A tool's folder is named for its version, so a new pin fetches it again.
 tool = $(TOOLS)/$(lastword $(subst @, ,$(1)))/$(notdir $(firstword $(subst @, ,$(1))))
@@ -19,13 +17,9 @@ tool = $(TOOLS)/$(lastword $(subst @, ,$(1)))/$(notdir $(firstword $(subst @, ,$
 build:
 	go build -o bin/tsgate ./cmd/tsgate
 
-# The first sample has faults on purpose, so lint and write must exit 1.
+# An outage and four workers, without tsgate and with it. It needs no account.
 demo: build
-	bin/tsgate lint $(NOW) examples/messy.jsonl; test $$? -eq 1
-	@echo
-	bin/tsgate write --dry-run $(NOW) examples/messy.jsonl; test $$? -eq 1
-	@echo
-	@sh scripts/outage.sh
+	@go run ./internal/tools/demo bin/tsgate
 
 test:
 	go test -short -timeout 30m ./...

@@ -57,7 +57,7 @@ func (t table) print(ctx context.Context) error {
 
 // atOnce is how many measurements run together. They mostly wait, but too many would
 // make clients miss their deadlines on a busy machine.
-const atOnce = 12
+const atOnce = 16
 
 // measure starts with the last cases, which wait longest.
 func (t table) measure(ctx context.Context) ([][]cell, error) {

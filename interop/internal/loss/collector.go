@@ -27,10 +27,28 @@ type Exporter struct {
 	Name string
 	// block names its configuration in docs/collector.md.
 	block string
+	// wal turns on the write-ahead log, without which the exporter retries nothing.
+	wal bool
 }
 
-// Exporters are both of them.
-var Exporters = []Exporter{{"googlecloud", "googlecloud.yaml"}, {"googlemanagedprometheus", "prometheus.yaml"}}
+// Exporters are both of them with their defaults, and the one that has a write-ahead log with it.
+var Exporters = []Exporter{
+	{Name: "googlecloud", block: "googlecloud.yaml"},
+	{Name: "googlecloud with its WAL", block: "googlecloud.yaml", wal: true},
+	{Name: "googlemanagedprometheus", block: "prometheus.yaml"},
+}
+
+func (e Exporter) yaml(w *program.Workspace, endpoint string) (string, error) {
+	replace := map[string]string{program.ManualRelay: endpoint}
+	if e.wal {
+		dir, err := w.NewDir()
+		if err != nil {
+			return "", err
+		}
+		replace["metric:\n"] = fmt.Sprintf("metric:\n      experimental_wal_config: {directory: %q}\n", dir)
+	}
+	return w.ManualYAML(e.block, replace)
+}
 
 // MeasureCollector runs a Collector with the manual's configuration, which writes to an
 // emulator of its own either directly or through a relay. It returns the valid points lost.
@@ -66,9 +84,10 @@ func (c Case) MeasureCollector(ctx context.Context, w *program.Workspace, e Expo
 	return len(work.Missing(valid, srv.Series(work.Project))), nil
 }
 
-// runCollector gives a Collector every flush and stops it, which empties its sending queue.
+// runCollector gives a Collector every flush and stops it, which empties its sending
+// queue and its write-ahead log.
 func (c Case) runCollector(ctx context.Context, w *program.Workspace, e Exporter, series int, endpoint string) ([]*monitoringpb.TimeSeries, error) {
-	yaml, err := w.ManualYAML(e.block, map[string]string{program.ManualRelay: endpoint})
+	yaml, err := e.yaml(w, endpoint)
 	if err != nil {
 		return nil, err
 	}
