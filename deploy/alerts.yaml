@@ -68,7 +68,7 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.metric }} has gained {{ $value }} series within an hour. The status page has its cost and the cure.'
+          summary: '{{ $labels.metric }} has gained {{ $value }} series within an hour. The status page has its cost and a transform that lowers it.'
 
       - alert: TsgateNotTakingPoints
         expr: tsgate_ready == 0

@@ -69,7 +69,7 @@ tests:
         eval_time: 73m
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, metric: latency}
-            exp_annotations: {summary: latency has gained 10000 series within an hour. The status page has its cost and the cure.}
+            exp_annotations: {summary: latency has gained 10000 series within an hour. The status page has its cost and a transform that lowers it.}
       - {alertname: TsgateSeriesGrowing, eval_time: 81m}
 
   - name: a table of totals that is nearly full raises an alert, and so does one that is out of memory

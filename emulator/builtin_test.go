@@ -36,8 +36,8 @@ func TestBuiltinPayloads(t *testing.T) {
 				path += ":createService"
 			}
 			a := s.do(http.MethodPost, path, string(readRequests(t, want.Path)[0].body))
-			assert.Equal(t, want.Default == "error", a.code != http.StatusOK, a.body)
-			if want.Default != "clean" {
+			assert.Equal(t, want.Strict == "error", a.code != http.StatusOK, a.body)
+			if want.Strict != "clean" {
 				assert.Equal(t, []validate.Rule{validate.Rule(want.Rule)}, r.rules())
 			}
 		})

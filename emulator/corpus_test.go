@@ -78,7 +78,7 @@ func readRequests(t *testing.T, path string) []payloadRequest {
 
 func TestPayloads(t *testing.T) {
 	for _, want := range fixture.Expectations(t) {
-		for lenient, severity := range map[bool]string{false: want.Default, true: want.Lenient} {
+		for lenient, severity := range map[bool]string{false: want.Strict, true: want.Lenient} {
 			for protocol, connect := range map[string]func(*rig) sender{"grpc": (*rig).overGRPC, "rest": (*rig).overREST} {
 				if protocol == "grpc" && want.Rule == "payload-syntax" {
 					continue

@@ -45,7 +45,7 @@ import (
 	"github.com/tsgate/tsgate/validate"
 )
 
-// Config describes a server. The zero value gives the default profile, the
+// Config describes a server. The zero value gives the strict profile, the
 // service's limits, no request quota and no faults.
 type Config struct {
 	// Validate chooses the rules. Its Now is the base of the server's clock, its

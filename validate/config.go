@@ -13,8 +13,9 @@ type Config struct {
 	// concurrent use. The default is [time.Now].
 	Now func() time.Time
 
-	// Lenient turns into warnings the limits that the service documents but has been
-	// seen to overlook, and those that depend on a list which may be out of date.
+	// Lenient selects the lenient profile instead of the strict one. It turns into warnings
+	// the limits that the service documents but has been seen to overlook, and those that
+	// depend on a list which may be out of date.
 	Lenient bool
 
 	// Service says that requests go to CreateServiceTimeSeries, which takes the

@@ -22,7 +22,7 @@ import (
 	"github.com/tsgate/tsgate/validate"
 )
 
-// same says that the lenient profile finds what the default one does.
+// same says that the lenient profile finds what the strict one does.
 const same = "="
 
 var seriesCases = []struct {

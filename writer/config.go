@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
-	"math"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -105,11 +104,8 @@ func (c Config) withDefaults() (Config, error) {
 	if c.CallTimeout < minCallTimeout {
 		return c, errors.New("the CallTimeout must be at least 15s: a shorter one turns slow writes into unknown ones")
 	}
-	if c.SpoolDir != "" {
-		c.Retry.MaxElapsed = cmp.Or(c.Retry.MaxElapsed, math.MaxInt64)
-	}
 	var err error
-	c.Retry, err = c.Retry.withDefaults()
+	c.Retry, err = c.Retry.withDefaults(c.SpoolDir != "")
 	return c, err
 }
 

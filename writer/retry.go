@@ -3,6 +3,7 @@ package writer
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -27,8 +28,10 @@ type Retry struct {
 	// writer gives up on a point. The default is no limit.
 	MaxAttempts int
 	// MaxElapsed is how long a point, or its project as a whole, may keep failing.
-	// The writer gives up when a call begun after that time fails too. The default is
-	// 5 minutes, or with a spool, until the point is too old to be written.
+	// The writer gives up when a call begun after that time fails too.
+	//
+	// Zero limits only the points that have no spool to wait in, to 5 minutes, because newer
+	// points need their memory. A point in a spool is retried until it is too old to be written.
 	MaxElapsed time.Duration
 
 	// Codes, if not nil, are the status codes to retry. The default is UNAVAILABLE,
@@ -38,12 +41,16 @@ type Retry struct {
 	Codes []codes.Code
 }
 
-func (r Retry) withDefaults() (Retry, error) {
+func (r Retry) withDefaults(spooling bool) (Retry, error) {
 	r.InitialDelay = cmp.Or(r.InitialDelay, min(time.Second, cmp.Or(r.MaxDelay, time.Second)))
 	r.MaxDelay = cmp.Or(r.MaxDelay, max(32*time.Second, r.InitialDelay))
 	r.Multiplier = cmp.Or(r.Multiplier, 2)
 	r.Jitter = max(0, cmp.Or(r.Jitter, 0.25))
-	r.MaxElapsed = cmp.Or(r.MaxElapsed, 5*time.Minute)
+	if spooling {
+		r.MaxElapsed = cmp.Or(r.MaxElapsed, math.MaxInt64)
+	} else {
+		r.MaxElapsed = cmp.Or(r.MaxElapsed, 5*time.Minute)
+	}
 	r.Codes = slices.Clone(r.Codes)
 	switch {
 	case r.InitialDelay < 0 || r.MaxDelay < r.InitialDelay:

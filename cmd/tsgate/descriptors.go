@@ -98,16 +98,16 @@ some, 2 if it could not run.`,
 	}
 	flags.register(cmd, "project", "metric")
 	cmd.Flags().Var((*periodValue)(&deletion.UnusedFor), "unused-for", "only metrics with no point in this `PERIOD`, such as 30d or 12h")
-	cmd.Flags().BoolVar(&deletion.Confirmed, "yes", false, "delete them; this cannot be undone")
+	cmd.Flags().BoolVar(&deletion.Confirmed, "yes", false, "delete the metrics and their data, for good (default: only print them)")
 	complete(cmd, "unused-for", cobra.NoFileCompletions)
 	return cmd
 }
 
 func (f *descriptorsFlags) register(cmd *cobra.Command, required ...string) {
 	set := cmd.Flags()
-	set.Var(&f.project, "project", "the project's `ID`")
+	set.Var(&f.project, "project", "the project's `ID` (required)")
 	set.Var(&f.metric, "metric", "only metrics whose whole type matches this `REGEX`")
-	set.StringVar(&f.endpoint, "endpoint", "", "the gRPC server's `HOST:PORT` (default: Google's)")
+	set.StringVar(&f.endpoint, "endpoint", "", "use the gRPC server at `HOST:PORT` (default: Google's)")
 	set.BoolVar(&f.insecure, "insecure", false, "reach --endpoint in plaintext, with no credentials")
 	complete(cmd, "project", cobra.NoFileCompletions)
 	complete(cmd, "metric", cobra.NoFileCompletions)

@@ -37,6 +37,13 @@ addresses, and runs until Ctrl-C:
 With a COMMAND, it takes free ports, runs the command with those two variables
 set, and ends when the command does.
 
+A fault's SPEC is words and KEY=VALUE pairs, separated by commas:
+
+  what happens   a rule id, a gRPC code, hang or drop; latency=2s, retry-after=1s,
+                 message=TEXT (last); after-commit stores the points first
+  to what        metric=TYPE, project=ID, method=NAME; fraction=0.1 of the series
+  when           skip=N, every=N, rate=0.5, count=N; for=30s, period=5m
+
 Exit status: 1 if the COMMAND fails, anything was refused, nothing was written, or
 points were lost under --fail-on-loss; 2 if it could not run; and otherwise 0.`,
 		Example: `  tsgate emulate --record requests.jsonl
@@ -55,11 +62,11 @@ points were lost under --fail-on-loss; 2 if it could not run; and otherwise 0.`,
 	flags.BoolVar(&o.OTLP, "otlp", false, "also set the OTEL_EXPORTER_OTLP_METRICS_* variables, which OpenTelemetry SDKs read")
 	flags.BoolVar(&o.TLS, "tls", false, "serve TLS with a new certificate, and set the variables that make clients trust it")
 	flags.BoolVar(&o.Metadata, "metadata", false, "serve a stand-in for the metadata server's token route, and set GCE_METADATA_HOST")
-	flags.Var(&f.project, "project", "the project `ID` that --metadata gives (default "+emulate.DefaultProject+"), and an exporter's --mapping falls back on")
+	flags.Var(&f.project, "project", "the project `ID` for OTLP resources that name none, under an exporter's --mapping; --metadata gives it too, or else "+emulate.DefaultProject)
 	flags.BoolVar(&o.FailOnLoss, "fail-on-loss", false, "exit 1 if a fault failed a point that no retry stored, or an overlapping start time erased one")
-	flags.BoolVar(&o.AllowNoPoints, "allow-no-points", false, "pass a COMMAND that only declares descriptors")
+	flags.BoolVar(&o.AllowNoPoints, "allow-no-points", false, "exit 0 even if the COMMAND writes no point, as when it only creates descriptors")
 	flags.StringArrayVar(&f.faults, "fault", nil, "fail as this `SPEC` says, such as unavailable,every=5; may be repeated")
-	flags.Uint64Var(&o.Server.Seed, "seed", 0, "seed the faults' random choices with `N`")
+	flags.Uint64Var(&o.Server.Seed, "seed", 0, "seed the faults' random choices with `N` (default 0)")
 	flags.StringVar(&o.Record, "record", "", "save the requests in this `FILE`, as JSON Lines that lint reads")
 	flags.StringVar(&o.Report, "report", "", "write an HTML report to this `FILE` at the end")
 	flags.IntVar(&o.Server.RequestsPerMinute, "request-quota", 0, "allow a project `N` writes a minute (default: no limit)")

@@ -12,7 +12,7 @@ import (
 // addConfig adds --config to the root. Each command then takes its flags from the
 // environment and that file, before its arguments are checked.
 func addConfig(root *cobra.Command) {
-	path := root.PersistentFlags().String(config.Flag, "", "read flags and transforms from this YAML `FILE`")
+	path := root.PersistentFlags().String(config.Flag, "", "read flags and transforms from this YAML `FILE`; each key is a flag's name or \"transforms\"")
 	for _, cmd := range leavesOf(root) {
 		checkArgs := cmd.Args
 		cmd.Args = func(cmd *cobra.Command, args []string) error {

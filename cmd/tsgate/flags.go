@@ -28,16 +28,16 @@ type checkFlags struct {
 // register adds all the flags.
 func (f *checkFlags) register(cmd *cobra.Command) {
 	f.registerProfile(cmd)
-	cmd.Flags().BoolVar(&f.service, "service", false, "the requests are for CreateServiceTimeSeries")
+	cmd.Flags().BoolVar(&f.service, "service", false, "treat the requests as CreateServiceTimeSeries, which writes the metrics of Google's own services")
 }
 
 // registerProfile adds all but --service, which a server learns from each call.
 func (f *checkFlags) registerProfile(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.Var(&f.now, "now", "check points as of this `TIME`, such as 2026-05-11T12:00:00Z (default: the clock)")
-	flags.BoolVar(&f.lenient, "lenient", false, "only warn of what the live service has been seen to overlook")
-	flags.StringVar(&f.descriptors, "descriptors", "", "check series against the metric descriptors in this `FILE`")
-	flags.Var(&f.disable, "disable", "skip the rules with these `IDS`, separated by commas")
+	flags.BoolVar(&f.lenient, "lenient", false, "use the lenient profile, which only warns of what the live service has been seen to overlook (default: the strict profile)")
+	flags.StringVar(&f.descriptors, "descriptors", "", "check series against the metric descriptors in this `FILE`, as \"tsgate descriptors list --format json\" prints them")
+	flags.Var(&f.disable, "disable", "skip the rules with these `IDS`, separated by commas; \"tsgate rules\" lists them")
 	complete(cmd, "now", cobra.NoFileCompletions)
 	complete(cmd, "disable", completeDisable)
 }

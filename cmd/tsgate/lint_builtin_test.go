@@ -21,7 +21,7 @@ func TestLintOfBuiltInMetricsAndDescriptors(t *testing.T) {
 		if _, err := os.Stat(descriptors); err == nil {
 			args = append(args, "--descriptors", descriptors)
 		}
-		for profile, severity := range map[string]string{"--lenient=false": e.Default, "--lenient": e.Lenient} {
+		for profile, severity := range map[string]string{"--lenient=false": e.Strict, "--lenient": e.Lenient} {
 			t.Run(e.File+profile, func(t *testing.T) {
 				got, status := lintAsJSON(t, append([]string{profile}, args...)...)
 				if severity == "clean" { // which here allows a warning

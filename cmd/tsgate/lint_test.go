@@ -40,7 +40,7 @@ func lintAsJSON(t *testing.T, args ...string) ([]linted, exitStatus) {
 
 func TestLintGivesExactlyTheExpectedFinding(t *testing.T) {
 	for _, e := range fixture.Expectations(t) {
-		for profile, severity := range map[string]string{"--lenient=false": e.Default, "--lenient": e.Lenient} {
+		for profile, severity := range map[string]string{"--lenient=false": e.Strict, "--lenient": e.Lenient} {
 			t.Run(e.File+profile, func(t *testing.T) {
 				var want []linted
 				if severity != "clean" {

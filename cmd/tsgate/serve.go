@@ -30,9 +30,10 @@ func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve [-- COMMAND...]",
 		Short: "Run a relay that delivers any program's points",
-		Long: `Serve takes CreateTimeSeries over gRPC and REST, and OTLP metrics. It answers once
-the points are on disk, and delivers them to Cloud Monitoring through outages, quotas
-and restarts. It prints its addresses, and has a status page at the second:
+		Long: `Serve takes CreateTimeSeries over gRPC and REST, OTLP metrics, and Prometheus remote
+write at /api/v1/write. It answers once the points are on disk, and delivers them to
+Cloud Monitoring through outages, quotas and restarts. It prints its addresses, and has
+a status page at the second:
 
   TSGATE_GRPC_ENDPOINT=127.0.0.1:4317
   TSGATE_HTTP_ENDPOINT=http://127.0.0.1:4318
@@ -41,8 +42,8 @@ With a COMMAND, it takes free ports, runs the command with those two variables a
 OpenTelemetry's set, and drains when the command ends.
 
 Every flag can also be set in the environment, where --token-file is TSGATE_TOKEN_FILE,
-or in the file of --config. SIGHUP reloads the transforms, the tokens and the
-certificate, and reopens --rejects.
+or in the file of --config, where it is token-file. SIGHUP reloads the transforms, the
+tokens and the certificate, and reopens --rejects.
 
 Exit status: 1 if points are left where they will not last, or wait for a fault that
 only a person can fix; with a COMMAND, also if any were lost. A COMMAND that fails gives
@@ -56,23 +57,23 @@ its own status. 2 if the relay could not run.`,
 	}
 	flags, o := cmd.Flags(), &f.options
 	flags.StringVar(&o.GRPC, "grpc", "127.0.0.1:4317", "serve gRPC on this `ADDR`; port 0 picks a free one")
-	flags.StringVar(&o.HTTP, "http", "127.0.0.1:4318", "serve REST, OTLP/HTTP and the status routes on this `ADDR`")
-	flags.StringVar(&o.TokenFile, "token-file", "", "require one of the bearer tokens in this `FILE`, which has one a line")
+	flags.StringVar(&o.HTTP, "http", "127.0.0.1:4318", "serve REST, OTLP/HTTP, remote write and the status routes on this `ADDR`")
+	flags.StringVar(&o.TokenFile, "token-file", "", "require one of the bearer tokens in this `FILE`, which has one a line; a line that begins with # is a comment")
 	flags.StringVar(&o.StatusTokenFile, "status-token-file", "", "let the tokens in this `FILE` read the status routes, and nothing else")
-	flags.BoolVar(&o.AllowUnauthenticated, "allow-unauthenticated", false, "listen off loopback with no token")
-	flags.StringVar(&o.TLSCert, "tls-cert", "", "serve TLS with the PEM certificate in this `FILE`")
+	flags.BoolVar(&o.AllowUnauthenticated, "allow-unauthenticated", false, "allow an address that is not loopback without --token-file")
+	flags.StringVar(&o.TLSCert, "tls-cert", "", "serve TLS with the PEM certificate in this `FILE` on both addresses; needs --tls-key")
 	flags.StringVar(&o.TLSKey, "tls-key", "", "the PEM key `FILE` of --tls-cert")
-	flags.Var(&f.allowed, "allow-project", "allow only the projects with these `IDS`, separated by commas")
+	flags.Var(&f.allowed, "allow-project", "allow only the projects with these `IDS`, separated by commas (default: any project)")
 
 	flags.StringVar(&o.Target.Endpoint, "endpoint", "", "deliver to the gRPC server at `HOST:PORT` (default: Google's)")
 	flags.BoolVar(&o.Target.Insecure, "insecure", false, "reach --endpoint in plaintext, with no credentials")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "deliver to an emulator in memory, through a temporary spool")
-	flags.StringArrayVar(&f.faults, "fault", nil, "make the emulator of --dry-run fail as this `SPEC` says; may be repeated")
+	flags.StringArrayVar(&f.faults, "fault", nil, "make the emulator of --dry-run fail as this `SPEC` says, such as unavailable,for=1m; see \"tsgate emulate --help\"; may be repeated")
 
-	flags.StringVar(&o.Spool, "spool", "", "keep points in this `DIR` until they are delivered (default: in the user's state folder)")
+	flags.StringVar(&o.Spool, "spool", "", "keep points in this `DIR` until they are delivered (default: one for each --endpoint and --project, in the user's state folder; \"tsgate spool show\" lists them)")
 	flags.BoolVar(&o.NoSpool, "no-spool", false, "keep points in memory only, so that a crash loses them")
-	flags.Var(newSizeValue(&o.Relay.Writer.MaxSpoolBytes, 1<<30), "spool-size", "hold at most this `SIZE` of points in the spool")
-	flags.StringVar(&o.Rejects, "rejects", "", "append the points that are lost to this `FILE`")
+	flags.Var(newSizeValue(&o.Relay.Writer.MaxSpoolBytes, 1<<30), "spool-size", "hold at most this `SIZE` of compressed points in the spool, such as 500MB or 2GiB")
+	flags.StringVar(&o.Rejects, "rejects", "", "append the points that are lost to this `FILE`, as JSON Lines that lint and write read")
 	flags.Var(newSizeValue(&o.RejectsBytes, 64<<20), "rejects-size", "stop appending to --rejects at this `SIZE`")
 	flags.DurationVar(&o.ShutdownTimeout, "shutdown-timeout", 8*time.Second, "stop within this `DURATION`, and leave the rest in the spool")
 	choiceVar(cmd, &o.LogFormat, "log-format", "the log's format; auto is text on a terminal", "auto", "text", "json")
@@ -80,7 +81,7 @@ its own status. 2 if the relay could not run.`,
 
 	f.check.registerProfile(cmd)
 	flags.Lookup("lenient").Hidden = true // it is the default here
-	flags.BoolVar(&f.strict, "strict", false, "also reject what the guide forbids but the live service has been seen to take")
+	flags.BoolVar(&f.strict, "strict", false, "use the strict profile, which also rejects what Google's guide forbids but the live service has been seen to take (default: the lenient profile)")
 	repairVar(cmd, &o.Relay.Writer.Repair, repairAll)
 	f.otlp.register(cmd, otlp.GoogleCloud)
 	flags.Var(&f.project, "project", "the project `ID` for OTLP resources that name none (default: that of the credentials)")

@@ -86,7 +86,7 @@ has no points.`,
 		}
 		return err
 	})
-	cmd.Flags().Var(&to, "to-project", "address the points to the project with this `ID`")
+	cmd.Flags().Var(&to, "to-project", "address the points to the project with this `ID` (default: their own)")
 	complete(cmd, "to-project", cobra.NoFileCompletions)
 	return cmd
 }

@@ -62,7 +62,7 @@ the bill is above --max-cost, 2 if a PATH or the --config file could not be read
 	flags.otlp.register(cmd, otlp.Telemetry)
 	cmd.Flags().DurationVar(&flags.interval, "interval", cost.AssumedInterval, "price a series that has one point as if it were written every `DURATION`")
 	complete(cmd, "interval", cobra.NoFileCompletions)
-	cmd.Flags().Var(&flags.maxCost, "max-cost", "exit 1 if the estimated bill for a month is above this many US dollars")
+	cmd.Flags().Var(&flags.maxCost, "max-cost", "exit 1 if the estimated bill for a month is above this many US dollars (default: no limit)")
 	complete(cmd, "max-cost", cobra.NoFileCompletions)
 	choiceVar(cmd, &flags.format, "format", "the report's format", "text", "json")
 	cmd.Flags().IntVar(&flags.top, "top", 10, "show `N` rows of each table, or all if N is 0")

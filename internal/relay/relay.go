@@ -16,6 +16,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -42,8 +43,8 @@ import (
 
 // Config describes a relay.
 type Config struct {
-	// Writer configures delivery. The relay sets its bounds on memory. Its Logger is
-	// required, and gets the relay's own lines too. Neither it nor OnLoss may block.
+	// Writer configures delivery. The relay sets its bounds on memory and Retry.MaxElapsed.
+	// Its Logger is required, and gets the relay's own lines too. Neither it nor OnLoss may block.
 	Writer writer.Config
 	// Client has the options of the connections to the service.
 	Client []option.ClientOption
@@ -184,10 +185,8 @@ func (r *Relay) writerConfig(b bounds) writer.Config {
 	cfg.MaxBytes, cfg.Concurrency, cfg.Validate.HistorySize = b.writerBytes, b.calls, b.historySeries
 	cfg.OnLoss = r.lost
 	commit.Withhold(&cfg, r.withholds)
-	if !r.spooling() && cfg.Retry.MaxElapsed == 0 {
-		// An acknowledged point is kept for as long as the service would take it.
-		cfg.Retry.MaxElapsed = 24 * time.Hour
-	}
+	// With a spool or without, an acknowledged point is kept until it is too old to be written.
+	cfg.Retry.MaxElapsed = math.MaxInt64
 	return cfg
 }
 

@@ -43,7 +43,7 @@ type projectReport struct {
 }
 
 type metricReport struct {
-	Metric string `json:"metric"`
+	Metric string `json:"type"`
 	backlog
 }
 

@@ -85,7 +85,7 @@ func TestAnIncidentAndItsCure(t *testing.T) {
 	assert.Equal(t, Metric{
 		Type: latency, Usage: Usage{Series: 10_000, Growth: 9996, PointsPerMinute: 10_000, Monthly: during.Monthly},
 		Growing: true, Multiplier: &Multiplier{OfMetric, "user_id", 2500},
-		Cure: "transforms:\n  - metric: 'workload\\.googleapis\\.com/latency'\n    without: [user_id]\n",
+		Config: "transforms:\n  - metric: 'workload\\.googleapis\\.com/latency'\n    without: [user_id]\n",
 	}, during)
 
 	assert.True(t, r.run(50, time.Minute, func() { r.export(latency, 0, 2500) }).Top[0].Growing)
@@ -184,7 +184,7 @@ func TestEachCureLoadsAndChangesItsMetric(t *testing.T) {
 					batch.Points = append(batch.Points, traffic.Point{Series: ts, Kind: traffic.Gauge})
 				}
 				var document yaml.Node
-				require.NoError(t, yaml.Unmarshal([]byte(r.Report(r.now).Top[0].Cure), &document))
+				require.NoError(t, yaml.Unmarshal([]byte(r.Report(r.now).Top[0].Config), &document))
 				set, err := transform.Parse(document.Content[0].Content[1])
 				require.NoError(t, err)
 				set.Apply(&batch, transform.Env{Store: state.New(false)})

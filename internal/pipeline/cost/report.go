@@ -38,8 +38,8 @@ type Metric struct {
 	Growing bool `json:"growing"`
 	// Multiplier is the label with the most values. It is nil if no label varies.
 	Multiplier *Multiplier `json:"multiplier,omitempty"`
-	// Cure is a configuration file whose one transform makes the metric cheaper.
-	Cure string `json:"cure"`
+	// Config is a configuration file whose one transform makes the metric cheaper.
+	Config string `json:"config"`
 }
 
 const (
@@ -176,7 +176,7 @@ func top(rows []Metric) []Metric {
 	return kept
 }
 
-// explain gives each row its multiplier and its cure.
+// explain gives each row its multiplier and its Config.
 func (m *Meter) explain(rows []Metric, now uint32) {
 	digests := map[*metric][]string{}
 	for _, row := range rows {
@@ -193,7 +193,7 @@ func (m *Meter) explain(rows []Metric, now uint32) {
 		if len(multipliers) > 0 {
 			row.Multiplier = &multipliers[0]
 		}
-		row.Cure = cure(row, multipliers, owner.values)
+		row.Config = suggest(row, multipliers, owner.values)
 	}
 }
 

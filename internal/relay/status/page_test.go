@@ -26,7 +26,7 @@ func TestMarkupInAMetricStaysText(t *testing.T) {
 	const markup = `</pre><script>alert(1)</script>`
 	var s Snapshot
 	for _, growing := range []bool{false, true} {
-		s.Cost.Top = append(s.Cost.Top, cost.Metric{Type: markup, Growing: growing, Multiplier: &cost.Multiplier{Key: markup}, Cure: markup})
+		s.Cost.Top = append(s.Cost.Top, cost.Metric{Type: markup, Growing: growing, Multiplier: &cost.Multiplier{Key: markup}, Config: markup})
 	}
 	w := httptest.NewRecorder()
 	s.ServePage(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))

@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// cure returns a configuration file that makes a metric cheaper. It removes the labels
+// suggest returns a configuration file that makes a metric cheaper. It removes the labels
 // that multiply the metric, and writes it once a minute. If neither would help, it drops it.
-func cure(m *Metric, multipliers []Multiplier, values valueKind) string {
+func suggest(m *Metric, multipliers []Multiplier, values valueKind) string {
 	var keys []string
 	for i, label := range multipliers {
 		// Labels such as a user and a session vary together, so removing one alone saves little.
