@@ -61,7 +61,7 @@ func TestThePageNamesAnIncidentAndItsCureWorks(t *testing.T) {
 		page := r.get("/").body
 		assert.Contains(t, page, "the number of series is growing</h1>")
 		assert.Contains(t, page, "1,500 series (&#43;1,499 in the last hour), 1,500 points a minute.")
-		assert.Contains(t, page, "$129.32 a month")
+		assert.Contains(t, page, "$129 a month")
 		assert.Contains(t, r.get("/metrics").body, `tsgate_metric_growing{metric="custom.googleapis.com/carts"} 1`)
 
 		shown := regexp.MustCompile(`(?s)<pre>(.*?)</pre>`).FindStringSubmatch(page)[1]
@@ -98,5 +98,17 @@ func TestMetricsNameOnlyTheDearest(t *testing.T) {
 		metrics := r.get("/metrics").body
 		assert.Contains(t, metrics, "tsgate_series 100\n")
 		assert.Equal(t, 10, strings.Count(metrics, "tsgate_metric_series{"))
+	})
+}
+
+func TestStreamsThatAReloadMergesAreShownAsMerged(t *testing.T) {
+	inRig(t, Config{}, func(r *rig) {
+		start := time.Now()
+		for n := range int64(2) {
+			time.Sleep(time.Minute)
+			r.export(orders(cumulative, dataPoint(start, time.Now(), n+1, "user", "a"), dataPoint(start, time.Now(), n+1, "user", "b")))
+			r.relay.SetTransforms(transformsOf(t, "transforms: [{without: [user]}]"))
+		}
+		assert.EqualValues(t, 1, r.relay.Snapshot().Totals.MergedSeries)
 	})
 }

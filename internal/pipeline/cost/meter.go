@@ -18,6 +18,8 @@ const (
 	maxSeries = 50_000
 	// maxMetrics is how many metrics it tells apart. The rest count only in the totals.
 	maxMetrics = 15_000
+	// recentGaps is about how many gaps between points give a series its rate.
+	recentGaps = 4
 	// forgetAfter is how long a series that is not active is kept, in case it is only slow.
 	forgetAfter = seconds(time.Hour / time.Second)
 )
@@ -35,7 +37,7 @@ var (
 //
 // It follows each series, up to maxSeries. Past that it follows a sample of the largest
 // metrics' series, chosen by their keys, and scales the result. A series has a rate of its own,
-// so the figures answer a change within an interval or two, and a replayed backlog is no spike.
+// so the figures answer a change within a few intervals, and a replayed backlog is no spike.
 type Meter struct {
 	mu      sync.Mutex
 	started time.Time
@@ -86,9 +88,11 @@ type followed struct {
 	// end is the last point's end time, in milliseconds. It wraps, so only differences are used.
 	end         uint32
 	first, seen uint32
-	// gap is the time between the last two points' ends, and wait that between their arrivals.
-	// Both are zero until the second point.
+	// gap is the mean time between the latest points' ends, and wait the longest between their
+	// arrivals. Both are zero until the second point. One gap would not do: a merged series gets
+	// a few points close together, and then none for a while.
 	gap, wait seconds
+	gaps      uint8
 	// size is the last point's bytes or samples.
 	size float32
 }
@@ -112,13 +116,15 @@ func (m *Meter) Add(key series.Key, ts *monitoringpb.TimeSeries, point *monitori
 		m.followed[key.Lo] = s
 	}
 	if gap := int32(end - s.end); gap > 0 {
-		s.end, s.gap = end, max(seconds(gap)/1000, shortestInterval)
+		s.end, s.gaps = end, min(s.gaps+1, recentGaps)
+		s.gap += (max(seconds(gap)/1000, shortestInterval) - s.gap) / seconds(s.gaps)
 		if owner.interval == 0 {
 			owner.interval = s.gap
 		}
 	}
 	if at > s.seen {
-		s.seen, s.wait = at, seconds(at-s.seen)
+		// An earlier wait fades, and an outage is soon forgotten.
+		s.seen, s.wait = at, max(seconds(at-s.seen), min(0.9*s.wait, assumedInterval))
 	}
 	s.size = float32(owner.billing.Size(point))
 	if len(m.followed) > maxSeries {

@@ -130,6 +130,17 @@ func TestRates(t *testing.T) {
 		report := r.run(60, 10*time.Second, func() { r.export(latency, user, user+25); user += 25 })
 		assert.InEpsilon(t, 600, report.PointsPerMinute, 0.1)
 	})
+	t.Run("a merged series, which gets two points close together", func(t *testing.T) {
+		r := newRig()
+		for second := 0; second < 600; second, r.now = second+5, r.now.Add(5*time.Second) {
+			if second%60 <= 5 {
+				r.add(series.Key{}, histogram(latency, r.now), r.now)
+			}
+			if report := r.Report(r.now); second > 120 {
+				assert.InEpsilon(t, 2, report.PointsPerMinute, 0.35, second)
+			}
+		}
+	})
 	t.Run("a backlog that arrives at once", func(t *testing.T) {
 		r := newRig()
 		for i := range 600 {

@@ -161,7 +161,7 @@ func (t *Table) addToStream(p *Point) {
 	if hasStart(p) && p.Start == s.start && t.now/refreshEvery != s.heard/refreshEvery {
 		t.noteProcess(p)
 	}
-	s.heard, s.series = t.now, p.Sample.Key
+	s.hear(p, t.now)
 	t.count(p, t.judge(p))
 	t.saveStream()
 }

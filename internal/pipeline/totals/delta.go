@@ -91,6 +91,7 @@ func (t *Table) takeDelta(p *Point) bool {
 	}
 	t.loadStream(key)
 	s.recent = slices.Insert(s.recent[:min(len(s.recent), recentDeltas-1)], 0, p.fingerprint)
-	s.heard, s.series, s.end = t.now, p.Sample.Key, max(s.end, p.Sample.End)
+	s.hear(p, t.now)
+	s.end = max(s.end, p.Sample.End)
 	return true
 }

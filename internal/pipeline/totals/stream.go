@@ -71,6 +71,14 @@ func (s *stream) decode(key series.Key, row []byte) {
 	}
 }
 
+// hear notes a point of the stream, which a transform may have sent to another series.
+func (s *stream) hear(p *Point, now int64) {
+	if s.series != p.Sample.Key {
+		s.run = 0 // each series numbers its own runs
+	}
+	s.heard, s.series = now, p.Sample.Key
+}
+
 func (t *Table) saveStream() {
 	s := &t.stream
 	e := t.row[:0].Byte(bitIf(s.measured, measuredBit) | bitIf(s.doubt.phase != steady, doubtBit))

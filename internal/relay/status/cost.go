@@ -1,6 +1,7 @@
 package status
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -28,6 +29,17 @@ func (v view) Steady() []cost.Metric  { return v.metrics(false) }
 
 func (v view) metrics(growing bool) []cost.Metric {
 	return slices.DeleteFunc(slices.Clone(v.Cost.Top), func(m cost.Metric) bool { return m.Growing != growing })
+}
+
+// dollars has no more digits than an estimate deserves.
+func dollars(amount float64) string {
+	switch {
+	case amount >= 100:
+		return "$" + humanize.Comma(int64(math.Round(amount)))
+	case amount >= 0.1:
+		return fmt.Sprintf("$%.2f", amount)
+	}
+	return cost.Dollars(amount)
 }
 
 // signed writes a change with its sign.

@@ -11,7 +11,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/tsgate/tsgate/internal/pipeline/cost"
 	"github.com/tsgate/tsgate/internal/server/page"
 )
 
@@ -28,7 +27,7 @@ var (
 		},
 		"bytes":   func(n int64) string { return humanize.IBytes(uint64(n)) },
 		"seconds": func(s float64) string { return roughly(time.Duration(s * float64(time.Second))) },
-		"dollars": cost.Dollars,
+		"dollars": dollars,
 		"signed":  signed,
 		"rate":    rate,
 		"clock":   clock,
