@@ -29,6 +29,28 @@ func contents(table *Table) map[series.Key]string {
 	return all
 }
 
+// A few keys come in the same order again and again, so the guesses often find a row that has
+// been deleted, has moved, or now has another key.
+func TestAGuessFindsWhatTheHashTableDoes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	table, want := New(false).Table(Streams), map[series.Key][]byte{}
+	for i := range uint64(50_000) {
+		key := Derive(series.Key{}, (i+random.Uint64N(10)/8)%7)
+		require.Equal(t, want[key], table.Get(key))
+		if n := random.IntN(10); n < 2 {
+			table.Delete(key)
+			delete(want, key)
+		} else if n < 8 {
+			want[key] = bytes.Repeat([]byte{byte(i)}, 1<<random.IntN(8))
+			table.Put(key, want[key])
+		}
+		require.Equal(t, want[key], table.Get(key))
+		if table.Len() > 0 {
+			require.Equal(t, table.buckets[table.find(key)], table.locate(key))
+		}
+	}
+}
+
 // Checkpoints run between random changes, and each deletes the records before it.
 func TestTheRecordsSinceACheckpointRestoreTheTables(t *testing.T) {
 	for seed := range uint64(20) {

@@ -13,9 +13,7 @@ import (
 const (
 	keyBytes    = 16
 	headerBytes = keyBytes + 4
-	// pageBytes is how much memory a size class takes at a time.
-	pageBytes  = 32 << 10
-	minBuckets = 64
+	minBuckets  = 64
 )
 
 // A Table maps keys to values. Rows live in large pages with no pointers, so a million of
@@ -29,6 +27,8 @@ type Table struct {
 	classes []sizeClass
 	len     int
 	bytes   int
+	// last is the row that was last found or put, or 0.
+	last place
 }
 
 // A place is a row's size class and its slot there, plus one. The zero place is no row.
@@ -46,6 +46,8 @@ type sizeClass struct {
 	// used counts the slots that have been handed out, and free lists those that came back.
 	used int
 	free []int32
+	// next is the slot after the one that was last found or put.
+	next int
 }
 
 // classFor returns the smallest class whose rows hold n bytes. There are four classes to
@@ -58,13 +60,14 @@ func classFor(n int) int {
 
 func rowBytes(class int) int { return (4 + class%4) << (3 + class/4) }
 
-func rowsPerPage(class int) int { return max(1, pageBytes/rowBytes(class)) }
+// pageBits is the logarithm of a page's rows. A page of small rows has 16 to 28 KiB.
+func pageBits(class int) int { return max(0, 9-class/4) }
 
 func (t *Table) row(p place) []byte {
 	class, slot := p.class(), p.slot()
-	size, perPage := rowBytes(class), rowsPerPage(class)
-	at := slot % perPage * size
-	return t.classes[class].pages[slot/perPage][at : at+size]
+	size, shift := rowBytes(class), pageBits(class)
+	at := slot & (1<<shift - 1) * size
+	return t.classes[class].pages[slot>>shift][at : at+size]
 }
 
 func keyOf(row []byte) series.Key {
@@ -89,6 +92,39 @@ func (t *Table) find(key series.Key) int {
 	}
 }
 
+// locate returns a key's row, or 0.
+//
+// Rows are handed out in order, and a sender repeats its series in the same order. So the row
+// is most often the next of its size class, and reading it there saves the hash table's cache
+// misses. A guess is used only if the row is in use and has the key, so it may be stale.
+func (t *Table) locate(key series.Key) place {
+	if t.len == 0 {
+		return 0
+	}
+	if t.last != 0 && t.holds(t.last, key) {
+		return t.last
+	}
+	for class := range t.classes {
+		if c := &t.classes[class]; c.next < c.used && t.holds(placeOf(class, c.next), key) {
+			return t.visit(placeOf(class, c.next))
+		}
+	}
+	if p := t.buckets[t.find(key)]; p != 0 {
+		return t.visit(p)
+	}
+	return 0
+}
+
+func (t *Table) holds(p place, key series.Key) bool {
+	row := t.row(p)
+	return keyOf(row) == key && valueOf(row) != nil
+}
+
+func (t *Table) visit(p place) place {
+	t.last, t.classes[p.class()].next = p, p.slot()+1
+	return p
+}
+
 // Len returns the number of rows.
 func (t *Table) Len() int { return t.len }
 
@@ -98,10 +134,7 @@ func (t *Table) Bytes() int { return t.bytes }
 // Get returns a key's value, or nil. The bytes are valid until the table is next changed,
 // and must not be written to.
 func (t *Table) Get(key series.Key) []byte {
-	if t.len == 0 {
-		return nil
-	}
-	if p := t.buckets[t.find(key)]; p != 0 {
+	if p := t.locate(key); p != 0 {
 		return valueOf(t.row(p))
 	}
 	return nil
@@ -121,21 +154,22 @@ func (t *Table) Delete(key series.Key) {
 }
 
 func (t *Table) put(key series.Key, value []byte) {
-	if 3*(t.len+1) > 2*len(t.buckets) {
-		t.grow()
-	}
-	bucket, class := &t.buckets[t.find(key)], classFor(headerBytes+len(value))
-	old := *bucket
+	old, class := t.locate(key), classFor(headerBytes+len(value))
+	p := old
 	// A value that shrinks a little keeps its row, since it may soon grow again.
 	if old == 0 || old.class() < class || old.class() > class+2 {
-		*bucket = t.allocate(class)
+		if 3*(t.len+1) > 2*len(t.buckets) {
+			t.grow()
+		}
+		p = t.visit(t.allocate(class))
+		t.buckets[t.find(key)] = p
 	}
-	row := t.row(*bucket)
+	row := t.row(p)
 	copy(row[headerBytes:], value)
 	binary.LittleEndian.PutUint64(row, key.Hi)
 	binary.LittleEndian.PutUint64(row[8:], key.Lo)
 	binary.LittleEndian.PutUint32(row[keyBytes:], uint32(len(value)+1))
-	if old != 0 && old != *bucket {
+	if old != 0 && old != p {
 		t.release(old)
 	}
 }
@@ -180,7 +214,7 @@ func (t *Table) allocate(class int) place {
 		c.free = c.free[:n-1]
 		return placeOf(class, int(slot))
 	}
-	if perPage := rowsPerPage(class); c.used == len(c.pages)*perPage {
+	if perPage := 1 << pageBits(class); c.used == len(c.pages)*perPage {
 		c.pages = append(c.pages, make([]byte, perPage*rowBytes(class)))
 	}
 	c.used++
@@ -190,6 +224,9 @@ func (t *Table) allocate(class int) place {
 func (t *Table) release(p place) {
 	binary.LittleEndian.PutUint32(t.row(p)[keyBytes:], 0)
 	t.len, t.bytes = t.len-1, t.bytes-rowBytes(p.class())
+	if t.last == p {
+		t.last = 0
+	}
 	c := &t.classes[p.class()]
 	if c.free = append(c.free, int32(p.slot())); len(c.free) == c.used {
 		*c = sizeClass{}
