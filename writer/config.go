@@ -51,18 +51,19 @@ type Config struct {
 
 	// MaxPoints and MaxBytes bound the points held in memory, by default to 250,000
 	// and 128 MiB. A point larger than MaxBytes is taken only when nothing else is held.
-	// Once there is a second project, a quarter is kept in reserve, so that projects that
-	// are stuck cannot starve one that is not. If the first project has used the whole
-	// bound by then, the reserve comes on top of it.
+	// A reserve of a quarter comes on top, so that projects that are stuck cannot starve
+	// one that is not. With a spool, what the writer knows of the points on disk may take
+	// up to three times MaxBytes more.
 	MaxPoints, MaxBytes int
 
 	// FailWhenFull makes Write drop what does not fit and return [ErrBufferFull],
-	// instead of waiting for room.
+	// instead of waiting for room. Without a spool, a project that has no room at all may
+	// get it from the points that have waited longest in others, which are then dropped.
 	FailWhenFull bool
 
 	// SpoolDir, if set, is a folder in which each point is stored before Write
 	// returns, and kept until its outcome is final. Points wait there when memory is
-	// full, and what an earlier writer left is sent first. A stored point ends only for
+	// full, and what an earlier writer left is sent too. A stored point ends only for
 	// a fault of its own, or when a limit in Retry is spent. If the caller is refused or
 	// the service is out of reach, its project is paused until that is over.
 	SpoolDir string

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
+	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tsgate/tsgate/internal/check"
@@ -42,11 +43,36 @@ func (e *engine) snapshot(all []*monitoringpb.TimeSeries, w *pendingWrite) snaps
 	s := snapshotters.Get().(*snapshotter)
 	s.write, s.points = &w.Write, make([]*point, 0, len(all))
 	w.Project = e.preparer.Read(check.Target{Name: w.Name, Service: w.Service}, all, s)
+	s.excuseOldTotals(w.Project)
 	s.order(e.preparer)
 	taken := s.snapshot
 	s.snapshot, s.write, s.refused = snapshot{}, nil, nil
 	snapshotters.Put(s)
 	return taken
+}
+
+// excuseOldTotals marks the cumulative points that were refused as too old, if the request has
+// a valid point of the same run. That one is later, and so holds their count.
+func (s *snapshot) excuseOldTotals(project string) {
+	type run struct {
+		series series.Key
+		start  int64
+	}
+	var accepted map[run]bool
+	for _, o := range s.lost {
+		ts := o.Cause.Refused
+		if o.Cause.Rule != rule.PointPast || ts.MetricKind != metric.MetricDescriptor_CUMULATIVE {
+			continue
+		}
+		if accepted == nil {
+			accepted = map[run]bool{}
+			for _, p := range s.points {
+				accepted[run{p.Checked.Key, p.Checked.Start}] = true
+			}
+		}
+		start := ts.Points[0].GetInterval().GetStartTime()
+		o.Cause.Superseded = start != nil && accepted[run{series.KeyOf(project, ts), check.Micros(start)}]
+	}
 }
 
 // order sorts the points, and drops all but the last of those with one series and end.

@@ -2,6 +2,7 @@ package writer_test
 
 import (
 	"context"
+	"os"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/tsgate/tsgate/emulator"
+	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 	"github.com/tsgate/tsgate/writer"
 )
@@ -34,6 +36,15 @@ func TestTotalThatALaterPointHoldsIsNoLoss(t *testing.T) {
 			assert.NoError(t, late.Err())
 			assert.Error(t, r.write(w, r.counter(0, -200, -150, 4)).Err(), "a point of an earlier run")
 			assert.Error(t, r.write(w, r.gauge(1, -50)).Err(), "a gauge")
+		})
+	})
+	t.Run("in the same request", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			const day = 24 * 3600
+			r := newRig(t)
+			report := r.write(r.writer(writer.Config{}), r.counter(0, -3*day, -2*day, 4), r.counter(1, -3*day, -2*day, 4), r.counter(0, -3*day, 0, 9))
+			require.Equal(t, []string{"0 rejected point-past", "1 rejected point-past"}, losses(report))
+			assert.Equal(t, []bool{false, true}, []bool{report.Losses[0].LostData(), report.Losses[1].LostData()})
 		})
 	})
 	for _, fault := range []emulator.Fault{{Rule: "point-late", Fraction: 1, Count: 1}, {Code: codes.Unavailable, Count: 1}} {
@@ -103,6 +114,46 @@ func TestCloseOutwaitsAMovedEndUnlessItsContextEnds(t *testing.T) {
 				assert.Equal(t, want, r.storedTotal())
 				r.server.AssertNothingLost(t)
 			}
+		})
+	}
+}
+
+func TestTotalsThatACrashLeftUnknownAreNoLoss(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, dir, crashed := newRig(t, down), t.TempDir(), t.TempDir()
+		w, _ := r.spooling(writer.Config{SpoolDir: dir})
+		for i := range 20 {
+			r.start(w, fixture.Request(r.counter(0, -1000, 10*i-500, int64(i))))
+		}
+		synctest.Wait()
+		require.NoError(t, os.CopyFS(crashed, os.DirFS(dir)))
+		r.server.ClearFaults()
+		require.NoError(t, w.Flush(t.Context())) // which the copy of the spool does not know
+
+		require.NoError(t, r.server.AddFault(emulator.Fault{Code: codes.Unavailable, Count: 1}))
+		w, lost := r.spooling(writer.Config{SpoolDir: crashed, MaxPoints: 2})
+		r.start(w, fixture.Request(r.counter(0, -1000, 0, 30)))
+		require.NoError(t, w.Close(t.Context()))
+		assert.Positive(t, w.Stats().Unknown)
+		assert.Zero(t, lost.Load())
+		assert.Equal(t, 30, r.storedTotal())
+	})
+}
+
+func TestTrackedPointIsNeverMoved(t *testing.T) {
+	for name, sameWriter := range map[string]bool{"the history": true, "the service": false} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t)
+			w, q, o := r.owned(writer.Config{})
+			if !sameWriter {
+				w = r.writer(writer.Config{})
+			}
+			r.write(w, r.counter(0, -100, 0, 1))
+			tooSoon := r.commitOf(fixture.Project, r.counter(0, -100, 1, 2))
+			tooSoon[0].Points[0].Tracked = true
+			<-q.Commit(tooSoon, nil)().Done()
+			assert.Equal(t, []rule.ID{rule.SamplingPeriod}, o.offered, name)
+			assert.Equal(t, []int64{1}, r.values(), name)
 		})
 	}
 }

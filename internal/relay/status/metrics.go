@@ -78,7 +78,7 @@ func (p *Project) collect(e exposition) {
 		e.counter("points_lost_total", "Points whose data was lost or may be, by rule.", n, "project", p.Name, "rule", string(id))
 	}
 	e.gauge("points_pending", "Points that wait to be delivered.", float64(p.Pending), "project", p.Name)
-	e.gauge("oldest_pending_seconds", "How long the oldest of them has waited.", p.OldestPendingSeconds, "project", p.Name)
+	e.gauge("oldest_pending_seconds", "The age of the oldest of them, by its end time.", p.OldestPendingSeconds, "project", p.Name)
 	e.gauge("spool_bytes", "The size of the points in the spool.", float64(p.SpoolBytes), "project", p.Name)
 	e.gauge("delivering", "0 while the service fails or refuses the project's writes.", oneIf(p.Pause == nil), "project", p.Name)
 	if p.Pause != nil {
