@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"slices"
 
 	"github.com/tsgate/tsgate/internal/check"
@@ -35,7 +36,7 @@ func Batch(ctx context.Context, in Input, cfg batch.Config, requests io.Writer, 
 		return false, err
 	}
 	repairs, _ := repair.Choose(cfg.Repair) // the batcher has checked them
-	b.pipeline = pipeline.New(pipeline.Config{Checker: input.checker, Repairs: repairs, Transforms: in.Transforms})
+	b.pipeline = pipeline.New(pipeline.Config{Checker: input.checker, Repairs: repairs, Transforms: in.Transforms, Logger: troubleLog(out.Details, slog.LevelWarn)})
 	if err = input.run(ctx, func(s *slice) error { return b.deliver(s, b.pipeline.Run(&s.Batch)) }); err != nil && b.requests == 0 {
 		return false, err
 	}

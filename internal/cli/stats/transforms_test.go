@@ -35,14 +35,14 @@ func TestPointsAMinuteAfterTransforms(t *testing.T) {
 		}
 	}
 	for config, want := range map[string]struct{ series, points, filtered int }{
-		"- drop: false":                            {30, 30, 0},
-		"- {labels: {user: '[0-3]'}, drop: true}":  {18, 18, 48},
-		"- without: [user]":                        {30, 30, 0},
-		"- {without: [user], gauge: sum}":          {3, 3, 0},
-		"- {by: [], gauge: sum}":                   {1, 3, 0},
-		"- {by: [], gauge: sum, interval: 60s}":    {1, 1, 0},
-		"- interval: 5m":                           {30, 6, 0},
-		"- max_series: 12":                         {12, 12, 72},
+		"- drop: false": {30, 30, 0},
+		"- {labels: {user: '[0-3]'}, drop: true}":     {18, 18, 48},
+		"- without: [user]":                           {30, 30, 0},
+		"- {without: [user], gauge: sum}":             {3, 3, 0},
+		"- {by: [], gauge: sum}":                      {1, 3, 0},
+		"- {by: [], gauge: sum, interval: 60s}":       {1, 1, 0},
+		"- interval: 5m":                              {30, 6, 0},
+		"- max_series: 12":                            {12, 12, 72},
 		"- rename: prometheus.googleapis.com/a/gauge": {30, 30, 0},
 	} {
 		var document yaml.Node

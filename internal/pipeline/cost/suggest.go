@@ -20,9 +20,10 @@ func suggest(m *Metric, multipliers []Multiplier, values valueKind) string {
 	lines := []string{"- metric: " + yamlText(regexp.QuoteMeta(m.Type))}
 	if len(keys) > 0 {
 		lines = append(lines, "without: ["+strings.Join(keys, ", ")+"]")
-		if values == numbers {
+		switch values {
+		case numbers:
 			lines = append(lines, "gauge: mean # or sum, min, max, last")
-		} else if values == otherValues {
+		case otherValues:
 			lines = append(lines, "gauge: last")
 		}
 	}
