@@ -98,7 +98,7 @@ func (a *Assembler) mapNative(n *name, s *Sample) {
 	if !a.isFuture(s.Time) {
 		h.nativeAt = max(h.nativeAt, s.Time)
 	}
-	d.message.Exemplars = h.takeExemplars(s.Time)
+	d.Message.Exemplars = h.takeExemplars(s.Time)
 	form, kind := histogramForm, traffic.Counter
 	if native.IsGauge || s.declared == GaugeHistogram {
 		form, kind = gaugeForm, traffic.Gauge
@@ -107,7 +107,7 @@ func (a *Assembler) mapNative(n *name, s *Sample) {
 }
 
 func (d *distributionSlot) setCustom(n *Native) {
-	d.setBounds(append(d.explicit.Bounds[:0], n.Bounds...))
+	d.setFiniteBounds(append(d.Bounds()[:0], n.Bounds...))
 	for index, count := range n.buckets() {
 		d.counts[index] = count
 	}
@@ -132,9 +132,7 @@ func (d *distributionSlot) setExponential(n *Native, maxFinite int) {
 	first, last = first>>steps, last>>steps
 
 	width := math.Ldexp(1, steps-int(n.Schema))
-	d.exponential.NumFiniteBuckets = int32(last - first + 1)
-	d.exponential.GrowthFactor, d.exponential.Scale = math.Exp2(width), math.Exp2(width*float64(first))
-	d.options.Options = &d.asExponential
+	d.SetExponential(int(last-first+1), math.Exp2(width), math.Exp2(width*float64(first)))
 	d.resize(int(last-first) + 3)
 	d.counts[0] = n.ZeroCount
 	for _, count := range n.Negative {

@@ -1,14 +1,13 @@
 package prometheus
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
-	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
-	"google.golang.org/genproto/googleapis/api/distribution"
 	"google.golang.org/genproto/googleapis/api/metric"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/tsgate/tsgate/internal/prepare"
 	"github.com/tsgate/tsgate/internal/rule"
@@ -16,31 +15,18 @@ import (
 	"github.com/tsgate/tsgate/internal/traffic"
 )
 
-// A slot holds every message of a series with one point. A Request keeps its slots for its
-// next use, so whoever fills one must set every field.
+// A slot is the memory of one series. A Request keeps its slots for its next use.
 type slot struct {
-	series     monitoringpb.TimeSeries
-	metric     metric.Metric
-	points     [1]*monitoringpb.Point
-	point      monitoringpb.Point
-	interval   monitoringpb.TimeInterval
-	start, end timestamppb.Timestamp
-	value      monitoringpb.TypedValue
-	double     monitoringpb.TypedValue_DoubleValue
+	series.Slot
+	metric metric.Metric
 	// histogram is made on first use.
 	histogram *distributionSlot
 }
 
 type distributionSlot struct {
+	series.DistributionSlot
 	// counts are the buckets' counts before they are rounded.
-	counts        []float64
-	wrapper       monitoringpb.TypedValue_DistributionValue
-	message       distribution.Distribution
-	options       distribution.Distribution_BucketOptions
-	explicit      distribution.Distribution_BucketOptions_Explicit
-	asExplicit    distribution.Distribution_BucketOptions_ExplicitBuckets
-	exponential   distribution.Distribution_BucketOptions_Exponential
-	asExponential distribution.Distribution_BucketOptions_ExponentialBuckets
+	counts []float64
 }
 
 type slots struct {
@@ -52,9 +38,7 @@ type slots struct {
 func (s *slots) peek() *slot {
 	if s.used == len(s.all) {
 		next := new(slot)
-		next.series.Metric, next.series.Points, next.points[0] = &next.metric, next.points[:], &next.point
-		next.point.Interval, next.point.Value, next.interval.EndTime = &next.interval, &next.value, &next.end
-		next.metric.Labels = map[string]string{}
+		next.Series.Metric, next.metric.Labels = &next.metric, map[string]string{}
 		s.all = append(s.all, next)
 	}
 	return s.all[s.used]
@@ -62,10 +46,7 @@ func (s *slots) peek() *slot {
 
 func (s *slot) distribution() *distributionSlot {
 	if s.histogram == nil {
-		d := new(distributionSlot)
-		d.wrapper.DistributionValue, d.message.BucketOptions = &d.message, &d.options
-		d.asExplicit.ExplicitBuckets, d.asExponential.ExponentialBuckets = &d.explicit, &d.exponential
-		s.histogram = d
+		s.histogram = new(distributionSlot)
 	}
 	return s.histogram
 }
@@ -75,49 +56,41 @@ func (r *Request) emitNumber(metricType string, kind traffic.Kind, s *Sample, st
 		r.Refuse(s.Series, s.Position, s.fault(rule.SeriesIncomplete, "the value is %g, which a counter cannot have", s.Value))
 		return
 	}
-	to := r.slots.peek()
-	to.double.DoubleValue = s.Value
-	to.series.ValueType, to.value.Value = metric.MetricDescriptor_DOUBLE, &to.double
+	r.slots.peek().SetDouble(s.Value)
 	r.emit(metricType, kind, s, start)
 }
 
 // emitDistribution adds a point whose value is the next slot's distribution.
 func (r *Request) emitDistribution(metricType string, kind traffic.Kind, s *Sample) *traffic.Point {
 	to := r.slots.peek()
-	to.series.ValueType, to.value.Value = metric.MetricDescriptor_DISTRIBUTION, &to.histogram.wrapper
+	to.SetDistribution(&to.histogram.Message)
 	return r.emit(metricType, kind, s, s.Start)
 }
 
 func (r *Request) emit(metricType string, kind traffic.Kind, s *Sample, start int64) *traffic.Point {
 	to := r.slots.peek()
 	r.slots.used++
-	to.metric.Type, to.series.Resource = metricType, &s.target.resource
+	to.metric.Type, to.Series.Resource = metricType, &s.target.resource
 	clear(to.metric.Labels)
 	for _, l := range s.labels {
 		to.metric.Labels[l.Name] = l.Value
 	}
-	setTime(&to.end, s.Time)
+	to.SetEnd(time.UnixMilli(s.Time))
 	if start >= s.Time {
 		start = 0
 	}
 	if kind == traffic.Gauge {
-		to.series.MetricKind, to.interval.StartTime, start = metric.MetricDescriptor_GAUGE, nil, 0
+		to.Series.MetricKind, start = metric.MetricDescriptor_GAUGE, 0
 	} else {
 		// Until the totals table has chosen a start, the series has one that the rules accept.
-		to.series.MetricKind, to.interval.StartTime = metric.MetricDescriptor_CUMULATIVE, &to.start
-		if setTime(&to.start, start); start == 0 {
-			setTime(&to.start, s.Time-1)
-		}
+		to.Series.MetricKind = metric.MetricDescriptor_CUMULATIVE
+		to.SetStart(time.UnixMilli(cmp.Or(start, s.Time-1)))
 	}
 	r.Batch.Points = append(r.Batch.Points, traffic.Point{
-		Destination: traffic.Destination{Project: s.target.project()}, Series: &to.series,
+		Destination: traffic.Destination{Project: s.target.project()}, Series: &to.Series,
 		Position: prepare.Position{Series: s.Position}, Kind: kind, Producer: &s.target.producer, Start: start * 1000,
 	})
 	return &r.Batch.Points[len(r.Batch.Points)-1]
-}
-
-func setTime(t *timestamppb.Timestamp, millis int64) {
-	t.Seconds, t.Nanos = millis/second, int32(millis%second)*1e6
 }
 
 // emitClassic takes the count from the +Inf bucket, as Google does. A client may read
@@ -125,8 +98,8 @@ func setTime(t *timestamppb.Timestamp, millis int64) {
 func (a *Assembler) emitClassic(h *histogram, s *scrape) {
 	r := a.request
 	d := r.slots.peek().distribution()
-	bounds := s.appendBounds(d.explicit.Bounds[:0])
-	d.setBounds(bounds[:len(bounds)-1])
+	bounds := s.appendBounds(d.Bounds()[:0])
+	d.setFiniteBounds(bounds[:len(bounds)-1])
 	var below float64
 	for i, b := range s.buckets {
 		if d.counts[i], below = b.count-below, b.count; d.counts[i] < 0 {
@@ -139,7 +112,7 @@ func (a *Assembler) emitClassic(h *histogram, s *scrape) {
 		r.Refuse(h.series, s.position, h.series.fault(rule.BucketCounts, "%v", err))
 		return
 	}
-	d.message.Exemplars = h.takeExemplars(s.time)
+	d.Message.Exemplars = h.takeExemplars(s.time)
 	n, point := a.catalogue.name(h.series.name), Sample{Series: h.series, Position: s.position, Time: s.time, Start: s.start}
 	if point.Start == 0 && n.own.signs&hasCreated != 0 {
 		point.Start = a.startAt(h.key, s.time)
@@ -147,8 +120,8 @@ func (a *Assembler) emitClassic(h *histogram, s *scrape) {
 	r.emitDistribution(n.metricType(histogramForm), traffic.Counter, &point)
 }
 
-func (d *distributionSlot) setBounds(finite []float64) {
-	d.explicit.Bounds, d.options.Options = finite, &d.asExplicit
+func (d *distributionSlot) setFiniteBounds(finite []float64) {
+	d.SetBounds(finite)
 	d.resize(len(finite) + 1)
 }
 
@@ -163,7 +136,7 @@ const maxCount = 1 << 62
 // finish fills in the message from the counts. A count may be a fraction, as in the result
 // of a rule. It is the running total that is rounded, so that the errors do not add up.
 func (d *distributionSlot) finish(sum float64) error {
-	m := &d.message
+	m := &d.Message
 	m.Count, m.Mean, m.SumOfSquaredDeviation, m.BucketCounts = 0, 0, 0, m.BucketCounts[:0]
 	var total float64
 	for _, count := range d.counts {
@@ -177,12 +150,13 @@ func (d *distributionSlot) finish(sum float64) error {
 		m.Mean = sum / float64(m.Count)
 	}
 	switch {
-	case d.options.Options != &d.asExplicit:
-	case len(d.explicit.Bounds) == 0:
+	case m.BucketOptions.GetExplicitBuckets() == nil:
+	case len(d.Bounds()) == 0:
 		// A distribution needs one bound.
-		d.explicit.Bounds, m.BucketCounts = append(d.explicit.Bounds, 0), append(m.BucketCounts[:0], 0, m.Count)
+		d.SetBounds(append(d.Bounds(), 0))
+		m.BucketCounts = append(m.BucketCounts[:0], 0, m.Count)
 	default:
-		m.SumOfSquaredDeviation = series.EstimateDeviation(m, d.explicit.Bounds)
+		m.SumOfSquaredDeviation = series.EstimateDeviation(m, d.Bounds())
 	}
 	return nil
 }

@@ -6,10 +6,14 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"testing"
 	"testing/synctest"
+	"time"
 
 	relaystatus "github.com/tsgate/tsgate/internal/relay/status"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
@@ -84,4 +88,19 @@ func (r *rig) lost() (points int64) {
 		points += loss.Points
 	}
 	return points
+}
+
+func TestWithoutASpoolAPointIsKeptUntilItIsTooOld(t *testing.T) {
+	for outage, wantStored := range map[time.Duration]int{23 * time.Hour: 1, 26 * time.Hour: 0} {
+		inRig(t, Config{}, func(r *rig) {
+			r.cfg.Writer.SpoolDir = ""
+			r.restart()
+			r.fail("unavailable")
+			require.NoError(r, r.write(fixture.Gauge(0, time.Now(), 1)))
+			time.Sleep(outage)
+			assert.EqualValues(r, 1-wantStored, r.lost(), outage)
+			r.fail()
+			assert.Equal(r, wantStored, r.stored(), outage)
+		})
+	}
 }

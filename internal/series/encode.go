@@ -52,9 +52,6 @@ type Span struct{ head, body, end int }
 // In returns the series as slices of b, which is what Encode returned or a copy of it.
 func (s Span) In(b []byte) Encoded { return Encoded{b[s.head:s.body:s.body], b[s.body:s.end:s.end]} }
 
-// Size returns the length of the Head and the Body.
-func (s Span) Size() int { return s.end - s.head }
-
 // Encode appends one point of ts to b, as an element of a request's time_series. id is
 // the identity of ts, or nil to leave the Head out.
 //

@@ -94,7 +94,6 @@ func TestEncodedBytesDecodeToAnEqualMessage(t *testing.T) {
 				require.NoError(t, err)
 				encoded := span.In(longer).CopyTo(make([]byte, random.IntN(500)))
 				require.Equal(t, longer[len(wire):], encoded.AppendToRequest(nil))
-				require.Equal(t, span.Size(), encoded.Size())
 				headless, span, err := Encode(nil, nil, ts, i)
 				require.NoError(t, err)
 				require.Equal(t, Encoded{Head: []byte{}, Body: encoded.Body}, span.In(headless))

@@ -2,12 +2,11 @@ package totals
 
 import (
 	"math"
+	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/zeebo/xxh3"
 	"google.golang.org/genproto/googleapis/api/distribution"
-	"google.golang.org/genproto/googleapis/api/metric"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/rule"
@@ -71,53 +70,33 @@ func (v *value) readHistogram(d *distribution.Distribution, isBase2 bool) {
 	}
 }
 
-// A message is the parts of a series that the table writes itself.
-type message struct {
-	series     monitoringpb.TimeSeries
-	points     [1]*monitoringpb.Point
-	point      monitoringpb.Point
-	interval   monitoringpb.TimeInterval
-	start, end timestamppb.Timestamp
-	value      monitoringpb.TypedValue
-	integer    monitoringpb.TypedValue_Int64Value
-	double     monitoringpb.TypedValue_DoubleValue
-}
-
 // rewrite gives a point other times and another value. A gauge has the start 0.
 func (t *Table) rewrite(p *Point, start, end int64, v *value) {
 	m, from := &t.message, p.Series
-	ts := &m.series
+	ts := &m.Series
 	ts.Metadata, ts.MetricKind, ts.Unit, ts.Description = from.Metadata, from.MetricKind, from.Unit, from.Description
-	m.points[0], ts.Points = &m.point, m.points[:]
-	m.point.Interval, m.point.Value, m.interval.StartTime, m.interval.EndTime = &m.interval, &m.value, nil, setTime(&m.end, end)
+	m.SetEnd(time.UnixMicro(end))
 	if p.Sample.Start, p.Sample.End = end, end; start != 0 {
-		m.interval.StartTime, p.Sample.Start = setTime(&m.start, start), start
+		m.SetStart(time.UnixMicro(start))
+		p.Sample.Start = start
 	}
 	switch v.form {
 	case integer:
-		m.integer.Int64Value, m.value.Value, ts.ValueType = v.count, &m.integer, metric.MetricDescriptor_INT64
+		m.SetInt(v.count)
 	case double:
-		m.double.DoubleValue, m.value.Value, ts.ValueType = v.sum, &m.double, metric.MetricDescriptor_DOUBLE
+		m.SetDouble(v.sum)
 	default:
 		d := v.distribution()
 		d.Exemplars = from.Points[0].Value.GetDistributionValue().GetExemplars()
 		if v.form == explicit && rule.DomainOf(from.Metric.Type) == rule.Prometheus {
 			d.SumOfSquaredDeviation = series.EstimateDeviation(d, v.layout)
 		}
-		m.value.Value, ts.ValueType = &monitoringpb.TypedValue_DistributionValue{DistributionValue: d}, metric.MetricDescriptor_DISTRIBUTION
+		m.SetDistribution(d)
 	}
 
 	bodies, span, _ := series.Encode(t.bodies, nil, ts, 0) // every string in it has been encoded before
-	t.bodies, p.Encoded.Body, p.Rewritten, p.Total = bodies, span.In(bodies).Body, true, &m.point
+	t.bodies, p.Encoded.Body, p.Rewritten, p.Total = bodies, span.In(bodies).Body, true, ts.Points[0]
 	p.Sample.ValueType, p.Sample.Digest = ts.ValueType, xxh3.Hash(p.Encoded.Body)
-}
-
-func setTime(t *timestamppb.Timestamp, micros int64) *timestamppb.Timestamp {
-	t.Seconds, t.Nanos = micros/second, int32(micros%second*1000)
-	if t.Nanos < 0 {
-		t.Seconds, t.Nanos = t.Seconds-1, t.Nanos+1e9
-	}
-	return t
 }
 
 // distribution returns a message that shares v's slices.

@@ -142,7 +142,7 @@ type Table struct {
 	value   value
 	change  value
 	spare   value
-	message message
+	message series.Slot
 	row     state.Encoder
 	bodies  []byte
 }
