@@ -30,16 +30,16 @@ type Config struct {
 	Validate validate.Config
 
 	// Repair lists the rules whose faults are repaired instead of left out. It may
-	// hold any of [Repairable]. A repair that would merge two label keys or two
-	// series is not made.
+	// hold any of [Repairable]. A repair keeps label keys apart, and series too.
 	Repair []validate.Rule
 }
 
-// Repairable returns the rules that have a repair.
+// Repairable returns the rules that the batcher and the writer can repair. Package otelexporter
+// and the tsgate command also add up deltas and convert units, which needs more state.
 func Repairable() []validate.Rule {
 	var ids []validate.Rule
 	for _, r := range rule.All() {
-		if r.Repair != "" {
+		if r.Repair != "" && !r.RepairNeedsPipeline {
 			ids = append(ids, validate.Rule(r.ID))
 		}
 	}
@@ -108,7 +108,7 @@ func New(cfg Config) (*Batcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("batch: %w", err)
 	}
-	repairs, err := repair.Choose(cfg.Repair)
+	repairs, err := repair.ChooseWithoutPipeline(cfg.Repair)
 	if err != nil {
 		return nil, fmt.Errorf("batch: %w", err)
 	}

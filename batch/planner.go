@@ -75,6 +75,12 @@ func (p *planner) selectPoints(points []*point) (chains []chain) {
 func (p *planner) admit(pt *point, final bool, now int64) bool {
 	var repairs []repair.Change
 	d := p.decide(pt, now)
+	if d.Action == prepare.Reject {
+		if message := repair.Number(pt.ts, &pt.sample, p.preparer.ConvertTo(d.Finding.Rule, d.Finding.Reply.Text)); message != "" {
+			repairs = append(repairs, repair.Change{Point: pt.at.Point, Rule: d.Finding.Rule, Message: message})
+			d = p.decide(pt, now)
+		}
+	}
 	for p.preparer.CanRetime(d) && (final || d.Action != prepare.DropTooSoon) {
 		repaired := proto.CloneOf(pt.ts.Points[0])
 		message := p.preparer.Retime(d, &pt.sample, repaired.Interval)

@@ -1,12 +1,14 @@
 package batch_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/genproto/googleapis/api/distribution"
@@ -15,6 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/tsgate/tsgate/batch"
+	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 	"github.com/tsgate/tsgate/validate"
 )
@@ -25,6 +28,18 @@ func labelled(labels map[string]string) *timeSeries {
 	ts := gaugeAt(0, 0)
 	ts.Metric.Labels = labels
 	return ts
+}
+
+func numbered(n int) map[string]string {
+	labels := map[string]string{}
+	for i := range n {
+		labels[fmt.Sprintf("k%02d", i)] = "v"
+	}
+	return labels
+}
+
+func valued(value *monitoringpb.TypedValue) *timeSeries {
+	return changed(gaugeAt(0, 0), func(ts *timeSeries) { ts.ValueType, ts.Points[0].Value = 0, value })
 }
 
 func spread(change func(*histogram)) *timeSeries {
@@ -66,11 +81,13 @@ func TestEachRepair(t *testing.T) {
 		rule       validate.Rule
 		given, out *timeSeries
 	}{
-		{"invalid-utf8", labelled(labels{"k": "caf\xe9"}), labelled(labels{"k": "caf\uFFFD"})},
-		{"label-key-format", labelled(labels{"a.b": "v"}), labelled(labels{"a_b": "v"})},
-		{"label-key-format", labelled(labels{"5xx": "v"}), labelled(labels{"key_5xx": "v"})},
-		{"label-key-length", labelled(labels{strings.Repeat("k", 101): "v"}), labelled(labels{strings.Repeat("k", 100): "v"})},
-		{"label-value-length", labelled(labels{"k": "x" + strings.Repeat("é", 1024)}), labelled(labels{"k": "x" + strings.Repeat("é", 511)})},
+		{"invalid-utf8", labelled(labels{"k": "caf\xe9"}), labelled(labels{"k": "caf\uFFFD~f8ff58fcba2a97c3"})},
+		{"label-key-format", labelled(labels{"a.b": "v"}), labelled(labels{"a_b": "v", "tsgate_renamed": "a.b"})},
+		{"label-key-format", labelled(labels{"5xx": "v"}), labelled(labels{"key_5xx": "v", "tsgate_renamed": "5xx"})},
+		{"label-key-format", labelled(labels{"a.b": "1", "a_b": "2"}), labelled(labels{"a_b": "2", "a_b_" + series.Fingerprint("a.b")[:8]: "1", "tsgate_renamed": "a.b"})},
+		{"label-count", labelled(numbered(31)), changed(labelled(numbered(29)), func(ts *timeSeries) { ts.Metric.Labels["tsgate_labels"] = `k29="v",k30="v"` })},
+		{"label-key-length", labelled(labels{strings.Repeat("k", 101): "v"}), labelled(labels{strings.Repeat("k", 83) + "_ea2402ad7ef59afb": "v"})},
+		{"label-value-length", labelled(labels{"k": "x" + strings.Repeat("é", 1024)}), labelled(labels{"k": "x" + strings.Repeat("é", 503) + "~" + series.Fingerprint("x"+strings.Repeat("é", 1024))})},
 		{"string-length", text(1025), text(1024)},
 		{"gauge-interval", starting(now.Add(-time.Minute), metric.MetricDescriptor_GAUGE), starting(now, metric.MetricDescriptor_GAUGE)},
 		{"gauge-interval", starting(now.Add(-time.Minute), 0), starting(now, 0)},
@@ -79,6 +96,31 @@ func TestEachRepair(t *testing.T) {
 			"resource-label-missing",
 			changed(gaugeAt(0, 0), func(ts *timeSeries) { delete(ts.Resource.Labels, "job") }),
 			changed(gaugeAt(0, 0), func(ts *timeSeries) { ts.Resource.Labels["job"] = "" }),
+		},
+		{
+			"resource-label-unknown",
+			changed(labelled(nil), func(ts *timeSeries) { ts.Resource.Labels["rack"] = "7" }),
+			labelled(labels{"rack": "7", "tsgate_renamed": "resource.rack"}),
+		},
+		{
+			"resource-location",
+			changed(labelled(nil), func(ts *timeSeries) {
+				ts.Resource.Type, ts.Resource.Labels = "k8s_node", labels{"cluster_name": "shed", "node_name": "n1"}
+			}),
+			changed(labelled(labels{"cluster_name": "shed", "node_name": "n1"}), func(ts *timeSeries) {
+				ts.Resource.Labels = labels{"location": "global", "namespace": "", "job": "k8s_node", "task_id": "cluster_name=shed,node_name=n1"}
+			}),
+		},
+		{
+			"value-type-mismatch",
+			changed(valued(fixture.Int(1)), func(ts *timeSeries) { ts.ValueType = metric.MetricDescriptor_DOUBLE }),
+			valued(fixture.Int(1)),
+		},
+		{"bucket-counts", exponential(2, 2, 1, 1, 1, 1, 0, 0), exponential(2, 2, 1, 1, 1, 1)},
+		{
+			"distribution-stats",
+			spread(func(d *histogram) { d.Count, d.BucketCounts, d.Mean = 0, nil, 3 }),
+			spread(func(d *histogram) { d.Count, d.BucketCounts, d.Mean, d.SumOfSquaredDeviation = 0, nil, 0, 0 }),
 		},
 		{"bucket-sum", spread(func(d *histogram) { d.Count = 0 }), valid},
 		{"bucket-limit", exponential(300, 2, 1, 1, 1, 1), exponential(150, 4, 1, 2, 1)},
@@ -99,7 +141,24 @@ func TestEachRepair(t *testing.T) {
 		others := slices.DeleteFunc(batch.Repairable(), func(id validate.Rule) bool { return id == c.rule })
 		assert.Empty(t, split(t, fixture.Request(c.given), others...).Repairs, "%s was not asked for", c.rule)
 	}
-	assert.Len(t, covered, len(batch.Repairable())-1, "only the commands add up deltas")
+	assert.Len(t, covered, len(batch.Repairable()))
+}
+
+func TestRepairsThatNeedThePipelineAreRefused(t *testing.T) {
+	for _, id := range []validate.Rule{validate.RuleMetricKindUnsupported, validate.RuleUnitMismatch} {
+		assert.NotContains(t, batch.Repairable(), id)
+		_, err := batch.New(batch.Config{Repair: []validate.Rule{id}})
+		assert.ErrorContains(t, err, "repaired only by otelexporter and the tsgate command")
+	}
+}
+
+func TestNumbersTakeTheTypeOfTheirMetric(t *testing.T) {
+	of := func(i int, value *monitoringpb.TypedValue) *timeSeries {
+		return changed(gaugeAt(i, 0), func(ts *timeSeries) { ts.ValueType, ts.Points[0].Value = 0, value })
+	}
+	plan := split(t, fixture.Request(of(0, fixture.Int(1)), of(1, fixture.Double(2)), of(2, fixture.Double(2.5))), "value-type-mismatch")
+	assert.Equal(t, []string{"2.0 value-type-mismatch"}, lossesOf(plan))
+	assert.EqualValues(t, 2, seriesOf(plan)[1].Points[0].Value.GetInt64Value())
 }
 
 func TestFinalPointIsKept(t *testing.T) {
@@ -111,17 +170,12 @@ func TestFinalPointIsKept(t *testing.T) {
 	}}, plan.Repairs)
 }
 
-func TestRepairNeverMergesOrInvents(t *testing.T) {
-	type labels = map[string]string
-	long := strings.Repeat("x", 1024)
+func TestRepairNeverInvents(t *testing.T) {
 	for name, c := range map[string]struct {
 		given []*timeSeries
 		want  string
 	}{
-		"two keys":            {[]*timeSeries{labelled(labels{"a.b": "1", "a_b": "2"})}, "0.0 label-key-format"},
-		"two repaired keys":   {[]*timeSeries{labelled(labels{"a.b": "1", "a-b": "2"})}, "0.0 label-key-format"},
-		"two repaired series": {[]*timeSeries{labelled(labels{"k": long + "a"}), labelled(labels{"k": long + "b"})}, "1.0 label-value-length"},
-		"a valid series":      {[]*timeSeries{labelled(labels{"a.b": "1"}), labelled(labels{"a_b": "1"})}, "0.0 label-key-format"},
+		"a bucket": {[]*timeSeries{exponential(2, 2, 1, 1, 1, 0, 1)}, "0.0 bucket-counts"},
 		"a location": {
 			[]*timeSeries{changed(gaugeAt(0, 0), func(ts *timeSeries) { delete(ts.Resource.Labels, "location") })}, "0.0 resource-label-missing",
 		},
@@ -129,11 +183,6 @@ func TestRepairNeverMergesOrInvents(t *testing.T) {
 	} {
 		assert.Equal(t, []string{c.want}, lossesOf(split(t, fixture.Request(c.given...), batch.Repairable()...)), name)
 	}
-
-	b, err := batch.New(batch.Config{Validate: rules, Repair: batch.Repairable()})
-	require.NoError(t, err)
-	b.Split(fixture.Request(labelled(labels{"a_b": "1"})))
-	assert.Contains(t, b.Split(fixture.Request(labelled(labels{"a.b": "1"}))).Losses[0].Message, "would merge")
 }
 
 func TestMergedBucketsKeepEachSampleWhereItBelongs(t *testing.T) {
@@ -187,7 +236,10 @@ func TestRepairProperties(t *testing.T) {
 		require.Empty(t, untouched.Repairs, "seed %d", seed)
 		require.ElementsMatch(t, wire(t, valid.TimeSeries), wire(t, seriesOf(untouched)), "seed %d", seed)
 	}
-	assert.Len(t, repaired, len(batch.Repairable())-2, "every repair but those of deltas and of strings is exercised: %v", repaired)
+	notInMessy := []validate.Rule{"string-length", "label-count", "resource-location", "bucket-counts", "distribution-stats"}
+	for _, id := range batch.Repairable() {
+		assert.True(t, repaired[id] > 0 || slices.Contains(notInMessy, id), "%s is not exercised", id)
+	}
 }
 
 func wire(t *testing.T, all []*timeSeries) (encoded []string) {

@@ -21,8 +21,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/tsgate/tsgate/batch"
 	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/internal/sender"
 
 	"go.opentelemetry.io/otel/sdk/metric"
@@ -72,7 +72,7 @@ func New(ctx context.Context, cfg Config, opts ...option.ClientOption) (*Exporte
 	}
 	e, writing := &Exporter{service: cfg.Writer.Validate.Service}, cfg.Writer
 	if writing.Validate.Lenient = true; writing.Repair == nil {
-		writing.Repair = batch.Repairable()
+		writing.Repair = repair.IDs[validate.Rule](repair.All())
 	} else if len(writing.Repair) > 0 {
 		writing.Repair = append(slices.Clip(writing.Repair), validate.RuleSamplingPeriod)
 	}

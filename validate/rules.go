@@ -74,5 +74,6 @@ const (
 	RuleWriterClosed            Rule = "writer-closed"
 	RuleSpoolLost               Rule = "spool-lost"
 	RuleSharedSeries            Rule = "shared-series"
+	RuleUnitMismatch            Rule = "unit-mismatch"
 	RuleSeriesLimit             Rule = "series-limit"
 )

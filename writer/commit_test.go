@@ -35,6 +35,8 @@ type owner struct {
 func (o *owner) Restore(state []byte)          { o.state = append(o.state, string(state)) }
 func (o *owner) Restored(opened commit.Opened) { o.opened = append(o.opened, opened) }
 
+func (o *owner) Repaired(string, *check.Sample, repair.Change) {}
+
 func (o *owner) Recover(u commit.Undelivered) bool {
 	o.offered = append(o.offered, u.Rule)
 	return u.Tracked

@@ -41,7 +41,7 @@ func newEngine(cfg Config, policy func(samplingPeriod time.Duration) scheduler.P
 	if err != nil {
 		return nil, err
 	}
-	repairs, err := repair.Choose(cfg.Repair)
+	repairs, err := repair.ChooseWithoutPipeline(cfg.Repair)
 	if err != nil {
 		return nil, err
 	}

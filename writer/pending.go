@@ -5,6 +5,7 @@ import (
 	"time"
 	"weak"
 
+	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/validate"
 	"github.com/tsgate/tsgate/writer/internal/budget"
 	"github.com/tsgate/tsgate/writer/internal/oldest"
@@ -74,6 +75,9 @@ func (w *pendingWrite) Retimed(points []scheduler.Retimed) {
 	}
 	repairs := make([]Repair, len(points))
 	for i, r := range points {
+		if owner := w.engine.owner; owner != nil {
+			owner.Repaired(w.Project, &r.Point.Checked, repair.Change{Rule: r.Rule, Message: r.Message})
+		}
 		repairs[i] = Repair{Series: r.Point.Position.Series, Point: r.Point.Position.Point, Rule: validate.Rule(r.Rule), Message: r.Message}
 	}
 	w.engine.ledger.repaired(w, repairs)

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tsgate/tsgate/batch"
 	"github.com/tsgate/tsgate/internal/cli/ruledoc"
+	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/validate"
 )
@@ -47,7 +47,7 @@ func (v *repairValue) Set(text string) error {
 	for _, word := range v.given {
 		switch word {
 		case repairAll:
-			*v.rules = batch.Repairable()
+			*v.rules = repair.IDs[validate.Rule](repair.All())
 		case repairNone:
 			*v.rules = []validate.Rule{}
 		default:

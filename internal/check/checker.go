@@ -105,6 +105,16 @@ func (c *Checker) Limits() rule.Limits { return c.limits }
 // HistorySize returns the most series that a history remembers.
 func (c *Checker) HistorySize() int { return c.historySize }
 
+// AsLenient returns the checker under the lenient profile.
+func (c *Checker) AsLenient() *Checker {
+	lenient := *c
+	lenient.lenient = true
+	return &lenient
+}
+
+// Listed returns the descriptor that the configuration declares for a metric, or nil.
+func (c *Checker) Listed(metricType string) *descriptor.Descriptor { return c.listed.Get(metricType) }
+
 // ListedKind returns the kind that the configuration declares for a metric, if any.
 func (c *Checker) ListedKind(metricType string) metric.MetricDescriptor_MetricKind {
 	if d := c.listed.Get(metricType); d != nil {

@@ -151,6 +151,12 @@ func (h *History) LastWritten(s *Sample) (start, end int64, found bool) {
 	return 0, 0, false
 }
 
+// Repeats reports whether a sample is its series' last point, unchanged.
+func (h *History) Repeats(s *Sample) bool {
+	last := h.points.get(s)
+	return last != nil && last.repeatedBy(s)
+}
+
 // advance sets the time, and forgets what has grown too old.
 func (h *History) advance(now int64) {
 	switch {

@@ -119,6 +119,9 @@ type Owner interface {
 	//
 	// It may wait for a lock that is held around Commit, but calls no method of the Queue.
 	Recover(Undelivered) (held bool)
+	// Repaired is told of each change that the writer makes to a committed point, such as to its
+	// number type. The sample is as it is after the change. It may wait as Recover does.
+	Repaired(project string, sample *check.Sample, change repair.Change)
 }
 
 // Opened says how the spool was found.

@@ -51,6 +51,9 @@ type Descriptor struct {
 	learnedAt int64
 }
 
+// Unit returns the unit, if one was declared.
+func (d *Descriptor) Unit() string { return d.message.GetUnit() }
+
 // AllowsResource reports whether the metric may be written to a resource type.
 func (d *Descriptor) AllowsResource(resourceType string) bool {
 	return len(d.ResourceTypes) == 0 || slices.Contains(d.ResourceTypes, resourceType)

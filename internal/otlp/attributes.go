@@ -66,7 +66,7 @@ func stringAttribute(key, value string) *commonpb.KeyValue {
 func text(v *commonpb.AnyValue) string {
 	switch kind := v.GetValue().(type) {
 	case *commonpb.AnyValue_StringValue:
-		return validText(kind.StringValue)
+		return series.ValidValue(kind.StringValue)
 	case *commonpb.AnyValue_IntValue:
 		return strconv.FormatInt(kind.IntValue, 10)
 	case *commonpb.AnyValue_BoolValue:

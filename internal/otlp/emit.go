@@ -3,6 +3,7 @@ package otlp
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -114,37 +115,6 @@ func (w *walker) identify(s *slot, metricType string, kind metric.MetricDescript
 	s.series.Unit, s.series.Description = validText(w.metric.GetUnit()), validText(w.metric.GetDescription())
 }
 
-func (w *walker) setLabels(s *slot, a attributes) {
-	labels := s.metric.Labels
-	clear(labels)
-	// Of two labels with one key, the later wins.
-	if w.style == GoSDK {
-		w.setAddedLabels(labels)
-	}
-	w.pointHash = w.metricHash
-	for i, kv := range a {
-		key := w.keys.at(i, kv.GetKey())
-		// The label shows neither the key as it was written, nor whether the value was text.
-		if w.pointHash += key.hash; kv.GetValue().GetStringValue() == "" {
-			w.pointHash += key.hash >> 1
-		}
-		if w.style == Telemetry {
-			labels[key.attribute] = text(kv.GetValue())
-		} else {
-			labels[key.label] = text(kv.GetValue())
-		}
-	}
-	if w.style != GoSDK {
-		w.setAddedLabels(labels)
-	}
-}
-
-func (w *walker) setAddedLabels(labels map[string]string) {
-	for _, l := range w.added {
-		labels[l.key] = l.value
-	}
-}
-
 // sibling returns a slot for another series of the data point whose first is in s,
 // which must have been emitted.
 func (w *walker) sibling(s *slot, metricType string, kind metric.MetricDescriptor_MetricKind) *slot {
@@ -187,7 +157,7 @@ func (w *walker) add(s *slot, at Location, kind traffic.Kind, start int64, style
 	w.slots.take()
 	r.Batch.Points = append(r.Batch.Points, traffic.Point{
 		Destination: traffic.Destination{Project: w.resource.project}, Series: &s.series, Position: prepare.Position{Series: len(r.Origins)},
-		Kind: kind, Producer: w.resource.producer, Attributes: w.pointHash, Start: start / tick,
+		Kind: kind, Producer: w.resource.producer, Attributes: w.pointHash, Start: start / tick, Repairs: slices.Clip(w.renamed),
 	})
 	r.Origins = append(r.Origins, at)
 	return &r.Batch.Points[len(r.Origins)-1]
@@ -220,9 +190,11 @@ func (w *walker) emitSummary(s *slot, p *point) {
 	s.metric.Type = w.types.sum
 	emit(s, p.value.double, traffic.Sum)
 	emit(w.sibling(s, w.types.count, cumulative), float64(p.value.integer), traffic.Counter)
+	renamed := w.renamed
 	for _, q := range p.quantiles {
+		w.renamed = renamed
 		quantile := w.sibling(s, w.types.main, gauge)
-		quantile.metric.Labels["quantile"] = strconv.FormatFloat(q.GetQuantile(), 'f', -1, 64)
+		w.addLabel(quantile.metric.Labels, labelPair{"quantile", strconv.FormatFloat(q.GetQuantile(), 'f', -1, 64)})
 		emit(quantile, q.GetValue(), traffic.Gauge)
 	}
 }

@@ -22,12 +22,13 @@ func (w *walker) addTargetInfo(at Location, end int64) {
 		return
 	}
 	s := w.infoSlot(targetInfo)
+	var shown attributes
 	for i, kv := range w.resource.attributes {
 		switch key := kv.GetKey(); {
 		case slices.Contains(serviceKeys, key):
 		case w.cfg.Mapping == ManagedPrometheus:
 			if !slices.Contains(targetLabels, key) {
-				s.metric.Labels[series.LabelKey(key)] = text(kv.GetValue())
+				shown = append(shown, kv)
 			}
 		case isTelemetryKey(key):
 			s.metric.Labels[key] = text(kv.GetValue())
@@ -39,6 +40,7 @@ func (w *walker) addTargetInfo(at Location, end int64) {
 			return
 		}
 	}
+	w.renamed = setAllLabels(s.metric.Labels, shown)
 	w.emitInfo(s, at, end)
 }
 

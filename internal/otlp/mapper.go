@@ -57,6 +57,8 @@ type Config struct {
 	Project string
 	// Resource holds attributes for a resource that lacks them.
 	Resource map[string]string
+	// Region, if set, is the location of a Kubernetes or Prometheus resource that has none.
+	Region string
 	// Checker gives the clock, the limits and the disabled rules. Nil means the defaults.
 	Checker *check.Checker
 	// ProjectOptional gives a resource with no project a Batch whose Project is empty,

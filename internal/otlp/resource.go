@@ -44,9 +44,10 @@ type resource struct {
 	// fromSDK is set if an OpenTelemetry SDK made the data points.
 	fromSDK  bool
 	producer *traffic.Producer
-	// owner and sibling are those of the Config.
+	// owner, sibling and region are those of the Config.
 	owner   string
 	sibling bool
+	region  string
 	// workload and target are made on first use. The Telemetry API may need both.
 	workload, target *monitored
 }
@@ -87,6 +88,15 @@ func (r *resource) claim(m *monitored) *monitored {
 	return m
 }
 
+// place gives a Kubernetes or Prometheus resource with no location the sender's own region.
+func (r *resource) place(m *monitored) *monitored {
+	kind, labels := m.message.Type, m.message.Labels
+	if r.region != "" && labels["location"] == "" && (strings.HasPrefix(kind, "k8s_") || kind == "prometheus_target") {
+		labels["location"] = r.region
+	}
+	return m
+}
+
 // sources lists for each label the attributes that give it, in order of preference.
 type sources map[string][]string
 
@@ -94,12 +104,12 @@ type sources map[string][]string
 func (r *resource) monitoredFor(mapping Mapping) *monitored {
 	if mapping == Telemetry || mapping == ManagedPrometheus {
 		if r.target == nil {
-			r.target = r.claim(prometheusTarget(r.attributes, mapping))
+			r.target = r.claim(r.place(prometheusTarget(r.attributes, mapping)))
 		}
 		return r.target
 	}
 	if r.workload == nil {
-		r.workload = r.claim(workloadResource(r.attributes, mapping))
+		r.workload = r.claim(r.place(workloadResource(r.attributes, mapping)))
 	}
 	return r.workload
 }

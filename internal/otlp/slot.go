@@ -14,8 +14,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
-
-	"github.com/tsgate/tsgate/internal/series"
 )
 
 // slot holds every message of a series with one point, in one allocation.
@@ -174,9 +172,7 @@ func mapExemplar(e *metricspb.Exemplar, project string) *distribution.Distributi
 	}
 	if dropped := e.GetFilteredAttributes(); len(dropped) > 0 {
 		labels := make(map[string]string, len(dropped))
-		for _, kv := range dropped {
-			labels[series.LabelKey(kv.GetKey())] = text(kv.GetValue())
-		}
+		setAllLabels(labels, dropped)
 		attach(&monitoringpb.DroppedLabels{Label: labels})
 	}
 	return out

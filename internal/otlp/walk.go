@@ -9,6 +9,7 @@ import (
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 
 	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
@@ -60,6 +61,8 @@ type cursor struct {
 	// style is the mapping of the current metric. Under Telemetry it depends on the name.
 	style     Mapping
 	monitored *monitored
+	// renamed says which labels of the current data point got another key.
+	renamed []repair.Change
 	// widened is the last metric that was warned of a data point that starts at its end.
 	widened Location
 }
@@ -95,7 +98,7 @@ func (w *walker) end() {
 func (w *walker) mapResource(index int, rm *metricspb.ResourceMetrics) {
 	own := attributes(rm.GetResource().GetAttributes())
 	w.at = Location{index, None, None, None, None}
-	w.resource = &resource{attributes: own.withDefaults(w.defaults), own: len(own), owner: w.cfg.Owner, sibling: w.cfg.Sibling}
+	w.resource = &resource{attributes: own.withDefaults(w.defaults), own: len(own), owner: w.cfg.Owner, sibling: w.cfg.Sibling, region: w.cfg.Region}
 	w.resource.fromSDK = w.cfg.FromSDK || own.has("telemetry.sdk.name") || own.has("telemetry.sdk.language")
 	w.targetFault = None
 	w.result.resources = append(w.result.resources, w.resource)

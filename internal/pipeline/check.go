@@ -21,10 +21,16 @@ func (w *work) repairAndCheck(b *traffic.Batch) []totals.Point { return w.checki
 
 // checking is the preparer's sink.
 type checking struct {
+	work  *work
 	batch *traffic.Batch
+	// released is set for a point that was held, whose labels are final.
+	released bool
 	// given holds neighbouring series of one destination, and indexes their places in the batch.
 	given   []*monitoringpb.TimeSeries
 	indexes []int
+
+	// packed has the places of the points whose labels were packed, which need the rules again.
+	packed []int
 
 	passed  []totals.Point
 	encoded []byte
@@ -35,24 +41,30 @@ const encodedPage = 256 << 10
 
 func (c *checking) run(w *work, b *traffic.Batch) []totals.Point {
 	clear(c.passed)
-	c.batch, c.passed = b, c.passed[:0]
+	c.work, c.batch, c.passed = w, b, c.passed[:0]
 	for i := 0; i < len(b.Points); {
 		to := b.Points[i].Destination
-		for c.given, c.indexes = c.given[:0], c.indexes[:0]; i < len(b.Points) && b.Points[i].Destination == to; i++ {
+		for c.indexes = c.indexes[:0]; i < len(b.Points) && b.Points[i].Destination == to; i++ {
 			if b.Points[i].Outcome == traffic.Undecided {
-				c.given, c.indexes = append(c.given, b.Points[i].Series), append(c.indexes, i)
+				c.indexes = append(c.indexes, i)
 			}
 		}
-		target := check.Target{Unnamed: to.Project == "", Service: to.Service, Telemetry: b.Telemetry, Received: w.rulesNow}
-		if !target.Unnamed {
-			target.Name = "projects/" + to.Project
-		}
-		if len(c.given) > 0 {
-			w.preparer.Read(target, c.given, c)
-			clear(c.given)
+		for len(c.indexes) > 0 {
+			c.read(to)
+			c.indexes, c.packed = c.packed, c.indexes[:0]
 		}
 	}
 	return c.passed
+}
+
+// read checks the points at c.indexes.
+func (c *checking) read(to traffic.Destination) {
+	c.given = c.given[:0]
+	for _, i := range c.indexes {
+		c.given = append(c.given, c.batch.Points[i].Series)
+	}
+	c.work.preparer.Read(to.Target(c.batch.Telemetry, c.work.rulesNow), c.given, c)
+	clear(c.given)
 }
 
 func (c *checking) end() {
@@ -65,6 +77,15 @@ func (c *checking) end() {
 func (c *checking) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, id *series.Identity, sample *check.Sample) {
 	index := c.indexes[at.Series]
 	p := &c.batch.Points[index]
+	if ts != p.Series {
+		p.InputKey, p.Series = cmp.Or(p.InputKey, series.KeyOf(p.Project, p.Series)), ts
+	}
+	if !c.released {
+		if packed := c.work.learnFrom(p, ts, sample); packed != nil {
+			p.InputKey, p.Series, c.packed = cmp.Or(p.InputKey, sample.Key), packed, append(c.packed, index)
+			return
+		}
+	}
 	if len(c.encoded) >= encodedPage {
 		c.encoded = make([]byte, 0, encodedPage+encodedPage/8)
 	}
@@ -77,16 +98,19 @@ func (c *checking) Accept(at prepare.Position, ts *monitoringpb.TimeSeries, id *
 		})
 		return
 	}
-	if ts != p.Series {
-		p.InputKey, p.Series = cmp.Or(p.InputKey, series.KeyOf(p.Project, p.Series)), ts
-	}
 	c.encoded = encoded
 	c.passed = append(c.passed, totals.Point{Point: p, Source: c.batch.Source, Index: index, Sample: *sample, Encoded: span.In(encoded)})
 }
 
 // Refuse implements [prepare.Sink].
 func (c *checking) Refuse(at prepare.Position, _ *monitoringpb.TimeSeries, finding *check.Finding) {
-	c.batch.Points[c.indexes[at.Series]].Refuse(new(*finding))
+	p, why := &c.batch.Points[c.indexes[at.Series]], *finding
+	if c.work.cfg.Advise {
+		if advice := c.work.advice(&why, p); advice != "" {
+			why.Message, why.Reply.Text = why.Message+"; "+advice, why.Reply.Text+" (tsgate: "+advice+")"
+		}
+	}
+	p.Refuse(&why)
 }
 
 // Repaired implements [prepare.Sink].

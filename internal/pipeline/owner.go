@@ -84,6 +84,7 @@ func (p *Pipeline) Recover(u commit.Undelivered) (held bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.begin(time.Time{}, nil)
+	p.learnFromRefusal(&u)
 	before := p.table.Counts().Held
 	if held = p.table.Recover(u, p.closed); p.table.Counts().Held > before {
 		p.wakeUp()

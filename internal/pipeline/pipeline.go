@@ -13,6 +13,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -63,7 +64,9 @@ type Config struct {
 	WhenFull error
 	// Meter, if set, is given each point that is sent.
 	Meter *cost.Meter
-	// Logger gets what is wrong with the transforms.
+	// Advise makes each refusal name the flag of `tsgate serve` that would have saved the point.
+	Advise bool
+	// Logger gets what is wrong with the transforms, and the units that conflict.
 	Logger *slog.Logger
 }
 
@@ -84,11 +87,18 @@ type Pipeline struct {
 	wake          chan struct{}
 	stop, stopped chan struct{}
 
-	mu    sync.Mutex
-	store *state.Store
-	table *totals.Table
-	work  work
-	id    string
+	mu      sync.Mutex
+	store   *state.Store
+	table   *totals.Table
+	metrics metricTable
+	// usesMetrics is set if a repair needs what each point shows of its metric.
+	usesMetrics bool
+	// repaired counts the repairs by rule, and unitConflicts the points whose unit had none.
+	repaired      map[rule.ID]Repaired
+	unitConflicts int64
+
+	work work
+	id   string
 	// damaged is set if a record of state could not be restored.
 	damaged, closed bool
 	checkpoint      checkpoint
@@ -110,6 +120,8 @@ func New(cfg Config) *Pipeline {
 	}
 	p := &Pipeline{cfg: cfg, preparer: prepare.New(cfg.Checker, cfg.Repairs), store: state.New(cfg.SpoolDir != ""), wake: make(chan struct{}, 1)}
 	p.table = totals.New(totals.Config{Mode: mode, Limits: cfg.Checker.Limits(), MaxStreams: cfg.MaxStreams, MaxBytes: cfg.MaxStreams * StreamBytes}, p.store)
+	p.metrics = metricTable{rows: p.store.Table(state.Metrics), checker: cfg.Checker, maxBytes: max(minMetricBytes, cfg.MaxStreams*StreamBytes/16)}
+	p.usesMetrics, p.repaired = cfg.Repairs[rule.ValueTypeMismatch] || cfg.Repairs[rule.LabelCount], map[rule.ID]Repaired{}
 	p.work.Pipeline = p
 	return p
 }
@@ -123,6 +135,7 @@ func (p *Pipeline) process(b *traffic.Batch, now time.Time) {
 	p.allow(b)
 	p.identify(b)
 	p.cfg.Transforms.Apply(b, transform.Env{Store: p.store, Now: now, RelayID: p.id, Warn: p.warn})
+	p.convertUnits(b)
 	// The table may add labels to a point, which then needs the rules again.
 	for checked := p.work.repairAndCheck(b); len(checked) > 0; checked = p.work.repairAndCheck(b) {
 		p.table.Add(checked, b.Copies)
@@ -179,6 +192,7 @@ func (p *Pipeline) begin(received time.Time, room map[string]bool) (now time.Tim
 	}
 	p.work.now, p.work.rulesNow, p.work.room = now, received, room
 	p.table.Begin(now, received, &p.work)
+	p.metrics.begin(now)
 	return now
 }
 
@@ -275,11 +289,22 @@ type Status struct {
 	// MergedSeries add up several streams. SharedSeries have writers that cannot be
 	// told apart.
 	MergedSeries, SharedSeries []totals.Example
+	// Repaired has the repairs of the steps and of the writer.
+	Repaired map[rule.ID]Repaired
+	// UnitConflicts counts the points that were sent in another unit than their metric's.
+	UnitConflicts int64
+}
+
+// Repaired counts the repairs of one rule.
+type Repaired struct {
+	Count int64
+	// Example says what the latest one did.
+	Example string
 }
 
 // Status returns the present state.
 func (p *Pipeline) Status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Status{p.table.Counts(), p.work.thinned, p.work.filtered, p.table.Merged(), p.table.Shared()}
+	return Status{p.table.Counts(), p.work.thinned, p.work.filtered, p.table.Merged(), p.table.Shared(), maps.Clone(p.repaired), p.unitConflicts}
 }

@@ -92,6 +92,7 @@ func (w *work) HasRoom(project string) bool {
 
 // Send implements [totals.Sink].
 func (w *work) Send(p *totals.Point, tracked bool) {
+	w.convertNumber(p)
 	if w.cfg.Meter != nil {
 		w.cfg.Meter.Add(p.Sample.Key, p.Series, cmp.Or(p.Total, p.Series.Points[0]), w.now)
 	}
@@ -133,7 +134,7 @@ func (w *work) Release(r totals.Released) {
 		released.Outcome = traffic.Refused
 	}
 	// The batch in progress is still using the other buffers.
-	var alone checking
+	alone := checking{released: true}
 	for _, p := range alone.run(w, &b) {
 		p.Index = index
 		w.Send(&p, true)
@@ -176,6 +177,7 @@ func (w *work) report(b *traffic.Batch) {
 			if change.Point != repair.WholeSeries {
 				change.Point = p.Position.Point
 			}
+			w.countRepair(change.Rule, change.Message)
 			write := w.writeFor(p.Destination, b.Source)
 			write.Repairs = append(write.Repairs, commit.Repair{Series: p.Position.Series, Change: change})
 		}
@@ -183,6 +185,11 @@ func (w *work) report(b *traffic.Batch) {
 	for _, lost := range b.Unmapped {
 		w.reportUnmapped(lost, b.Source)
 	}
+}
+
+// countRepair needs p.mu.
+func (p *Pipeline) countRepair(id rule.ID, message string) {
+	p.repaired[id] = Repaired{p.repaired[id].Count + 1, message}
 }
 
 func (w *work) reportUnmapped(lost traffic.Unmapped, source string) {

@@ -1,7 +1,10 @@
 package prepare
 
 import (
+	"google.golang.org/genproto/googleapis/api/metric"
+
 	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
@@ -33,6 +36,15 @@ type Decision struct {
 	NextEnd int64
 	// newStart, if not 0, is the start time that Retime would give the point.
 	newStart int64
+}
+
+// ConvertTo returns the value type that a finding or a reply asks for, if the user asked for that
+// repair. Otherwise the type is unset. text is in the service's words.
+func (pr *Preparer) ConvertTo(id rule.ID, text string) metric.MetricDescriptor_ValueType {
+	if id != rule.ValueTypeMismatch || !pr.repairs[id] {
+		return metric.MetricDescriptor_VALUE_TYPE_UNSPECIFIED
+	}
+	return reply.WantedValueType(text)
 }
 
 // Decide says what to do with a series' next point, given what the history found.

@@ -40,12 +40,9 @@ type Preparer struct {
 	// offline is set if the points are planned now and sent by someone else.
 	offline bool
 
-	// These are kept only if something is repaired.
-	mu sync.Mutex
-	// origins maps each series' key to the key that it had before repair, so that
-	// repair never merges two series.
-	origins lru.Map[series.Key, series.Key]
-	moves   lru.Map[series.Key, move]
+	// These are kept only if a point is moved.
+	mu    sync.Mutex
+	moves lru.Map[series.Key, move]
 	// anyMoves is set once moves has an entry. Until then, Decide needs no lock.
 	anyMoves atomic.Bool
 }
@@ -65,42 +62,29 @@ func NewOffline(checker *check.Checker, repairs repair.Rules) *Preparer {
 // reading is the state of one Read.
 type reading struct {
 	*Preparer
+	target                 check.Target
 	sink                   Sink
 	scanner, repairScanner check.Scanner
 }
 
 var readings = sync.Pool{New: func() any { return new(reading) }}
 
-// renamed is a series whose identity repair has changed.
-type renamed struct {
-	index    int
-	repaired *monitoringpb.TimeSeries
-	changes  []repair.Change
-}
-
 // Read gives each point of all to the sink, and returns the target's project.
 func (pr *Preparer) Read(target check.Target, all []*monitoringpb.TimeSeries, sink Sink) (project string) {
 	r := readings.Get().(*reading)
 	defer r.release()
-	r.Preparer, r.sink = pr, sink
+	r.Preparer, r.target, r.sink = pr, target, sink
 	r.scanner.Reset(pr.checker, target)
 	r.scanner.MuteWarnings()
-	project = r.scanner.Project()
-
-	switch badName := check.FirstError(r.scanner.Take()); {
-	case badName != nil:
-		for i, ts := range all {
+	badName := check.FirstError(r.scanner.Take())
+	for i, ts := range all {
+		if badName != nil {
 			r.refuseAll(i, ts, badName)
-		}
-	case pr.repairs.NeedScan():
-		r.repairScanner.Reset(pr.checker, target)
-		r.readRepairing(project, all)
-	default:
-		for i, ts := range all {
-			r.read(i, ts, ts, nil)
+		} else {
+			r.read(i, ts)
 		}
 	}
-	return project
+	return r.scanner.Project()
 }
 
 func (r *reading) release() {
@@ -110,69 +94,45 @@ func (r *reading) release() {
 	readings.Put(r)
 }
 
-// readRepairing reads renamed series last. If a repair makes one series identical to a
-// valid one, the valid one then wins, wherever it is in the request.
-func (r *reading) readRepairing(project string, all []*monitoringpb.TimeSeries) {
-	var later []renamed
-	canRename := r.repairs.CanRename()
-	for i, ts := range all {
-		repaired, changes := r.repairs.Series(&r.repairScanner, ts)
-		if len(changes) > 0 && series.KeyOf(project, repaired) != series.KeyOf(project, ts) {
-			later = append(later, renamed{i, repaired, changes})
-		} else if r.read(i, ts, repaired, changes) && canRename {
-			key := r.scanner.Identity().Key()
-			r.claim(key, key)
+// read scans a valid series once, whatever may be repaired. At the first fault it repairs the
+// whole series, and goes on with the copy. The points before that one need no change.
+func (r *reading) read(index int, given *monitoringpb.TimeSeries) {
+	s, ts, tried := &r.scanner, given, false
+	var changes []repair.Change
+	tryRepair := func() bool {
+		if tried || !r.repairs.NeedScan() {
+			return false
 		}
-	}
-	for _, s := range later {
-		ts := all[s.index]
-		if r.claim(series.KeyOf(project, s.repaired), series.KeyOf(project, ts)) {
-			r.read(s.index, ts, s.repaired, s.changes)
-			continue
+		r.repairScanner.Reset(r.checker, r.target)
+		if ts, changes = r.repairs.Series(&r.repairScanner, given); len(changes) > 0 {
+			s.Take()
 		}
-		r.scanner.Series(s.index, ts)
-		finding := check.FirstError(r.scanner.Take())
-		finding.Message += "; repair would merge the series with another"
-		r.refuseAll(s.index, ts, finding)
+		tried = true
+		return len(changes) > 0
 	}
-}
 
-// claim reserves key for the series whose key was origin before repair. It reports false if
-// another series has the key. A series that needed no repair always gets its own key.
-func (pr *Preparer) claim(key, origin series.Key) bool {
-	pr.mu.Lock()
-	defer pr.mu.Unlock()
-	if owner, taken := pr.origins.Get(key); taken && owner != origin && key != origin {
-		return false
-	}
-	pr.origins.Put(key, origin)
-	pr.origins.Trim(pr.checker.HistorySize())
-	return true
-}
-
-// read checks a series as it is after repair, and reports whether it accepted a point.
-func (r *reading) read(index int, original, ts *monitoringpb.TimeSeries, changes []repair.Change) (accepted bool) {
-	s := &r.scanner
-	if !s.Series(index, ts) {
-		r.refuseAll(index, original, check.FirstError(s.Take()))
-		return false
+	if !s.Series(index, ts) && (!tryRepair() || !s.Series(index, ts)) {
+		r.refuseAll(index, given, check.FirstError(s.Take()))
+		return
 	}
 	var refused []int
 	for i := range ts.Points {
-		if s.Point(i) {
-			accepted = true
+		passed := s.Point(i)
+		if (!passed || r.repairs.AppliesToValid(ts.Points[i])) && tryRepair() {
+			passed = s.Series(index, ts) && s.Point(i)
+		}
+		if passed {
 			r.sink.Accept(Position{index, i}, ts, s.Identity(), s.Sample())
 		} else {
 			refused = append(refused, i)
-			r.sink.Refuse(Position{index, i}, original, check.FirstError(s.Take()))
+			r.sink.Refuse(Position{index, i}, given, check.FirstError(s.Take()))
 		}
 	}
 	for _, change := range changes {
-		if _, wasRefused := slices.BinarySearch(refused, change.Point); accepted && !wasRefused {
+		if _, wasRefused := slices.BinarySearch(refused, change.Point); len(refused) < len(ts.Points) && !wasRefused {
 			r.sink.Repaired(index, change)
 		}
 	}
-	return accepted
 }
 
 func (r *reading) refuseAll(index int, ts *monitoringpb.TimeSeries, finding *check.Finding) {

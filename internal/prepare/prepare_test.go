@@ -16,28 +16,25 @@ import (
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
-// Read skips work when NeedScan or CanRename is false, so they must be true for every repair that needs it.
+// Read skips work when NeedScan is false, so it must be true for every repair that needs it.
 func TestEachRepairStaysWithinItsClass(t *testing.T) {
 	checker, err := check.New(check.Config{Now: fixture.Now})
 	require.NoError(t, err)
 	var scanner check.Scanner
 	scanner.Reset(checker, check.Target{Name: fixture.Name})
-	messy, renames := fixture.Messy(rand.New(rand.NewPCG(1, 0)), now, 300, 0.5).TimeSeries, 0
+	messy, repairs := fixture.Messy(rand.New(rand.NewPCG(1, 0)), now, 300, 0.5).TimeSeries, 0
 	for _, r := range rule.All() {
 		if r.Repair == "" {
 			continue
 		}
 		rules := repair.Rules{r.ID: true}
 		for _, ts := range messy {
-			repaired, changes := rules.Series(&scanner, ts)
+			_, changes := rules.Series(&scanner, ts)
 			require.True(t, len(changes) == 0 || rules.NeedScan(), r.ID)
-			if series.KeyOf(fixture.Project, repaired) != series.KeyOf(fixture.Project, ts) {
-				require.True(t, rules.CanRename(), r.ID)
-				renames++
-			}
+			repairs += len(changes)
 		}
 	}
-	require.Positive(t, renames)
+	require.Positive(t, repairs)
 }
 
 // counter counts accepted points. It panics on any other.

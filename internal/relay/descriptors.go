@@ -44,11 +44,14 @@ var noRetries = gax.WithRetry(func() gax.Retryer { return nil })
 // while the service is down, the relay answers in its place: it holds each creation and
 // sends it later, and finds only the descriptors that it holds.
 //
-// The writer is never told of a descriptor, so a declaration closes no metric to new labels.
+// The pipeline learns each descriptor that passes. The writer does not, so a declaration closes
+// no metric to new labels.
 type descriptors struct {
 	// client connects at first use. Most relays never need it.
 	client func() (*monitoring.MetricClient, error)
 	log    *slog.Logger
+	// lifetime ends when the relay stops.
+	lifetime context.Context
 	// added wakes deliverHeld.
 	added chan struct{}
 
@@ -61,7 +64,7 @@ type descriptors struct {
 }
 
 func newDescriptors(ctx context.Context, options []option.ClientOption, log *slog.Logger, maxBytes int) *descriptors {
-	d := &descriptors{log: log, added: make(chan struct{}, 1), held: map[string]*monitoringpb.CreateMetricDescriptorRequest{}, room: maxBytes}
+	d := &descriptors{log: log, lifetime: ctx, added: make(chan struct{}, 1), held: map[string]*monitoringpb.CreateMetricDescriptorRequest{}, room: maxBytes}
 	// By default gRPC waits up to two minutes before it dials again.
 	reconnect := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: 20 * time.Second}
 	reconnect.Backoff.MaxDelay = retryInterval

@@ -6,10 +6,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/tsgate/tsgate/internal/traffic"
-
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
-	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -41,21 +38,6 @@ func (d *descriptors) forget(name string) {
 	defer d.mu.Unlock()
 	d.room += heldSize(d.held[name])
 	delete(d.held, name)
-}
-
-// fillKinds gives a series with no kind that of its held descriptor. The series may reach
-// the service first, and would then create a GAUGE.
-func (d *descriptors) fillKinds(b *traffic.Batch) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if len(d.held) == 0 {
-		return
-	}
-	for i := range b.Points {
-		if p := &b.Points[i]; p.Series.GetMetricKind() == metric.MetricDescriptor_METRIC_KIND_UNSPECIFIED {
-			p.Series.MetricKind = d.held["projects/"+p.Project+descriptorsPath+p.Series.GetMetric().GetType()].GetMetricDescriptor().GetMetricKind()
-		}
-	}
 }
 
 // deliverHeld sends the held creations until ctx ends. It sleeps while there are none.

@@ -30,7 +30,7 @@ func (r *Relay) setPlace(change func(*input.Place)) (err error) {
 		next := placed{Place: old.Place}
 		change(&next.Place)
 		cfg := r.cfg.OTLP
-		cfg.Project = next.Project
+		cfg.Project, cfg.Region = next.Project, next.Location
 		if next.mapper, err = otlp.New(cfg); err != nil || r.place.CompareAndSwap(old, &next) {
 			return err
 		}

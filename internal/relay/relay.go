@@ -123,7 +123,7 @@ func New(ctx context.Context, cfg Config) (_ *Relay, err error) {
 	}
 	r.tracker = status.NewTracker(shown)
 
-	steps := pipeline.Config{Transforms: cfg.Transforms, MaxStreams: bounds.streams, NeedsID: true, LastRun: cfg.LastRun, Allow: r.access.checkProject, Shed: r.shed, Meter: shown.Meter}
+	steps := pipeline.Config{Transforms: cfg.Transforms, MaxStreams: bounds.streams, NeedsID: true, Advise: true, LastRun: cfg.LastRun, Allow: r.access.checkProject, Shed: r.shed, Meter: shown.Meter}
 	if r.sender, err = sender.Open(ctx, steps, r.writerConfig(bounds), cfg.Client...); err != nil {
 		return nil, err
 	}

@@ -18,8 +18,6 @@ import (
 
 	"github.com/tsgate/tsgate/internal/relay/status"
 
-	"github.com/tsgate/tsgate/batch"
-
 	monitoring "cloud.google.com/go/monitoring/apiv3/v2"
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/require"
@@ -35,6 +33,7 @@ import (
 
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/otlp"
+	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 	"github.com/tsgate/tsgate/validate"
 )
@@ -72,7 +71,7 @@ func inRig(t *testing.T, cfg Config, test func(r *rig)) {
 
 // inStrictRig has a service that enforces every documented limit, and a relay that makes every repair.
 func inStrictRig(t *testing.T, cfg Config, test func(r *rig)) {
-	cfg.Writer.Repair = batch.Repairable()
+	cfg.Writer.Repair = repair.IDs[validate.Rule](repair.All())
 	inRigWith(t, cfg, validate.Config{}, test)
 }
 

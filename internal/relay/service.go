@@ -34,7 +34,9 @@ func (s metricService) CreateMetricDescriptor(ctx context.Context, req *monitori
 	if err := s.relay.checkName(req.GetName()); err != nil {
 		return nil, s.relay.refuse(ctx, err)
 	}
-	return s.relay.descriptors.create(ctx, req)
+	created, err := s.relay.descriptors.create(ctx, req)
+	s.relay.declare(req.GetName(), created)
+	return created, err
 }
 
 func (s metricService) GetMetricDescriptor(ctx context.Context, req *monitoringpb.GetMetricDescriptorRequest) (*metric.MetricDescriptor, error) {
@@ -46,7 +48,9 @@ func (s metricService) GetMetricDescriptor(ctx context.Context, req *monitoringp
 	if err != nil {
 		return nil, s.relay.refuse(ctx, err)
 	}
-	return s.relay.descriptors.get(ctx, req)
+	md, err := s.relay.descriptors.get(ctx, req)
+	s.relay.declare(project, md)
+	return md, err
 }
 
 func (s metricService) ListMetricDescriptors(ctx context.Context, req *monitoringpb.ListMetricDescriptorsRequest) (*monitoringpb.ListMetricDescriptorsResponse, error) {

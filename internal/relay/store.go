@@ -29,7 +29,7 @@ const (
 // acknowledged. With a spool, that is when it is on disk or has been delivered.
 func (r *Relay) push(ctx context.Context, b *traffic.Batch) error {
 	b.Source = cmp.Or(b.Source, callerOf(ctx))
-	r.descriptors.fillKinds(b)
+	r.confirm(ctx, b)
 	wait := roomWait
 	if r.fullAt.Load() != 0 {
 		wait = fullWait

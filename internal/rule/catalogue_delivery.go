@@ -138,6 +138,14 @@ var deliveryRules = []Rule{
 		Source:  own, Code: codes.InvalidArgument, Judge: Writer,
 	},
 	{
+		ID:      UnitMismatch,
+		Summary: "A point's unit differs from its metric's",
+		Cause:   "A metric has one unit, which its first write gave it. The service stores any other number as if it were in that unit.",
+		Fix:     "Use one unit in every service, or give one of them a new metric type, as the `rename` transform does.",
+		Repair:  "Converts between units of time, and between units of size. Any other point is sent as it is, with a warning.",
+		Source:  own, Code: codes.InvalidArgument, Judge: Writer, Advisory: true, RepairNeedsPipeline: true,
+	},
+	{
 		ID:      SeriesLimit,
 		Summary: "The table of totals is full",
 		Cause:   "The stream is new, and cannot be written without state: it is a delta, has no start time, or shares its series.",

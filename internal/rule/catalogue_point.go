@@ -100,6 +100,7 @@ var distributionRules = []Rule{
 		Summary: "The bucket counts do not fit the buckets",
 		Cause:   "A count is negative, or there are more counts than buckets.",
 		Fix:     "Send at most one count for each bucket, and none below zero.",
+		Repair:  "Drops the counts past the last bucket, if they are all 0.",
 		Source:  seen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
@@ -107,6 +108,7 @@ var distributionRules = []Rule{
 		Summary: "The count, mean or deviation is impossible",
 		Cause:   "The count is negative, the mean is not finite, or an empty distribution has a mean or a deviation.",
 		Fix:     "Send a finite mean, and zero for the mean and the deviation when the count is zero.",
+		Repair:  "Sets the mean and the deviation to 0, if there are no samples.",
 		Source:  seen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{

@@ -72,7 +72,7 @@ var requestRules = []Rule{
 		Summary: "A string is not valid UTF-8",
 		Cause:   "Protocol buffers carry only UTF-8, so the client fails the whole request before it is sent.",
 		Fix:     "Replace the invalid bytes, and cut strings only on a character boundary.",
-		Repair:  "Replaces each run of invalid bytes with U+FFFD.",
+		Repair:  "Replaces each run of invalid bytes with U+FFFD. In a label, adds a hash of the old text.",
 		Source:  seen, Code: codes.Internal, Scope: WholeRequest, Required: true,
 	},
 	{

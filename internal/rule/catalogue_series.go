@@ -38,8 +38,8 @@ var metricRules = []Rule{
 		Summary: "The metric kind is not allowed here",
 		Cause:   "Custom, workload and external metrics cannot be DELTA, and a BOOL must be a GAUGE.",
 		Fix:     "Write a running total as CUMULATIVE, or the latest value as GAUGE.",
-		Repair:  "In the commands, adds up the deltas of a user-defined metric into a CUMULATIVE series.",
-		Source:  seen, Code: codes.InvalidArgument, Scope: WholeRequest,
+		Repair:  "Adds up the deltas of a user-defined metric into a CUMULATIVE series.",
+		Source:  seen, Code: codes.InvalidArgument, Scope: WholeRequest, RepairNeedsPipeline: true,
 	},
 	{
 		ID:      ValueTypeUnsupported,
@@ -65,8 +65,9 @@ var metricRules = []Rule{
 	{
 		ID:      ValueTypeMismatch,
 		Summary: "The value type differs from the one declared",
-		Cause:   "A metric's value type is fixed by its descriptor, and INT64 and DOUBLE are not converted. `value_type`, if set, must match the point.",
+		Cause:   "A metric's value type is fixed by its descriptor, and the service does not convert between INT64 and DOUBLE. `value_type`, if set, must match the point.",
 		Fix:     "Write the same type every time, even for whole numbers. To change it, use a new metric type, as the `rename` transform does, or delete the metric and its data with `tsgate descriptors delete`.",
+		Repair:  "Converts an integer for a DOUBLE metric, and a whole double for an INT64 one. If only the reply shows the type, sends the point again.",
 		Source:  guideAndSeen, Code: codes.InvalidArgument, Blame: ThePoint,
 	},
 	{
@@ -75,7 +76,7 @@ var metricRules = []Rule{
 		Cause:   "A key starts with a letter, and goes on with letters, digits and underscores.",
 		Fix:     "Rename the key, with `_` in place of other characters.",
 		Lenient: "A dot, a leading underscore or a letter outside ASCII.",
-		Repair:  "Turns other characters into `_`, and puts `key_` before a key that starts with no letter.",
+		Repair:  "Turns other characters into `_`, and puts `key_` before a key that starts with no letter. Adds a hash if the series has that key too. Lists the old keys in the label `tsgate_renamed`.",
 		Source:  guideAndSeen, Code: codes.InvalidArgument,
 	},
 	{
@@ -83,7 +84,7 @@ var metricRules = []Rule{
 		Summary: "A label key is too long",
 		Cause:   "A key may have 100 characters.",
 		Fix:     "Shorten the key.",
-		Repair:  "Cuts the key to the limit.",
+		Repair:  "Cuts the key to the limit, and ends it with a hash of the whole key.",
 		Source:  guideAndSeen, Code: codes.InvalidArgument, Scope: WholeRequest,
 	},
 	{
@@ -91,7 +92,7 @@ var metricRules = []Rule{
 		Summary: "A label value is too long",
 		Cause:   "A metric or resource label may have 1,024 characters. Whether the service counts bytes is not established.",
 		Fix:     "Cut the value to 1,024 bytes, and send long text to Cloud Logging.",
-		Repair:  "Cuts the value to the limit in bytes, on a character boundary.",
+		Repair:  "Cuts the value to the limit in bytes, and ends it with a hash of the whole value.",
 		Source:  guideAndSeen, Code: codes.InvalidArgument,
 	},
 	{
@@ -107,6 +108,7 @@ var metricRules = []Rule{
 		Summary: "A metric has too many labels",
 		Cause:   "A metric may have 30 label keys, or 200 under Prometheus. Every key ever written to it counts.",
 		Fix:     "Drop labels. If old keys fill the descriptor, use a new metric type, or delete the metric and its data with `tsgate descriptors delete`.",
+		Repair:  "Packs the labels past the limit into the label `tsgate_labels`.",
 		Source:  guideAndSeen, Code: codes.InvalidArgument,
 	},
 	{
@@ -150,6 +152,7 @@ var resourceRules = []Rule{
 		Summary: "A resource label is not one of its type's",
 		Cause:   "A resource type has a fixed set of labels.",
 		Fix:     "Remove the label, or make it a metric label.",
+		Repair:  "Makes it a label of a user-defined metric, and lists it in the label `tsgate_renamed`.",
 		Source:  seen, Code: codes.InvalidArgument,
 	},
 	{
@@ -157,6 +160,7 @@ var resourceRules = []Rule{
 		Summary: "The location is not a region or zone",
 		Cause:   "The `location`, `zone` or `region` label is empty, or is not shaped like a location. One that has the shape, but is not in tsgate's list, gets a warning.",
 		Fix:     "Use a region or zone such as `us-central1` or `us-central1-a`, `aws:us-east-1`, or `global`.",
+		Repair:  "Moves a user-defined metric from a Kubernetes resource with no location to a `generic_task`, and keeps the names as metric labels.",
 		Source:  guideAndSeen, Code: codes.InvalidArgument,
 	},
 	{

@@ -74,5 +74,6 @@ const (
 	WriterClosed            ID = "writer-closed"
 	SpoolLost               ID = "spool-lost"
 	SharedSeries            ID = "shared-series"
+	UnitMismatch            ID = "unit-mismatch"
 	SeriesLimit             ID = "series-limit"
 )

@@ -75,7 +75,10 @@ type Rule struct {
 	Lenient string
 	// Repair says what repair does about the rule. It is empty if there is none.
 	Repair string
-	Source string
+	// RepairNeedsPipeline is set if the repair needs what only the pipeline remembers. The
+	// batcher and the writer cannot make it.
+	RepairNeedsPipeline bool
+	Source              string
 
 	// Code is the status code of the service's refusal.
 	Code  codes.Code

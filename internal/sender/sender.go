@@ -36,6 +36,7 @@ func Open(ctx context.Context, steps pipeline.Config, writing writer.Config, opt
 	if steps.Repairs, err = repair.Choose(writing.Repair); err != nil {
 		return nil, err
 	}
+	writing.Repair = repair.WithoutPipeline(writing.Repair)
 	steps.Checker, steps.SpoolDir, steps.Logger = check.Of(validator), writing.SpoolDir, writing.Logger
 	if writing.FailWhenFull {
 		steps.WhenFull = writer.ErrBufferFull

@@ -78,6 +78,15 @@ type Destination struct {
 	Service bool
 }
 
+// Target returns the destination as the rules take it.
+func (d Destination) Target(telemetry bool, received time.Time) check.Target {
+	target := check.Target{Unnamed: d.Project == "", Service: d.Service, Telemetry: telemetry, Received: received}
+	if !target.Unnamed {
+		target.Name = "projects/" + d.Project
+	}
+	return target
+}
+
 // A Point is one value of one stream. The pipeline never removes or reorders a batch's
 // points: it sets their Outcome, so an input finds each where it put it.
 type Point struct {
@@ -111,6 +120,8 @@ type Point struct {
 	Outcome Outcome
 	// Finding says why, if the Outcome is Refused or Forbidden.
 	Finding *check.Finding
+	// Warning is a fault that only the pipeline can see, and that does not stop the point.
+	Warning *check.Finding
 	// Repairs are the changes that were made to the point.
 	Repairs []repair.Change
 }

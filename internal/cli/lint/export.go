@@ -3,11 +3,10 @@ package lint
 import (
 	"slices"
 
-	"github.com/tsgate/tsgate/internal/pipeline"
-
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/pipeline"
 	"github.com/tsgate/tsgate/internal/rule"
 )
 
@@ -49,20 +48,21 @@ func (l *linter) checkExport(in input) (err error) {
 		// The last chunk may be small enough for the mapper, but is refused with the others.
 		result.RefuseAll()
 	}
-	result.Batch.Received = l.target.Received
-	for i := range result.Batch.Points {
-		result.Batch.Points[i].Service = l.target.Service
+	var findings []otlp.Finding
+	if l.Sender != nil {
+		findings = l.sendExport(result)
+	} else {
+		findings = l.checkMapped(result)
 	}
-	findings := result.Check(l.pipeline.Run(&result.Batch), l.history, l.target, nil)
 	l.summary.DataPoints.Add(result.Counts)
-	for i := range result.Batch.Points {
-		l.noteAge(result.Batch.Points[i].Series)
-	}
 	if !chunk.First || !chunk.Last {
 		findings = l.acrossChunks(chunk, findings)
 	}
 	for _, f := range findings {
 		found := check.Finding{Rule: f.Rule, Severity: f.Severity, Message: f.Message}
+		if f.Rule == rule.ProjectMissing {
+			found.Message += "; if the file is for `tsgate serve`, check it with --as serve"
+		}
 		if l.count(&found) {
 			site := chunk.SiteOf(payload.Location(f.At))
 			found.Series, found.Field = site.Point, site.Field
@@ -70,6 +70,16 @@ func (l *linter) checkExport(in input) (err error) {
 		}
 	}
 	return nil
+}
+
+// checkMapped checks the series as Google's endpoint or exporter would write them.
+func (l *linter) checkMapped(result *otlp.Result) []otlp.Finding {
+	result.Batch.Received = l.target.Received
+	for i := range result.Batch.Points {
+		result.Batch.Points[i].Service = l.target.Service
+		l.noteAge(result.Batch.Points[i].Series)
+	}
+	return result.Check(l.pipeline.Run(&result.Batch), l.history, l.target, nil)
 }
 
 // isTooLarge reports whether the Telemetry API refuses the current export for its size.

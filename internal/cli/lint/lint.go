@@ -34,6 +34,8 @@ type Config struct {
 	Format   payload.Format
 	// OTLP says how exports are mapped. Run sets its Checker and ProjectOptional.
 	OTLP otlp.Config
+	// Sender, if set, judges the files as it would deliver them. The mapping must be one that delivers.
+	Sender *Sender
 	// Descriptors, if set, is the file of the Checker's descriptors. It is checked first.
 	Descriptors *payload.DescriptorFile
 	// Stdin is what the path "-" reads.

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/tsgate/tsgate/internal/pipeline"
-
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
 	"github.com/tsgate/tsgate/internal/check"
@@ -13,7 +11,9 @@ import (
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
 	"github.com/tsgate/tsgate/internal/payload/record"
+	"github.com/tsgate/tsgate/internal/pipeline"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/traffic"
 )
 
 // maxPending bounds the findings held back for sorting. Those about a request as
@@ -34,6 +34,9 @@ type linter struct {
 	request  *check.Request
 	export   export
 	page     page
+	sending  sending
+	// lastRequest is the number of the file's latest request.
+	lastRequest int
 	// malformed is set if the current request has a syntax fault outside its series.
 	malformed bool
 	pending   []report.Finding
@@ -57,6 +60,8 @@ func (l *linter) take(in input) error {
 		}
 	} else if in.chunk.Page != nil {
 		l.checkPage(in)
+	} else if in.chunk.IsRequest && l.Sender != nil {
+		l.sendSeries(in)
 	} else if in.chunk.IsRequest {
 		l.check(in)
 	}
@@ -116,10 +121,13 @@ func (l *linter) begin(chunk *payload.Chunk) {
 		}
 	}
 	if l.history == nil || origin.Reset {
-		l.history, l.mapper = l.Checker.NewHistory(mode), nil
+		l.history, l.mapper, l.sending.pipeline = l.Checker.NewHistory(mode), nil, nil
 	}
 	l.replay(origin.Descriptors)
-	l.target = target
+	l.target, l.lastRequest = target, chunk.Request
+	if l.Sender != nil {
+		l.sending.copies = traffic.Copies{}
+	}
 }
 
 // replay repeats descriptor calls. The emulator took them, so there is nothing to report.
@@ -163,6 +171,7 @@ func (l *linter) endFile(in input) error {
 	} else {
 		l.summary.Files++
 	}
+	l.drain(in.file)
 	l.history, l.mapper, l.request = nil, nil, nil
 	if err := l.flush(); err != nil {
 		return err

@@ -43,6 +43,10 @@ func (l *linter) checkPage(in input) {
 			l.addSampleFinding(in, *lost.Finding)
 		}
 	}
+	if l.Sender != nil {
+		l.sendSamples(in, batch)
+		return
+	}
 	reported := prometheus.NoPosition
 	for i := range batch.Points {
 		// An untyped sample gives two points, with the same faults.

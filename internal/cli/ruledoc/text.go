@@ -51,6 +51,9 @@ func facts(r rule.Rule) []fact {
 		all = append(all, fact{"Lenient", "Only warns of this: " + strings.ToLower(r.Lenient[:1]) + r.Lenient[1:]})
 	}
 	if r.Repair != "" {
+		if r.RepairNeedsPipeline {
+			r.Repair += " Only the commands and `otelexporter` make this repair."
+		}
 		all = append(all, fact{"Repair", r.Repair})
 	}
 	if !r.Advisory && r.Judge != rule.Writer && r.ID != rule.Unclassified {

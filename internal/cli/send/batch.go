@@ -26,6 +26,11 @@ import (
 
 // Batch prints the input as legal requests, one a line, and reports whether data was lost.
 func Batch(ctx context.Context, in Input, cfg batch.Config, requests io.Writer, out Output) (lostData bool, err error) {
+	repairs, err := repair.Choose(cfg.Repair)
+	if err != nil {
+		return false, err
+	}
+	cfg.Repair = repair.WithoutPipeline(cfg.Repair)
 	cfg.Validate.HistorySize = cmp.Or(cfg.Validate.HistorySize, batchHistory)
 	b := batching{cfg: cfg, out: bufio.NewWriter(requests), tally: newTally(out), batchers: map[bool]*batch.Batcher{}}
 	if _, err := b.batcher(false); err != nil {
@@ -35,7 +40,6 @@ func Batch(ctx context.Context, in Input, cfg batch.Config, requests io.Writer, 
 	if err != nil {
 		return false, err
 	}
-	repairs, _ := repair.Choose(cfg.Repair) // the batcher has checked them
 	b.pipeline = pipeline.New(pipeline.Config{Checker: input.checker, Repairs: repairs, Transforms: in.Transforms, Logger: troubleLog(out.Details, slog.LevelWarn)})
 	if err = input.run(ctx, func(s *slice) error { return b.deliver(s, b.pipeline.Run(&s.Batch)) }); err != nil && b.requests == 0 {
 		return false, err

@@ -79,7 +79,11 @@ func (e *export) push(ctx context.Context, resources []*metricspb.ResourceMetric
 		return err
 	}
 	for i := range mapped.Batch.Points {
-		if p := &mapped.Batch.Points[i]; p.Outcome != traffic.Forbidden {
+		p := &mapped.Batch.Points[i]
+		if p.Warning != nil {
+			e.reject(otlp.Finding{Rule: p.Warning.Rule, Message: p.Warning.Message})
+		}
+		if p.Outcome != traffic.Forbidden {
 			e.allowed = true
 		} else if e.forbidden == nil {
 			e.forbidden = e.Allow(p.Project)
@@ -106,7 +110,8 @@ func (e *export) reject(f otlp.Finding) {
 }
 
 // response has a partial success if anything was rejected. Its count is 0, which makes
-// it a warning, if that was only a series that the mapping adds, such as target_info.
+// it a warning, if that was only a series that the mapping adds, such as target_info, or if
+// a unit conflicts.
 func (e *export) response() *colmetricspb.ExportMetricsServiceResponse {
 	if len(e.rejected) == 0 {
 		return &colmetricspb.ExportMetricsServiceResponse{}

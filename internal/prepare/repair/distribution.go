@@ -20,6 +20,14 @@ func repairDistribution(id rule.ID, d *distribution.Distribution, maxBuckets int
 		return mergeBuckets(d, int64(maxBuckets))
 	case rule.BucketSum:
 		return recount(d)
+	case rule.BucketCounts:
+		return trimCounts(d)
+	case rule.DistributionStats:
+		if d.Count != 0 || d.Mean == 0 && d.SumOfSquaredDeviation == 0 || slices.ContainsFunc(d.BucketCounts, isNotZero) {
+			return ""
+		}
+		d.Mean, d.SumOfSquaredDeviation = 0, 0
+		return "set the mean and the deviation of a distribution with no samples to 0"
 	case rule.ExemplarOrder:
 		slices.SortStableFunc(d.Exemplars, func(a, b *distribution.Distribution_Exemplar) int { return cmp.Compare(a.Value, b.Value) })
 		return "sorted the exemplars by value"
@@ -28,6 +36,23 @@ func repairDistribution(id rule.ID, d *distribution.Distribution, maxBuckets int
 		return "dropped the distribution's range"
 	}
 	return ""
+}
+
+func isNotZero(n int64) bool { return n != 0 }
+
+func finiteBuckets(d *distribution.Distribution) int64 {
+	linear, exponential, explicit := check.BucketsOf(d)
+	return max(int64(linear.GetNumFiniteBuckets()), int64(exponential.GetNumFiniteBuckets()), int64(len(explicit.GetBounds()))-1)
+}
+
+// trimCounts drops the counts past the overflow bucket, if they are all 0.
+func trimCounts(d *distribution.Distribution) string {
+	buckets := finiteBuckets(d) + 2
+	if d.BucketOptions == nil || int64(len(d.BucketCounts)) <= buckets || slices.ContainsFunc(d.BucketCounts[buckets:], isNotZero) {
+		return ""
+	}
+	d.BucketCounts = d.BucketCounts[:buckets]
+	return "dropped the empty counts past the last bucket"
 }
 
 // total adds up counts, unless one is negative or the sum overflows.
@@ -74,8 +99,7 @@ func addBound(d *distribution.Distribution) string {
 // in a bucket that covers it. What does not divide evenly joins the overflow.
 func mergeBuckets(d *distribution.Distribution, maxBuckets int64) string {
 	linear, exponential, explicit := check.BucketsOf(d)
-	finite := max(int64(linear.GetNumFiniteBuckets()), int64(exponential.GetNumFiniteBuckets()), int64(len(explicit.GetBounds()))-1)
-	room := maxBuckets - 2
+	finite, room := finiteBuckets(d), maxBuckets-2
 	if _, ok := total(d.BucketCounts); !ok || room < 1 || int64(len(d.BucketCounts)) > finite+2 {
 		return ""
 	}

@@ -43,6 +43,7 @@ func (s *Snapshot) collect(metrics chan<- prometheus.Metric) {
 		p.collect(e)
 	}
 	s.collectCost(e)
+	s.collectRepairs(e)
 	e.gauge("build_info", "Always 1.", 1, "version", s.Version)
 	e.gauge("ready", "1 if the relay can take points.", oneIf(s.Ready))
 	e.gauge("reload_ok", "0 if the last reload of the settings failed.", oneIf(s.ReloadError == ""))

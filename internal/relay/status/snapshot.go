@@ -31,6 +31,8 @@ type Snapshot struct {
 	Retries  int64 `json:"retries"`
 	// Lost leaves out the dropped points whose data another point holds.
 	Lost int64 `json:"lost"`
+	// UnitConflicts were sent in a unit that cannot be converted to their metric's.
+	UnitConflicts int64 `json:"unitConflicts"`
 	// Filtered points were left out by a transform. They are no loss, and are not among Points.
 	Filtered int64 `json:"filtered"`
 
@@ -44,6 +46,7 @@ type Snapshot struct {
 
 	Projects        []Project         `json:"projects"`
 	Losses          []RuleLosses      `json:"losses"`
+	Repairs         []RuleRepairs     `json:"repairs"`
 	RefusedRequests map[Refusal]int64 `json:"refusedRequests"`
 	OTLP            DataPoints        `json:"otlp"`
 	Clients         []Client          `json:"clients"`
@@ -122,6 +125,7 @@ func (t *Tracker) Snapshot(from *sender.Sender, ready bool) *Snapshot {
 	}
 
 	s.addTotals(table)
+	s.addRepairs(table)
 	s.Filtered, s.Cost = table.Filtered, *t.cfg.Meter.Report(s.Time)
 
 	t.mu.Lock()

@@ -21,7 +21,11 @@ const (
 )
 
 // culprits remembers the metrics and series that have made whole requests fail.
-type culprits struct{ known lru.Map[culprit, refusal] }
+type culprits struct {
+	known lru.Map[culprit, refusal]
+	// mistyped has when the service last refused a point of each metric for its value type.
+	mistyped lru.Map[culprit, time.Duration]
+}
 
 // culprit is a metric or a series.
 type culprit struct {

@@ -31,6 +31,8 @@ func (s *Scheduler) repair(p *Point, d prepare.Decision) {
 		o.Cause.Redundant = p.next != nil && p.next.Checked.Same(&p.Checked)
 		o.Cause.Superseded = p.Checked.Kind != metric.MetricDescriptor_DELTA
 		s.end(o)
+	case s.canConvert(d):
+		s.convertForHistory(p, d)
 	case p.Tracked:
 		s.end(p.Declined(d))
 	case d.Action != prepare.DropTooSoon:

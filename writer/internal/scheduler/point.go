@@ -56,6 +56,8 @@ type Flags struct {
 type queueEntry struct {
 	stage                 stage
 	sent, warned, retimed bool
+	// converted is set once a reply has asked for another number type.
+	converted bool
 	// overlapped is set while the point is in flight and out of its series' list, so that the next may be sent.
 	overlapped bool
 	// owed is set if the point goes to the front of the ready queue, since the one before it expired there.

@@ -78,7 +78,7 @@ func (s *Scheduler) handlePartialFailure(c *call) {
 		} else if d, ok := s.tooSoonForTheService(p, why); ok {
 			s.repair(p, d)
 			s.abandonOverdue([]*Point{p})
-		} else {
+		} else if o.MaybeStored || !s.convertForService(p, why) {
 			if why.Rule == rule.PointPast && !o.MaybeStored {
 				s.refusedForAge(p, c.took)
 			}

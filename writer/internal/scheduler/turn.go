@@ -22,7 +22,7 @@ const (
 	giveWay
 	// postpone decides again after conflictDelay.
 	postpone
-	// repair moves the point's times, or holds it first.
+	// repair converts the point's number, or moves its times, or holds it first.
 	repair
 	// decline ends the point for a rule.
 	decline
@@ -63,7 +63,7 @@ func (s *Scheduler) decide(p *Point) turn {
 	case d.Action == prepare.Send || d.Action == prepare.Resend:
 	case p.sent && p.MaybeStored:
 		// Only the service can say whether it has the point already.
-	case s.cfg.Preparer.CanRetime(d):
+	case s.cfg.Preparer.CanRetime(d) || s.canConvert(d):
 		return turn{action: repair, rules: d}
 	default:
 		return turn{action: decline, rules: d}
