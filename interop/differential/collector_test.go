@@ -4,7 +4,10 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"maps"
 	"net"
+	"os"
+	"regexp"
 	"slices"
 	"sync"
 	"testing"
@@ -148,6 +151,40 @@ func lines(requests ...*monitoringpb.CreateTimeSeriesRequest) (all []string) {
 	return all
 }
 
+var (
+	// keptKey is that of a label which Google's exporters lose to another with its key.
+	keptKey = regexp.MustCompile(`^(exported|resource)_`)
+	// addedText is the hash in a value that had invalid bytes, or the id in a blank resource label.
+	addedText = regexp.MustCompile(`~[0-9a-f]{16}$|^` + regexp.QuoteMeta(must(os.Hostname())) + `-[a-z2-7]{8}$`)
+)
+
+// withoutAdditions takes out what the manual lists as added to keep series distinct.
+func withoutAdditions(requests []*monitoringpb.CreateTimeSeriesRequest) []*monitoringpb.CreateTimeSeriesRequest {
+	for _, req := range requests {
+		for _, ts := range req.TimeSeries {
+			maps.DeleteFunc(ts.Metric.Labels, func(key, _ string) bool { return keptKey.MatchString(key) })
+			for _, labels := range []map[string]string{ts.Metric.Labels, ts.Resource.Labels} {
+				for key, value := range labels {
+					labels[key] = addedText.ReplaceAllString(value, "")
+				}
+			}
+		}
+	}
+	return requests
+}
+
+func TestGoogleLosesLabelsWithOneKey(t *testing.T) {
+	p := point{end: epoch, attributes: []*commonpb.KeyValue{text("http_status", "OK"), text("http.status", "200"), text("service.name", "oven")}}
+	export := []*metricspb.ResourceMetrics{{
+		Resource:     &resourcepb.Resource{Attributes: []*commonpb.KeyValue{text("service.name", "till")}},
+		ScopeMetrics: []*metricspb.ScopeMetrics{{Metrics: []*metricspb.Metric{(&instrument{name: "m", form: gauge}).metric(asCumulative, []point{p})}}},
+	}}
+	assert.Equal(t, map[string]string{"http_status": "200", "service_name": "till"},
+		google(t, otlp.GoogleCloud)(export)[0].TimeSeries[0].Metric.Labels)
+	assert.Equal(t, map[string]string{"http_status": "OK", "http_status_53347b84": "200", "service_name": "till", "exported_service_name": "oven"},
+		ours(t, otlp.GoogleCloud)(export)[0].TimeSeries[0].Metric.Labels)
+}
+
 func TestMappingsGiveTheSeriesOfTheCollectorsExporters(t *testing.T) {
 	for _, mapping := range []otlp.Mapping{otlp.GoogleCloud, otlp.ManagedPrometheus} {
 		compared := 0
@@ -157,7 +194,7 @@ func TestMappingsGiveTheSeriesOfTheCollectorsExporters(t *testing.T) {
 				for export := range 8 {
 					sent, summed := w.next()
 					want := lines(google(summed)...)
-					require.Equal(t, want, lines(ours(sent)...), "export %d", export)
+					require.Equal(t, want, lines(withoutAdditions(ours(sent))...), "export %d", export)
 					compared += len(want)
 				}
 			})

@@ -55,9 +55,9 @@ func (r random) value(depth int) *commonpb.AnyValue {
 	return v
 }
 
-// attributes has keys that need changing, that collide, and that a mapping adds too.
+// attributes has keys that need changing, and keys that a mapping adds too.
 func (r random) attributes() (all []*commonpb.KeyValue) {
-	for _, key := range []string{"http.route", "http_route", "7days", "größe", "_x", "a-b/c", "service.name", "instrumentation_source", "otel_scope_name", "quantile"} {
+	for _, key := range []string{pick(r, "http.route", "http_route"), "7days", "größe", "_x", "a-b/c", "service.name", "instrumentation_source", "otel_scope_name", "quantile"} {
 		if r.oneIn(5) {
 			all = append(all, &commonpb.KeyValue{Key: key, Value: r.value(0)})
 		}

@@ -80,7 +80,7 @@ func TestOtelexporterGivesTheSeriesOfExporterMetric(t *testing.T) {
 					require.NoError(t, ours.ForceFlush(t.Context()))
 					want := lines(fromGoogle.take()...)
 					require.NotEmpty(t, want)
-					require.Equal(t, want, lines(fromUs.take()...), "export %d", export)
+					require.Equal(t, want, lines(withoutAdditions(fromUs.take())...), "export %d", export)
 					compared += len(want)
 				}
 			})
