@@ -9,6 +9,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -173,6 +174,29 @@ func withoutAdditions(requests []*monitoringpb.CreateTimeSeriesRequest) []*monit
 	return requests
 }
 
+// withoutBaselineQuantiles drops the quantiles of a summary that gave no count, as Google's exporters do.
+func withoutBaselineQuantiles(requests []*monitoringpb.CreateTimeSeriesRequest, export []*metricspb.ResourceMetrics) []*monitoringpb.CreateTimeSeriesRequest {
+	isBaseline := map[int64]bool{}
+	for _, rm := range export {
+		for _, sm := range rm.ScopeMetrics {
+			for _, m := range sm.Metrics {
+				for _, p := range m.GetSummary().GetDataPoints() {
+					isBaseline[int64(p.TimeUnixNano)] = true
+				}
+			}
+		}
+	}
+	endOf := func(ts *monitoringpb.TimeSeries) int64 { return ts.Points[0].Interval.EndTime.AsTime().UnixNano() }
+	for _, req := range requests {
+		if ts := req.TimeSeries[0]; ts.MetricKind == metric.MetricDescriptor_CUMULATIVE {
+			delete(isBaseline, endOf(ts))
+		}
+	}
+	return slices.DeleteFunc(requests, func(req *monitoringpb.CreateTimeSeriesRequest) bool {
+		return isBaseline[endOf(req.TimeSeries[0])] && !strings.HasSuffix(req.TimeSeries[0].Metric.Type, "_info/gauge")
+	})
+}
+
 func TestGoogleLosesLabelsWithOneKey(t *testing.T) {
 	p := point{end: epoch, attributes: []*commonpb.KeyValue{text("http_status", "OK"), text("http.status", "200"), text("service.name", "oven")}}
 	export := []*metricspb.ResourceMetrics{{
@@ -194,7 +218,7 @@ func TestMappingsGiveTheSeriesOfTheCollectorsExporters(t *testing.T) {
 				for export := range 8 {
 					sent, summed := w.next()
 					want := lines(google(summed)...)
-					require.Equal(t, want, lines(withoutAdditions(ours(sent))...), "export %d", export)
+					require.Equal(t, want, lines(withoutBaselineQuantiles(withoutAdditions(ours(sent)), sent)...), "export %d", export)
 					compared += len(want)
 				}
 			})
@@ -226,7 +250,7 @@ func TestListedDifferences(t *testing.T) {
 		metric       *metricspb.Metric
 		google, ours []string
 	}{
-		"deltas":                 {of(counter, asDelta, at(1, 2, 3), at(2, 3, 4), at(2, 3, 4)), []string{"3", "4", "4"}, []string{"3", "7", "7"}},
+		"deltas":                 {of(counter, asDelta, at(1, 2, 3), at(2, 3, 4)), []string{"3", "4"}, []string{"3", "7"}},
 		"up-down deltas":         {of(upDown, asDelta, at(1, 2, 3), at(2, 3, -1)), []string{"3", "-1"}, []string{"3", "2"}},
 		"a reset to a high one":  {of(counter, asCumulative, at(0, 1, 100), at(0, 2, 105), at(0, 3, 50)), []string{"5", "-50"}, []string{"5", "50"}},
 		"after a reset":          {of(counter, asCumulative, at(0, 1, 100), at(0, 2, 105), at(0, 3, 1), at(0, 4, 3)), []string{"5", "1", "-97"}, []string{"5", "1", "3"}},

@@ -226,7 +226,8 @@ type point struct {
 }
 
 func (w *world) advance(in *instrument, st *stream) (sent, total point) {
-	p := point{attributes: st.attributes, end: w.now + w.Uint64N(1e9), exemplars: w.exemplars()}
+	// The service keeps microseconds, and so do the times of a total.
+	p := point{attributes: st.attributes, end: w.now + 1000*w.Uint64N(1e6), exemplars: w.exemplars()}
 	if w.oneIn(15) {
 		p.flags = uint32(metricspb.DataPointFlags_DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK)
 		return p, p
