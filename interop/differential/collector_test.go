@@ -145,6 +145,10 @@ func ours(t *testing.T, mapping otlp.Mapping) mapFunc {
 func lines(requests ...*monitoringpb.CreateTimeSeriesRequest) (all []string) {
 	for _, req := range requests {
 		for _, ts := range req.TimeSeries {
+			if d := ts.Points[0].Value.GetDistributionValue(); d != nil {
+				// A total's sum is worked out from a mean, which may change its last digit.
+				d.Mean, d.SumOfSquaredDeviation = float64(float32(d.Mean)), float64(float32(d.SumOfSquaredDeviation))
+			}
 			all = append(all, req.Name+" "+protojson.MarshalOptions{}.Format(ts))
 		}
 	}
