@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"crypto/tls"
 	"encoding/pem"
 	"fmt"
@@ -20,10 +21,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
@@ -193,6 +196,31 @@ func TestAJobRunsBesideARelayAndItsBacklogIsNotLeftBehind(t *testing.T) {
 			assert.Equal(t, 2, r.service.Stats().Stored, "a job on the first folder delivers its sibling too")
 		})
 	}
+}
+
+func TestSlowUntypedSamplesInASiblingAreNotLeftBehind(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits 90 s for a type")
+	}
+	t.Parallel()
+	r := newServeRig(t)
+	r.args = append(r.args, "--project", fixture.Project, "--resource=location=us-central1")
+	r.start()
+	sibling := r.start()
+
+	field := func(number protowire.Number, parts ...[]byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), slices.Concat(parts...))
+	}
+	label := func(name, value string) []byte { return field(1, field(1, []byte(name)), field(2, []byte(value))) }
+	zeroNow := field(2, protowire.AppendVarint(protowire.AppendTag(nil, 2, protowire.VarintType), uint64(time.Now().UnixMilli())))
+	body := s2.EncodeSnappy(nil, field(1, label("__name__", "depth"), label("instance", "i"), label("job", "j"), zeroNow))
+	resp, err := http.Post(sibling.http+"/api/v1/write", "application/x-protobuf", bytes.NewReader(body))
+	require.NoError(t, err)
+	require.NoError(t, resp.Body.Close())
+	require.Less(t, resp.StatusCode, http.StatusMultipleChoices)
+	require.Zero(t, r.stop(sibling))
+	require.Zero(t, r.service.Stats().Stored)
+	require.Eventually(t, func() bool { return r.service.Stats().Stored > 0 }, 3*time.Minute, time.Second)
 }
 
 func TestARelayGetsItsFolderBackFromOneThatDeliversIt(t *testing.T) {

@@ -25,6 +25,8 @@ const (
 	// a large spool is costly.
 	minSweepWait, maxSweepWait = 5 * time.Second, 2 * time.Minute
 	backlogPoll                = 50 * time.Millisecond
+	// typeWait is longer than Prometheus' samples wait for their types.
+	typeWait = 95 * time.Second
 	// letGoTime is for the calls that are in flight when a folder is given up.
 	letGoTime = 500 * time.Millisecond
 )
@@ -39,16 +41,18 @@ type backlogs struct {
 	// find that out means reading its totals, so it is not done again until they change.
 	drained map[string]string
 
-	// stopping is closed to ask for a last sweep. cancel ends that.
-	stopping, done chan struct{}
-	cancel         context.CancelFunc
+	// stop ends stopping, which asks for a last sweep. cancel ends that sweep.
+	stopping     context.Context
+	stop, cancel context.CancelFunc
+	done         chan struct{}
 	// lost counts the points that were lost on the way. It may be read once done is closed.
 	lost int64
 }
 
 func (o *Options) deliverBacklogs(f family) *backlogs {
 	ctx, cancel := context.WithCancel(context.Background())
-	b := &backlogs{o: o, family: f, drained: map[string]string{}, stopping: make(chan struct{}), done: make(chan struct{}), cancel: cancel}
+	b := &backlogs{o: o, family: f, drained: map[string]string{}, done: make(chan struct{}), cancel: cancel}
+	b.stopping, b.stop = context.WithCancel(ctx)
 	go b.run(ctx)
 	return b
 }
@@ -66,7 +70,7 @@ func (b *backlogs) run(ctx context.Context) {
 		select {
 		case <-time.After(wait):
 			wait = min(2*wait, maxSweepWait)
-		case <-b.stopping:
+		case <-b.stopping.Done():
 			b.sweep(ctx)
 			return
 		}
@@ -77,7 +81,7 @@ func (b *backlogs) run(ctx context.Context) {
 func (b *backlogs) finish(timeout time.Duration) (lost int64) {
 	defer b.cancel()
 	defer time.AfterFunc(timeout-letGoTime, b.cancel).Stop()
-	close(b.stopping)
+	b.stop()
 	<-b.done
 	return b.lost
 }
@@ -104,7 +108,8 @@ func (b *backlogs) deliver(ctx context.Context, dir string) (left int64, err err
 	if files == b.drained[dir] {
 		return 0, nil
 	}
-	waiting, err := waitingIn(dir, state.New(false))
+	store := state.New(false)
+	waiting, err := waitingIn(dir, store)
 	for project, points := range waiting {
 		if b.o.allows(project) {
 			left += points
@@ -113,7 +118,11 @@ func (b *backlogs) deliver(ctx context.Context, dir string) (left int64, err err
 	if err != nil {
 		return 0, err
 	}
-	if left == 0 {
+	// Samples that have no type yet are in no count. They become points when their wait ends.
+	var typedAt time.Time
+	if store.Table(state.PrometheusWaiting).Len() > 0 {
+		typedAt = time.Now().Add(typeWait)
+	} else if left == 0 {
 		b.drained[dir] = files
 		return 0, nil
 	}
@@ -131,14 +140,15 @@ func (b *backlogs) deliver(ctx context.Context, dir string) (left int64, err err
 	if err != nil {
 		return left, err
 	}
-	for isMoving(r.Snapshot()) && !claimed() && ctx.Err() == nil {
+	awaitsTypes := func() bool { return time.Now().Before(typedAt) && b.stopping.Err() == nil }
+	for (isMoving(r.Snapshot()) || awaitsTypes()) && !claimed() && ctx.Err() == nil {
 		time.Sleep(backlogPoll)
 	}
 	err = r.Shutdown(letGoTime)
 	s := r.Snapshot()
 	b.lost += s.Lost
 	level, message := slog.LevelInfo, "tsgate: delivered the points that another relay left"
-	if s.Pending() > 0 {
+	if s.Pending() > 0 || time.Now().Before(typedAt) {
 		level, message = slog.LevelWarn, "tsgate: points that another relay left are still waiting"
 	}
 	b.o.log().LogAttrs(ctx, level, message, slog.String("spool", dir), slog.Int64("written", s.Written), slog.Int64("lost", s.Lost), slog.Int64("spooled", s.Pending()))
