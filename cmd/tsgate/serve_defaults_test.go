@@ -384,8 +384,17 @@ func TestTheMetadataServerGivesTheProjectAndTheLocation(t *testing.T) {
 				stub.code.Store(0)
 				r.eventually(func() bool { return len(r.service.Series("named")) == 1 })
 			}
-			r.eventually(func() bool { return r.export(p, "m") == http.StatusOK })
-			r.eventually(func() bool { return len(r.service.Series("found-project")) == 1 })
+			metrics := 0
+			r.eventually(func() bool {
+				metrics++
+				r.export(p, fmt.Sprint("m", metrics), pod...)
+				for _, ts := range r.service.Series("found-project") {
+					if ts.Resource.Type == "k8s_container" {
+						return assert.Equal(t, "europe-west4", ts.Resource.Labels["location"])
+					}
+				}
+				return false
+			})
 		})
 	}
 }
