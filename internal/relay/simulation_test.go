@@ -200,7 +200,7 @@ func (s *simulation) verify() {
 		}
 		for i, p := range ts.Points[1:] {
 			if last := ts.Points[i]; p.Interval.StartTime.AsTime().Equal(last.Interval.StartTime.AsTime()) {
-				assert.GreaterOrEqual(s, countOf(p), countOf(last), "a total fell within its run")
+				assert.GreaterOrEqual(s, countOf(p), countOf(last), "a total fell within its run: %s, from %v to %v", ts.Metric, last, p)
 			}
 		}
 	}

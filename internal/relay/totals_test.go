@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	colmetricspb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
+	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -146,6 +147,52 @@ func TestTotalsAreExact(t *testing.T) {
 				r.count(longAgo.Add(time.Second), 5000+10*round)
 			}
 		}, 1002 + 20},
+		"jobs of a quarter of an hour that count at their end": {func(r *rig) {
+			began := time.Now()
+			time.Sleep(15 * time.Minute)
+			for job := range time.Duration(8) {
+				r.countEvery(20*time.Second, began.Add((1+job)*time.Minute), 1000)
+			}
+		}, 8000},
+		"workers that are older than the relay use a counter for the first time": {func(r *rig) {
+			longAgo, sdk := time.Now().Add(-time.Hour), []string{"telemetry.sdk.language", "go"}
+			for minute := range 20 {
+				time.Sleep(time.Minute)
+				for worker := range 4 {
+					// Go's SDK gives each instrument its own start time.
+					start := longAgo.Add(time.Duration(worker) * time.Millisecond)
+					r.export(exportOf(histogram(cumulative, histogramPoint(start, time.Now(), []float64{1}, uint64(minute+1), 0)), sdk...))
+					if minute >= 15+worker {
+						r.count(start.Add(20*time.Microsecond), 5, sdk...)
+					}
+				}
+			}
+		}, 20},
+		"a scraper restarts, and its baseline is overtaken": {func(r *rig) {
+			r.countEvery(time.Minute, time.Now().Add(time.Minute), 1_000_000, 1_000_060)
+			restarted := time.Now().Add(time.Minute)
+			r.countEvery(2*time.Minute, restarted, 1_000_180)
+			r.export(orders(cumulative, dataPoint(restarted, restarted, 1_000_120)))
+			r.countEvery(time.Minute, restarted, 1_000_240)
+		}, 240},
+		"a start time that jitters, and a new set of labels": {func(r *rig) {
+			longAgo := time.Now().Add(-72 * time.Hour)
+			for i := range int64(10) {
+				time.Sleep(time.Minute)
+				start := longAgo.Add(time.Duration(i%2) * time.Second)
+				points := []*metricspb.NumberDataPoint{dataPoint(start, time.Now(), 1_000_000+10*i), dataPoint(start, time.Now(), i, "code", "500")}
+				r.export(orders(cumulative, points[:min(1+i/3, 2)]...))
+			}
+		}, 1_000_090 + 9},
+		"a Collector's receiver whose young start time jitters": {func(r *rig) {
+			began := time.Now()
+			for i := range time.Duration(400) {
+				time.Sleep(2 * time.Second)
+				export := orders(cumulative, dataPoint(began.Add(i*37%997*time.Millisecond), time.Now(), int64(i+1)))
+				export.ResourceMetrics[0].ScopeMetrics[0].Scope = &commonpb.InstrumentationScope{Name: "otelcol/redisreceiver"}
+				r.export(export)
+			}
+		}, 400},
 		"a fall with no new start time":      {func(r *rig) { r.countEvery(time.Minute, time.Now(), 100, 150, 20, 30) }, 180},
 		"a fall that the next point outruns": {func(r *rig) { r.countEvery(time.Minute, noStart, 0, 10, 2, 12, 20) }, 30},
 		"a large fall that is confirmed":     {func(r *rig) { r.countEvery(time.Minute, noStart, 9000, 9001, 5000, 5001) }, 5002},
@@ -199,6 +246,22 @@ func TestOneStreamKeepsItsPoints(t *testing.T) {
 			stored = append(stored, [3]int{since(p.Interval.StartTime), since(p.Interval.EndTime), int(countOf(p))})
 		}
 		assert.Equal(r, [][3]int{{0, 10, 1}, {0, 20, 2}, {0, 30, 3}, {40, 50, 1}, {40, 60, 2}, {40, 70, 3}}, stored)
+	})
+}
+
+func TestAPointFromAClockThatWasSetBackIsNotSortedIn(t *testing.T) {
+	inStrictRig(t, Config{}, func(r *rig) {
+		r.fail("unavailable")
+		start := time.Now().Add(-5 * time.Minute)
+		r.export(orders(cumulative, dataPoint(start, start.Add(time.Minute), 1)))
+		r.export(orders(cumulative, dataPoint(start, time.Now(), 2)))
+		afterTheJump := orders(cumulative, dataPoint(start, time.Now().Add(-time.Minute), 4))
+		r.export(afterTheJump)
+		time.Sleep(time.Minute)
+		r.export(afterTheJump)
+		r.fail()
+		r.stored()
+		assert.Equal(r, []int64{1, 2, 4}, values(r.settled()[0]))
 	})
 }
 
@@ -604,5 +667,59 @@ func TestMoreShortStreamsOnOneSeriesThanTheTableHolds(t *testing.T) {
 		}
 		r.settled()
 		assert.Equal(r, streams, r.total())
+	})
+}
+
+func TestMoreWritersThatCannotBeToldApart(t *testing.T) {
+	for name, test := range map[string]struct {
+		every  time.Duration
+		firsts []int64
+	}{
+		"three":             {time.Minute, []int64{1_000_000, 990_000, 995_000}},
+		"every ten minutes": {10 * time.Minute, []int64{1_000_000, 990_000}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inStrictRig(t, Config{}, func(r *rig) {
+				for round := range int64(10) {
+					for _, first := range test.firsts {
+						time.Sleep(test.every / time.Duration(len(test.firsts)))
+						_, err := r.otlp.Export(r.Context(), orders(cumulative, dataPoint(noStart, time.Now(), first+10*round)))
+						require.NoError(r, err)
+					}
+				}
+				r.stop()
+				assert.EqualValues(r, 90, r.total(), "the highest writer is counted")
+				assert.Positive(r, r.lost())
+			})
+		})
+	}
+}
+
+// Google's exporters write deltas in this way.
+func TestANewStartTimeForEachPointDoesNotFillTheTable(t *testing.T) {
+	inStrictRig(t, Config{Memory: smallHeap}, func(r *rig) {
+		const rounds, seriesCount = 240, 100
+		for range rounds {
+			start := time.Now()
+			time.Sleep(10 * time.Second)
+			var points []*metricspb.NumberDataPoint
+			for id := range seriesCount {
+				points = append(points, dataPoint(start, time.Now(), 1, "id", strconv.Itoa(id)))
+			}
+			r.export(orders(cumulative, points...))
+		}
+		r.settled()
+		assert.EqualValues(r, rounds*seriesCount, r.total())
+	})
+}
+
+func TestAnUpDownCounterThatStartsAtEachEndIsOneStream(t *testing.T) {
+	inStrictRig(t, Config{}, func(r *rig) {
+		for range 3 {
+			time.Sleep(10 * time.Second)
+			r.export(exportOf(upDown(cumulative, dataPoint(time.Now(), time.Now(), 7))))
+		}
+		assert.Zero(r, r.relay.Snapshot().Totals.MergedSeries)
+		assert.Equal(r, []int64{7, 7, 7}, values(r.settled()[0]))
 	})
 }

@@ -143,7 +143,7 @@ func (t *Table) addNewStream(p *Point) {
 	whole := t.countsWhole(p)
 	t.beginStream(p)
 	s := &t.stream
-	s.heard, s.series, s.measured = t.now, p.Sample.Key, !hasStart(p)
+	s.heard, s.series, s.hasBaseline = t.now, p.Sample.Key, !hasStart(p)
 	if hasStart(p) {
 		t.noteProcess(p)
 	}
@@ -209,14 +209,14 @@ func (t *Table) measure(p *Point) bool {
 	return true
 }
 
-// passOver ends a point that adds nothing. If the run is its stream's own, an older point
+// passOver ends a point that adds nothing. If the series is one stream's own, an older point
 // still goes to the writer, which sorts it in.
 func (t *Table) passOver(p *Point, isOwn bool) {
 	c, end := &t.counter, p.Sample.End
 	switch {
 	case p.Outcome != traffic.Taken:
-	case isOwn && end <= t.stream.end && t.sendLate(&c.timeline, p):
-	case end == t.stream.end && t.stream.gap == 0 && t.stream.measured:
+	case isOwn && !c.computed && end <= t.stream.end && t.sendLate(&c.timeline, p):
+	case end == t.stream.end && t.stream.gap == 0 && t.stream.hasBaseline:
 		p.Outcome = traffic.Baseline
 	case end <= t.stream.end && (p.Producer.Replicated || end == t.stream.end):
 		p.Outcome = traffic.Resent

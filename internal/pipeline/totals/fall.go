@@ -26,8 +26,9 @@ const (
 )
 
 const (
-	// A change is implausible if it is over implausibleSteps times the stream's last increase.
-	implausibleSteps = 100
+	// A change is implausible if it is over implausibleSteps times the stream's last increase,
+	// or over largeSteps times if it is at least minLeap.
+	implausibleSteps, largeSteps = 100, 4
 	// A rise is a leap if the value grows by a factor of leapFactor, to at least minLeap.
 	leapFactor, minLeap = 1000, 100_000
 	// confirmWithin is longer than the minute between most writers' exports.
@@ -103,7 +104,7 @@ func (t *Table) judge(p *Point) verdict {
 			t.reportShared(p)
 			return addsNothing
 		}
-		s.doubt.until = p.Sample.End + watchFor
+		s.doubt.until = p.Sample.End + s.patience(p, watchFor)
 		return addsIncrease
 	case fallen:
 		if t.hasReturned(p) {
@@ -121,7 +122,14 @@ func (t *Table) fell(p *Point, earlier *value) bool {
 	return t.value.isBelow(earlier) || t.value.hasBucketBelow(earlier)
 }
 
-func (s *stream) isImplausible(change float64) bool { return change > implausibleSteps*max(1, s.step) }
+func (s *stream) isImplausible(change float64) bool {
+	return change > implausibleSteps*max(1, s.step) || change >= minLeap && change > largeSteps*s.step
+}
+
+// patience lengthens a wait for a stream whose points are far apart.
+func (s *stream) patience(p *Point, least int64) int64 {
+	return max(least, min(3*max(s.gap, p.Sample.End-s.end), hour))
+}
 
 func (t *Table) judgeNext(p *Point) verdict {
 	s, v := &t.stream, &t.value
@@ -137,7 +145,7 @@ func (t *Table) judgeNext(p *Point) verdict {
 		s.doubt.value.set(v)
 		return addsNothing
 	case p.Producer.Replicated:
-	case fell && s.isImplausible(now), s.measured && now > max(minLeap, leapFactor*last):
+	case fell && s.isImplausible(now), s.hasBaseline && now > max(minLeap, leapFactor*last):
 		s.doubt.value.set(v)
 		t.wait(setAside, p)
 		return addsNothing
@@ -151,7 +159,7 @@ func (t *Table) judgeNext(p *Point) verdict {
 // wait enters a phase that ends by itself if the stream falls silent.
 func (t *Table) wait(next phase, p *Point) {
 	s := &t.stream
-	s.doubt.enter(next, t.now+confirmWithin)
+	s.doubt.enter(next, t.now+s.patience(p, confirmWithin))
 	s.doubt.point = heldPointOf(p)
 	t.watch(s)
 }
@@ -159,7 +167,7 @@ func (t *Table) wait(next phase, p *Point) {
 func (t *Table) fall(p *Point) verdict {
 	s := &t.stream
 	s.fellAt = p.Sample.End
-	s.doubt.enter(fallen, p.Sample.End+watchFor)
+	s.doubt.enter(fallen, p.Sample.End+s.patience(p, watchFor))
 	s.doubt.value.set(&s.last)
 	return addsWhole
 }
@@ -168,7 +176,7 @@ func (t *Table) judgeAfterAside(p *Point) verdict {
 	s, aside := &t.stream, &t.stream.doubt.value
 	wasLeap, fell := s.last.isBelow(aside), t.fell(p, &s.last)
 	switch {
-	case t.value.equal(aside) && p.Sample.End == s.doubt.point.end:
+	case p.Sample.End <= s.doubt.point.end && !aside.isBelow(&t.value) && (t.value.equal(aside) || !wasLeap && p.Sample.End < s.doubt.point.end):
 		return addsNothing // it is sent again
 	case wasLeap && t.fell(p, aside):
 		s.last.set(aside)
@@ -182,6 +190,11 @@ func (t *Table) judgeAfterAside(p *Point) verdict {
 		return addsIncrease
 	case t.fell(p, aside) && !p.Producer.Replicated:
 		t.share(p)
+		return addsNothing
+	case p.Sample.End < s.end+confirmWithin && !p.Producer.Replicated:
+		// This may be a third writer, and the highest has not yet had its turn.
+		aside.set(&t.value)
+		s.doubt.point = heldPointOf(p)
 		return addsNothing
 	}
 	return t.fall(p)
@@ -235,7 +248,7 @@ func (t *Table) judgeAfterReturn(p *Point) verdict {
 }
 
 func (t *Table) share(p *Point) {
-	t.stream.doubt.enter(shared, p.Sample.End+watchFor)
+	t.stream.doubt.enter(shared, p.Sample.End+t.stream.patience(p, watchFor))
 	t.reportShared(p)
 }
 
@@ -252,10 +265,11 @@ func (t *Table) judgeLate(p *Point) verdict {
 	switch {
 	case end < s.fellAt, p.Kind == traffic.Sum && hasStart(p):
 	case s.last.isBelow(v) && s.doubt.phase != setAside:
-		// A counter never falls, so its clock has been set back.
+		// A counter never falls, so its clock has been set back. Its times no longer give its order.
+		t.counter.computed = true
 		return t.judgeNext(p)
 	case p.Producer.Replicated || t.cfg.Mode == Plain:
-	case end == s.end && v.isBelow(&s.last) && s.gap > 0, end > s.end-s.gap && v.magnitude() < s.last.magnitude()-s.step*1.001:
+	case end == s.end && v.isBelow(&s.last) && (s.gap > 0 || hasStart(p)), end > s.end-s.gap && v.magnitude() < s.last.magnitude()-s.step*1.001:
 		// No point of this writer had so low a value at that time.
 		t.reportShared(p)
 	}

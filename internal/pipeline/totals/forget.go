@@ -157,6 +157,9 @@ func (t *Table) forgetStream(key series.Key, row []byte, silence int64) bool {
 	s.decode(key, row)
 	if isRunningSum := len(s.recent) > 0 && s.last.form != noValue; isRunningSum && silence == forgetAfter {
 		silence = keepComputed
+	} else if hasOnePoint := s.gap == 0 && s.start != 0 && !s.hasBaseline && len(s.recent) == 0; hasOnePoint && silence == forgetWhenFull {
+		// Some exporters give each point a new start time. Its length shows when the next was due.
+		silence = min(silence, max(youngFor, 10*(s.end-s.start)))
 	}
 	if !t.isSilent(s.heard, silence) {
 		return false

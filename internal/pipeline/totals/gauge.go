@@ -36,9 +36,11 @@ type member struct {
 	earlierStart int64
 
 	// The rest is for levels.
-	count           int64
-	sum             float64
-	isDouble        bool
+	count    int64
+	sum      float64
+	isDouble bool
+	// replaced is set if a newer stream has taken its place. lasts is set for a running sum of
+	// deltas, which counts however long it is silent.
 	replaced, lasts bool
 }
 

@@ -91,7 +91,9 @@ func (t *Table) findMember(p *Point) *member {
 	case traffic.UpDownDelta:
 		m = member{id: deltaKey(p).Lo, lasts: true}
 	case traffic.UpDown:
-		m.start = p.Start
+		if hasStart(p) {
+			m.start = p.Start
+		}
 	}
 	matches := func(old *member) bool {
 		return old.id == m.id && (old.start == m.start || isNear(p, old.start) && !isYoung(p) && p.Sample.End > old.end+maxJitter && !t.heardBefore(p))

@@ -1,6 +1,9 @@
 package totals
 
 import (
+	"cmp"
+	"strings"
+
 	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/internal/state"
 )
@@ -33,8 +36,8 @@ type stream struct {
 	// gap and step are the time and the increase from the point before the last one.
 	gap  int64
 	step float64
-	// measured is set if the stream began with a baseline.
-	measured bool
+	// hasBaseline is set if the stream began with a baseline.
+	hasBaseline bool
 	// fellAt is the time of the last point that was a reset with no new start time.
 	fellAt int64
 	doubt  doubt
@@ -44,7 +47,7 @@ type stream struct {
 }
 
 const (
-	measuredBit = 1 << iota
+	hasBaselineBit = 1 << iota
 	doubtBit
 )
 
@@ -60,7 +63,7 @@ func (s *stream) decode(key series.Key, row []byte) {
 	flags := d.Byte()
 	s.key, s.heard, s.series, s.run = key, int64(d.Uint())*minute, d.Key(), d.Byte()
 	s.end = d.Int()
-	s.start, s.fellAt, s.gap, s.step, s.measured = before(s.end, &d), before(s.end, &d), d.Int(), d.Float(), has(flags, measuredBit)
+	s.start, s.fellAt, s.gap, s.step, s.hasBaseline = before(s.end, &d), before(s.end, &d), d.Int(), d.Float(), has(flags, hasBaselineBit)
 	s.last.decode(&d)
 	s.recent = s.recent[:0]
 	for range d.Len() {
@@ -81,7 +84,7 @@ func (s *stream) hear(p *Point, now int64) {
 
 func (t *Table) saveStream() {
 	s := &t.stream
-	e := t.row[:0].Byte(bitIf(s.measured, measuredBit) | bitIf(s.doubt.phase != steady, doubtBit))
+	e := t.row[:0].Byte(bitIf(s.hasBaseline, hasBaselineBit) | bitIf(s.doubt.phase != steady, doubtBit))
 	e = e.Uint(uint64(s.heard / minute)).Key(s.series).Byte(s.run).Int(s.end)
 	e = appendBefore(appendBefore(e, s.end, s.start), s.end, s.fellAt).Int(s.gap).Float(s.step)
 	e = s.last.encode(e).Uint(uint64(len(s.recent)))
@@ -129,8 +132,9 @@ func (t *Table) findStream(p *Point) (found bool) {
 	t.loadStream(key)
 	switch {
 	case t.isJitter(p):
+		t.noteJitter(p)
 		return true
-	case s.continuesAt(p):
+	case s.continuesAt(p), t.followsBaseline(p):
 		if p.Sample.End > s.end {
 			s.start = p.Start
 		}
@@ -142,7 +146,7 @@ func (t *Table) findStream(p *Point) (found bool) {
 // continuesAt reports whether a point with another start time belongs to the stream.
 func (s *stream) continuesAt(p *Point) bool {
 	switch {
-	case s.measured && (!hasStart(p) || p.Sample.End <= s.start):
+	case s.hasBaseline && (!hasStart(p) || p.Sample.End <= s.start):
 		// The stream has never said when it started.
 		return true
 	case !hasStart(p) || p.Start > s.end || p.Producer.SDK:
@@ -152,9 +156,19 @@ func (s *stream) continuesAt(p *Point) bool {
 	return s.start == 0 || p.Producer.Replicated || s.start < p.Start && p.Start <= s.fellAt
 }
 
+// followsBaseline reports whether a point has overtaken the baseline that its start time came
+// with. A scraper that restarts sends such a pair, while the value runs on.
+func (t *Table) followsBaseline(p *Point) bool {
+	s := &t.stream
+	return s.hasBaseline && s.start != 0 && p.Start > s.end && !p.Producer.SDK && !t.value.isBelow(&s.last) && s.isImplausible(t.value.magnitude())
+}
+
 func (t *Table) isJitter(p *Point) bool {
 	s := &t.stream
 	gap := p.Sample.End - s.end
+	if isNear(p, s.start) && isScraped(p) {
+		return gap <= 0 || !t.value.isBelow(&s.last)
+	}
 	// A young stream may well have a sibling. Its point is its own only if it comes when it is due.
 	isDue := s.gap > 0 && max(gap-s.gap, s.gap-gap) <= s.gap/10
 	if !isNear(p, s.start) || isYoung(p) && !isDue || p.Start <= t.counter.forgotten || t.heardBefore(p) {
@@ -173,6 +187,13 @@ func (t *Table) isJitter(p *Point) bool {
 // isNear reports whether a point's start time may be another one with jitter.
 func isNear(p *Point, start int64) bool {
 	return !p.Producer.SDK && start != 0 && max(p.Start-start, start-p.Start) <= maxJitter
+}
+
+// isScraped reports whether a Collector's receiver made the point, as the name of its scope shows.
+// Such a stream has no siblings.
+func isScraped(p *Point) bool {
+	labels := p.Series.Metric.Labels
+	return strings.HasSuffix(cmp.Or(labels["instrumentation_source"], labels["otel_scope_name"]), "receiver")
 }
 
 func isYoung(p *Point) bool { return p.Sample.End-p.Start <= youngFor }
@@ -196,36 +217,8 @@ func (t *Table) countsWhole(p *Point) bool {
 	switch {
 	case !hasStart(p), p.Start <= c.forgotten, p.Start < t.origin.damagedAt && t.rulesNow < t.origin.damagedAt+day:
 		return false
-	case c.total.form == noValue, p.Start > c.lastEnd:
+	case c.total.form == noValue, p.Start > c.lastEnd, p.Start > t.origin.born:
 		return true
 	}
-	return isYoung(p) || t.heardBefore(p)
-}
-
-// A row of the table Producers is a process: a resource with one start time. It has when the
-// process was last heard, and the time of its first export.
-//
-// Many SDKs give a new set of labels the process' start time. Its stream looks old, but if
-// the process has exported before, then all of the stream's counts are new.
-func processKey(p *Point) series.Key {
-	return state.Derive(series.Key{Hi: p.Producer.ID}, uint64(p.Start))
-}
-
-func (t *Table) heardBefore(p *Point) bool {
-	d := state.NewDecoder(t.producers.Get(processKey(p)))
-	_, first := d.Uint(), d.Int()
-	return !d.Failed() && p.Sample.End > first+exportSpread
-}
-
-func (t *Table) noteProcess(p *Point) {
-	key := processKey(p)
-	d := state.NewDecoder(t.producers.Get(key))
-	heard, first := int64(d.Uint())*minute, d.Int()
-	if d.Failed() {
-		first = p.Sample.End
-	}
-	if t.now-heard >= refreshEvery {
-		t.row = t.row[:0].Uint(uint64(t.now / minute)).Int(first)
-		t.producers.Put(key, t.row)
-	}
+	return isYoung(p) || t.heardBefore(p) || t.isLongKnownSDK(p)
 }

@@ -7,6 +7,7 @@
 // loss. It never stores a false spike.
 //
 //	stream.go   finds a point's stream, and what a new stream counts for
+//	process.go  remembers which processes have exported
 //	fall.go     tells a reset from a second writer when a stream's value falls
 //	delta.go    recognises a resent delta
 //	counter.go  adds increases to a series, and begins its runs
