@@ -269,12 +269,15 @@ func (t *Table) judgeLate(p *Point) verdict {
 		t.counter.computed = true
 		return t.judgeNext(p)
 	case p.Producer.Replicated || t.cfg.Mode == Plain:
-	case end == s.end && v.isBelow(&s.last) && (s.gap > 0 || hasStart(p)), end > s.end-s.gap && v.magnitude() < s.last.magnitude()-s.step*1.001:
+	case end == s.end && v.isBelow(&s.last) && !s.wasSetBack(), end > s.end-s.gap && v.magnitude() < s.last.magnitude()-s.step*1.001:
 		// No point of this writer had so low a value at that time.
 		t.reportShared(p)
 	}
 	return addsNothing
 }
+
+// wasSetBack reports whether the stream's last increase came with no later time.
+func (s *stream) wasSetBack() bool { return s.gap == 0 && s.step > 0 }
 
 // endDoubt ends a phase whose stream has fallen silent.
 func (t *Table) endDoubt() {
