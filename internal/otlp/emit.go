@@ -45,9 +45,9 @@ func (w *walker) mapPoint() {
 	kind := w.shape.kind()
 	switch {
 	case w.shape.delta && w.style == Telemetry:
-		s.series.MetricKind = metric.MetricDescriptor_DELTA
+		s.Series.MetricKind = metric.MetricDescriptor_DELTA
 	case w.shape.counter:
-		s.series.MetricKind = cumulative
+		s.Series.MetricKind = cumulative
 	}
 	w.result.Counts.Mapped++
 	if w.shape.form == summaryForm {
@@ -111,8 +111,8 @@ func (w *walker) widen(p *point) {
 
 // identify sets all of a series but its labels and its point.
 func (w *walker) identify(s *slot, metricType string, kind metric.MetricDescriptor_MetricKind) {
-	s.metric.Type, s.series.MetricKind, s.series.Resource = metricType, kind, w.monitored.message
-	s.series.Unit, s.series.Description = validText(w.metric.GetUnit()), validText(w.metric.GetDescription())
+	s.metric.Type, s.Series.MetricKind, s.Series.Resource = metricType, kind, w.monitored.message
+	s.Series.Unit, s.Series.Description = validText(w.metric.GetUnit()), validText(w.metric.GetDescription())
 }
 
 // sibling returns a slot for another series of the data point whose first is in s,
@@ -137,7 +137,7 @@ const (
 func (w *walker) emit(s *slot, p point, kind traffic.Kind) {
 	start := p.start
 	switch {
-	case s.series.MetricKind != cumulative || w.style == Telemetry:
+	case s.Series.MetricKind != cumulative || w.style == Telemetry:
 	case w.style == GoSDK && p.start != 0 && p.start <= p.end && p.end-p.start < 2*resetGap:
 		p.end = p.start + resetGap
 	case p.start == 0 || p.start >= p.end:
@@ -156,7 +156,7 @@ func (w *walker) add(s *slot, at Location, kind traffic.Kind, start int64, style
 	r := w.result
 	w.slots.take()
 	r.Batch.Points = append(r.Batch.Points, traffic.Point{
-		Destination: traffic.Destination{Project: w.resource.project}, Series: &s.series, Position: prepare.Position{Series: len(r.Origins)},
+		Destination: traffic.Destination{Project: w.resource.project}, Series: &s.Series, Position: prepare.Position{Series: len(r.Origins)},
 		Kind: kind, Producer: w.resource.producer, Attributes: w.pointHash, Start: start / tick, Repairs: slices.Clip(w.renamed),
 	})
 	r.Origins = append(r.Origins, at)
@@ -168,7 +168,7 @@ func (w *walker) setPoint(s *slot, p *point, style Mapping) {
 	switch {
 	case v.kind == integerKind && style == Telemetry:
 		v = doubleValue(float64(v.integer))
-	case v.kind == integerKind && style != GoSDK && s.series.MetricKind == gauge && s.series.Unit == boolUnit:
+	case v.kind == integerKind && style != GoSDK && s.Series.MetricKind == gauge && s.Series.Unit == boolUnit:
 		v.kind = boolKind
 	case v.kind == exponentialKind && w.cfg.Mapping.Delivers():
 		v.buckets.fit(w.maxFinite)
@@ -178,7 +178,7 @@ func (w *walker) setPoint(s *slot, p *point, style Mapping) {
 	if v.buckets != nil {
 		s.histogram.setExemplars(p.exemplars, w.resource.project)
 		if style == ManagedPrometheus || style == Telemetry {
-			s.histogram.distribution.SumOfSquaredDeviation = series.EstimateDeviation(&s.histogram.distribution, v.buckets.bounds)
+			s.histogram.Message.SumOfSquaredDeviation = series.EstimateDeviation(&s.histogram.Message, v.buckets.bounds)
 		}
 	}
 }

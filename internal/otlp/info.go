@@ -59,15 +59,15 @@ func (w *walker) addScopeInfo(at Location) {
 
 func (w *walker) infoSlot(name string) *slot {
 	s := w.slots.peek()
-	s.metric.Type, s.series.MetricKind, s.series.Resource = prometheusPrefix+name+"/gauge", gauge, w.resource.target.message
-	s.series.Unit, s.series.Description = "", ""
+	s.metric.Type, s.Series.MetricKind, s.Series.Resource = prometheusPrefix+name+"/gauge", gauge, w.resource.target.message
+	s.Series.Unit, s.Series.Description = "", ""
 	clear(s.metric.Labels)
 	return s
 }
 
 // emitInfo adds an info series once in an export.
 func (w *walker) emitInfo(s *slot, at Location, end int64) {
-	w.identity.Load(w.resource.project, &s.series)
+	w.identity.Load(w.resource.project, &s.Series)
 	if key := w.identity.Key(); !w.infos[key] {
 		if w.infos == nil {
 			w.infos = map[series.Key]bool{}

@@ -14,37 +14,25 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/tsgate/tsgate/internal/series"
 )
 
-// slot holds every message of a series with one point, in one allocation.
+// A slot is the memory of one series.
 //
 // A released Result keeps its slots, with their label maps, for the next export. That
 // makes a series cost no allocation whether or not it has been seen before, and unlike a
-// cache of series it takes no memory between exports. Whoever fills a slot must set
-// every field, so that nothing of the slot's last series shows.
+// cache of series it takes no memory between exports.
 type slot struct {
-	series     monitoringpb.TimeSeries
-	metric     metric.Metric
-	points     [1]*monitoringpb.Point
-	point      monitoringpb.Point
-	interval   monitoringpb.TimeInterval
-	start, end timestamppb.Timestamp
-	value      monitoringpb.TypedValue
-	integer    monitoringpb.TypedValue_Int64Value
-	double     monitoringpb.TypedValue_DoubleValue
+	series.Slot
+	metric metric.Metric
 	// histogram is made on first use.
 	histogram *histogramSlot
 }
 
 type histogramSlot struct {
-	buckets      buckets
-	wrapper      monitoringpb.TypedValue_DistributionValue
-	distribution distribution.Distribution
-	options      distribution.Distribution_BucketOptions
-	explicit     distribution.Distribution_BucketOptions_Explicit
-	asExplicit   distribution.Distribution_BucketOptions_ExplicitBuckets
-	exponential  distribution.Distribution_BucketOptions_Exponential
-	asExponent   distribution.Distribution_BucketOptions_ExponentialBuckets
+	series.DistributionSlot
+	buckets buckets
 }
 
 // slots hands out slots in order.
@@ -66,52 +54,38 @@ func (s *slots) take() { s.used++ }
 
 func newSlot() *slot {
 	s := new(slot)
-	s.series.Metric, s.series.Points, s.points[0] = &s.metric, s.points[:], &s.point
-	s.point.Interval, s.point.Value, s.interval.EndTime = &s.interval, &s.value, &s.end
-	s.metric.Labels = map[string]string{}
+	s.Series.Metric, s.metric.Labels = &s.metric, map[string]string{}
 	return s
 }
 
 // buckets returns the memory for a histogram's counts.
 func (s *slot) buckets() *buckets {
 	if s.histogram == nil {
-		h := new(histogramSlot)
-		h.wrapper.DistributionValue, h.distribution.BucketOptions = &h.distribution, &h.options
-		h.asExplicit.ExplicitBuckets, h.asExponent.ExponentialBuckets = &h.explicit, &h.exponential
-		s.histogram = h
+		s.histogram = new(histogramSlot)
 	}
 	return &s.histogram.buckets
 }
 
 // setInterval leaves the start out of a gauge, and if it is 0.
 func (s *slot) setInterval(start, end int64) {
-	setTime(&s.end, end)
-	s.interval.StartTime = nil
-	if start != 0 && s.series.MetricKind != metric.MetricDescriptor_GAUGE {
-		setTime(&s.start, start)
-		s.interval.StartTime = &s.start
+	s.SetEnd(time.Unix(0, end))
+	if start != 0 && s.Series.MetricKind != metric.MetricDescriptor_GAUGE {
+		s.SetStart(time.Unix(0, start))
 	}
-}
-
-func setTime(t *timestamppb.Timestamp, nanos int64) {
-	at := time.Unix(0, nanos)
-	t.Seconds, t.Nanos = at.Unix(), int32(at.Nanosecond())
 }
 
 // setValue takes a histogram only if its buckets are the slot's own.
 func (s *slot) setValue(v value) {
 	switch v.kind {
 	case integerKind:
-		s.integer.Int64Value = v.integer
-		s.series.ValueType, s.value.Value = metric.MetricDescriptor_INT64, &s.integer
+		s.SetInt(v.integer)
 	case doubleKind:
-		s.double.DoubleValue = v.double
-		s.series.ValueType, s.value.Value = metric.MetricDescriptor_DOUBLE, &s.double
+		s.SetDouble(v.double)
 	case boolKind:
-		s.series.ValueType, s.value.Value = metric.MetricDescriptor_BOOL, &monitoringpb.TypedValue_BoolValue{BoolValue: v.integer != 0}
+		s.SetBool(v.integer != 0)
 	default:
 		s.histogram.set(v)
-		s.series.ValueType, s.value.Value = metric.MetricDescriptor_DISTRIBUTION, &s.histogram.wrapper
+		s.SetDistribution(&s.histogram.Message)
 	}
 }
 
@@ -119,26 +93,24 @@ func (s *slot) setValue(v value) {
 var zeroBound = []float64{0}
 
 func (h *histogramSlot) set(v value) {
-	d, b := &h.distribution, &h.buckets
+	d, b := &h.Message, &h.buckets
 	d.Count, d.Mean, d.SumOfSquaredDeviation, d.Exemplars = v.integer, 0, 0, nil
 	if v.integer > 0 && !math.IsNaN(v.double) {
 		d.Mean = v.double / float64(v.integer)
 	}
-	h.options.Options, h.explicit.Bounds = &h.asExplicit, zeroBound
+	h.SetBounds(zeroBound)
 	switch {
 	case v.kind == exponentialKind:
 		if finite := b.finite(); finite > 0 {
 			growth := math.Exp2(math.Exp2(-float64(b.scale)))
-			h.exponential.NumFiniteBuckets, h.exponential.GrowthFactor = int32(finite), growth
-			h.exponential.Scale = math.Pow(growth, float64(b.offset))
-			h.options.Options = &h.asExponent
+			h.SetExponential(int(finite), growth, math.Pow(growth, float64(b.offset)))
 		}
 		b.counts = append(b.counts, 0) // the overflow bucket
 	case len(b.bounds) > 0:
-		h.explicit.Bounds = b.bounds
+		h.SetBounds(b.bounds)
 	case len(b.counts) > 1:
 		// Counts without bounds are a fault, which the rules report.
-		h.explicit.Bounds = nil
+		h.SetBounds(nil)
 	case d.Mean < 0:
 		b.counts = append(b.counts[:0], d.Count, 0)
 	default:
@@ -148,7 +120,7 @@ func (h *histogramSlot) set(v value) {
 }
 
 func (h *histogramSlot) setExemplars(exemplars []*metricspb.Exemplar, project string) {
-	d := &h.distribution
+	d := &h.Message
 	for _, e := range exemplars {
 		d.Exemplars = append(d.Exemplars, mapExemplar(e, project))
 	}
@@ -156,8 +128,8 @@ func (h *histogramSlot) setExemplars(exemplars []*metricspb.Exemplar, project st
 }
 
 func mapExemplar(e *metricspb.Exemplar, project string) *distribution.Distribution_Exemplar {
-	out := &distribution.Distribution_Exemplar{Value: e.GetAsDouble() + float64(e.GetAsInt()), Timestamp: new(timestamppb.Timestamp)}
-	setTime(out.Timestamp, int64(min(e.GetTimeUnixNano(), latest)))
+	out := &distribution.Distribution_Exemplar{Value: e.GetAsDouble() + float64(e.GetAsInt())}
+	out.Timestamp = timestamppb.New(time.Unix(0, int64(min(e.GetTimeUnixNano(), latest))))
 	attach := func(m proto.Message) {
 		// Marshalling fails only on invalid UTF-8, and these messages have none. It is
 		// deterministic so that a resent point is equal to the first.
