@@ -25,7 +25,7 @@ func repairVar(cmd *cobra.Command, target *[]validate.Rule, initial string) {
 		panic(err) // the default is misspelled in this program
 	}
 	value.given = nil
-	cmd.Flags().Var(value, "repair", "repair these rules' faults: IDS separated by commas, all or none")
+	cmd.Flags().Var(value, "repair", `repair these rules' faults: IDS separated by commas, all or none; "tsgate rules ID" describes a repair`)
 	flag := cmd.Flags().Lookup("repair")
 	flag.DefValue, flag.NoOptDefVal = initial, repairAll
 	complete(cmd, "repair", completeRepair)

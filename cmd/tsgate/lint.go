@@ -75,7 +75,7 @@ Exit status: 0 if there is no error, 1 if there is, 2 if a PATH could not be rea
 	flags.otlp.register(cmd, otlp.Telemetry)
 	choiceVar(cmd, &flags.as, "as", "judge the files as the service would take them, or as serve would deliver them", asService, asServe)
 	repairVar(cmd, &flags.repair, repairNone)
-	cmd.Flags().BoolVar(&flags.strict, "strict", false, "with --as serve, judge as serve --strict would")
+	cmd.Flags().BoolVar(&flags.strict, "strict", false, "with --as serve, use the strict profile, as serve --strict does (default there: the lenient profile)")
 	choiceVar(cmd, &flags.format, "format", "the report's format", report.Formats()...)
 	choiceVar(cmd, &flags.failOn, "fail-on", "the lowest severity that exits 1", "error", "warning")
 	cmd.Flags().BoolVar(&flags.all, "all", false, fmt.Sprintf("in text, show every finding, not just %d of each rule", lintExamples))

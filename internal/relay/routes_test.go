@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -48,10 +49,6 @@ func TestRoutesShowAnOutage(t *testing.T) {
 		} {
 			assert.Contains(r, metrics, want+"\n")
 		}
-		withoutValues := regexp.MustCompile(`="[^"]*"`).ReplaceAllString(metrics, "")
-		for _, released := range fixture.Released(r, "relay-metrics.txt") {
-			assert.Contains(r, withoutValues, "\n"+released+" ")
-		}
 
 		var stats struct{ Points, Written, Rejected, Dropped, Unknown, Spooled, SpoolBytes, SpoolFullSeconds float64 }
 		require.NoError(r, json.Unmarshal([]byte(r.get("/tsgate/stats").body), &stats))
@@ -74,19 +71,41 @@ func TestReleasedRoutesRemain(t *testing.T) {
 	})
 }
 
-func TestReleasedStatsRemain(t *testing.T) {
-	assert.Subset(t, jsonFields(reflect.TypeFor[status.Snapshot](), ""), fixture.Released(t, "relay-stats.txt"))
+func TestReleasedMetricsRemain(t *testing.T) {
+	inStrictRig(t, Config{Writer: writer.Config{MaxSpoolBytes: 1 << 20}}, func(r *rig) {
+		// Some metrics appear only after a repair, a loss, or minutes of an outage.
+		require.Error(r, r.write(withBadKey(fixture.Gauge(0, time.Now(), 1)), fixture.Gauge(1, time.Now().Add(-48*time.Hour), 1)))
+		r.fail("permission-denied")
+		for range 30 {
+			require.NoError(r, r.write(fixture.Gauges(10, time.Now())...))
+			time.Sleep(10 * time.Second)
+		}
+		withoutValues := regexp.MustCompile(`="[^"]*"`).ReplaceAllString(r.get("/metrics").body, "")
+		names := slices.Compact(regexp.MustCompile(`(?m)^tsgate_\S+`).FindAllString(withoutValues, -1))
+		assert.ElementsMatch(r, fixture.Released(r, "relay-metrics.txt"), names, "add a new metric to the newest relay-metrics.txt; never remove one")
+	})
 }
 
-// jsonFields returns the path of each field in a type's JSON, such as "projects.pause.rule".
+func TestReleasedStatsRemain(t *testing.T) {
+	fields := jsonFields(reflect.TypeFor[status.Snapshot](), "")
+	assert.ElementsMatch(t, fixture.Released(t, "relay-stats.txt"), fields, "add a new field to the newest relay-stats.txt; never remove one")
+}
+
+// jsonFields returns the path of each plain value in a type's JSON, such as "projects.pause.rule".
 func jsonFields(of reflect.Type, prefix string) (paths []string) {
 	switch of.Kind() {
 	case reflect.Pointer, reflect.Slice:
 		return jsonFields(of.Elem(), prefix)
 	case reflect.Struct:
 		for field := range of.Fields() {
-			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
-				paths = append(append(paths, prefix+name), jsonFields(field.Type, prefix+name+".")...)
+			switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
+			case name == "" && field.Anonymous:
+				paths = append(paths, jsonFields(field.Type, prefix)...)
+			case name != "" && name != "-":
+				inner := jsonFields(field.Type, prefix+name+".")
+				if paths = append(paths, inner...); len(inner) == 0 {
+					paths = append(paths, prefix+name)
+				}
 			}
 		}
 	}
