@@ -26,6 +26,7 @@ import (
 
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/otelexporter"
+	"github.com/tsgate/tsgate/validate"
 	"github.com/tsgate/tsgate/writer"
 )
 
@@ -238,4 +239,29 @@ func TestNewRefusesABadConfig(t *testing.T) {
 		_, err := otelexporter.New(t.Context(), cfg, server.ClientOptions()...)
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestEveryKeyThatTheRelayTakesIsStored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := &program{server: emulator.Start(t, emulator.Config{Validate: validate.Config{Lenient: true}})}
+		exporter, err := otelexporter.New(t.Context(), otelexporter.Config{Project: project, Writer: writer.Config{Logger: slog.New(slog.DiscardHandler)}}, p.server.ClientOptions()...)
+		require.NoError(t, err)
+		provider := metric.NewMeterProvider(metric.WithReader(metric.NewPeriodicReader(exporter)),
+			metric.WithResource(resource.NewSchemaless(attribute.String("service.name", "till"))))
+		orders, err := provider.Meter("shop").Int64Counter("orders")
+		require.NoError(t, err)
+		time.Sleep(time.Second)
+		var attributes []attribute.KeyValue
+		for _, key := range []string{"_private", "größe", "http.status", "http_status", "service.name", strings.Repeat("k", 101)} {
+			attributes = append(attributes, attribute.String(key, string([]rune(key)[:5])))
+		}
+		orders.Add(t.Context(), 3, api.WithAttributes(attributes...))
+		require.NoError(t, provider.Shutdown(t.Context()))
+
+		assert.EqualValues(t, 3, p.last(t, "workload.googleapis.com/orders").GetInt64Value())
+		assert.Equal(t, map[string]string{
+			"_private": "_priv", "größe": "größe", "http_status": "http_", "http_status_53347b84": "http.",
+			"service_name": "servi", "resource_service_name": "till", strings.Repeat("k", 83) + "_ea2402ad7ef59afb": "kkkkk",
+		}, p.server.Series(project)[0].Metric.Labels)
+	})
 }

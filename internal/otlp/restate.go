@@ -27,7 +27,9 @@ func (r *Result) Restate(f check.Finding) Finding {
 			name, _, _ := strings.Cut(strings.TrimPrefix(ts.Metric.Type, prometheusPrefix), "/")
 			message = "in " + name + ", " + message
 		case f.Rule == rule.ResourceLocation && strings.Contains(message, ` "" `):
-			message = "no attribute gives a location"
+			// What follows the first clause is advice.
+			first, _, _ := strings.Cut(message, "; ")
+			message = "no attribute gives a location" + message[len(first):]
 		}
 		out.Message = r.subject(out.At) + ": " + message
 		if fix != "" {

@@ -473,6 +473,15 @@ func TestKubernetesResourceWithNoLocation(t *testing.T) {
 	})
 }
 
+func TestResourceWithNoZoneIsToldOfTheFlag(t *testing.T) {
+	inRig(t, repairing(), func(r *rig) {
+		export := orders(cumulative, dataPoint(time.Now().Add(-time.Minute), time.Now(), 1))
+		resp, err := r.otlp.Export(r.Context(), withAttributes(export, "cloud.platform", "gcp_compute_engine"))
+		require.NoError(r, err)
+		assert.Contains(r, resp.GetPartialSuccess().GetErrorMessage(), "--resource cloud.availability_zone=ZONE")
+	})
+}
+
 func TestLossNamesTheSettingThatWouldSaveThePoint(t *testing.T) {
 	changed := func(change func(*monitoringpb.TimeSeries)) *monitoringpb.TimeSeries {
 		ts := fixture.Counter(0, time.Now().Add(-time.Minute), time.Now(), 1)
