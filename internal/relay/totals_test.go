@@ -695,6 +695,23 @@ func TestMoreWritersThatCannotBeToldApart(t *testing.T) {
 	}
 }
 
+func TestASlightFallThatNothingConfirmsIsNoReset(t *testing.T) {
+	for name, resource := range map[string][]string{"an SDK": {"telemetry.sdk.language", "go"}, "another writer": nil} {
+		t.Run(name, func(t *testing.T) {
+			inStrictRig(t, Config{}, func(r *rig) {
+				start := time.Now()
+				for _, value := range []int64{1_000_000, 1_000_010, 1_000_005} {
+					time.Sleep(time.Minute)
+					_, err := r.otlp.Export(r.Context(), withAttributes(orders(cumulative, dataPoint(start, time.Now(), value)), resource...))
+					require.NoError(r, err)
+				}
+				r.restart()
+				assert.Equal(r, []int64{1_000_010, 1}, []int64{r.total(), r.lost()})
+			})
+		})
+	}
+}
+
 // Google's exporters write deltas in this way.
 func TestANewStartTimeForEachPointDoesNotFillTheTable(t *testing.T) {
 	inStrictRig(t, Config{Memory: smallHeap}, func(r *rig) {

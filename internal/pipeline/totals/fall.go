@@ -126,6 +126,9 @@ func (s *stream) isImplausible(change float64) bool {
 	return change > implausibleSteps*max(1, s.step) || change >= minLeap && change > largeSteps*s.step
 }
 
+// isJustBelow reports whether a value that fell is more like another writer's than like a reset.
+func (s *stream) isJustBelow(v *value) bool { return v.magnitude() > 0.9*s.last.magnitude() }
+
 // patience lengthens a wait for a stream whose points are far apart.
 func (s *stream) patience(p *Point, least int64) int64 {
 	return max(least, min(3*max(s.gap, p.Sample.End-s.end), hour))
@@ -145,6 +148,10 @@ func (t *Table) judgeNext(p *Point) verdict {
 		s.doubt.value.set(v)
 		return addsNothing
 	case p.Producer.Replicated:
+	case fell && s.isImplausible(now) && s.isJustBelow(v) && p.Producer.SDK && hasStart(p):
+		// An SDK that restarts has a new start time.
+		t.share(p)
+		return addsNothing
 	case fell && s.isImplausible(now), s.hasBaseline && now > max(minLeap, leapFactor*last):
 		s.doubt.value.set(v)
 		t.wait(setAside, p)
@@ -285,8 +292,8 @@ func (t *Table) endDoubt() {
 	p, err := s.doubt.point.asPoint(s.series)
 	switch {
 	case err != nil:
-	case s.doubt.phase == returned:
-		refuse(p, rule.SharedSeries, "the value fell and came back, and no later point showed whether that was a reset or a second writer")
+	case s.doubt.phase == returned, !s.last.isBelow(&s.doubt.value) && s.isJustBelow(&s.doubt.value):
+		refuse(p, rule.SharedSeries, "the value fell, and no later point showed whether that was a reset or a second writer")
 		t.sink.Lost(p.Project, p.Finding)
 	default:
 		// Nothing has contradicted the point that was set aside.
