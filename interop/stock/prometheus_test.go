@@ -98,7 +98,9 @@ func TestPrometheusSendersLoseNothing(t *testing.T) {
 			awaitValues(t, srv, map[string]float64{"up": 1}) // the baselines are zero
 
 			target.serve(t, 40)
-			addFault(t, srv, "unavailable")
+			outage, err := emulator.ParseFault("unavailable")
+			require.NoError(t, err)
+			require.NoError(t, srv.AddFault(outage))
 			target.serve(t, 25)
 			relay.Kill()
 			target.serve(t, 10)
