@@ -54,15 +54,16 @@ func (l *linter) take(in input) error {
 	for i := range in.chunk.Faults {
 		l.addFault(in, check.WholeRequest, &in.chunk.Faults[i])
 	}
-	if in.chunk.Export != nil {
+	switch {
+	case in.chunk.Export != nil:
 		if err := l.checkExport(in); err != nil {
 			return err
 		}
-	} else if in.chunk.Page != nil {
+	case in.chunk.Page != nil:
 		l.checkPage(in)
-	} else if in.chunk.IsRequest && l.Sender != nil {
+	case in.chunk.IsRequest && l.Sender != nil:
 		l.sendSeries(in)
-	} else if in.chunk.IsRequest {
+	case in.chunk.IsRequest:
 		l.check(in)
 	}
 	if in.chunk.IsRequest && !in.chunk.Last && len(l.pending) < maxPending {
