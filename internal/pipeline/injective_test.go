@@ -108,7 +108,7 @@ func BenchmarkRun(b *testing.B) {
 					ts.Points[0].Interval.EndTime.Seconds = now.Unix()
 					batch.AppendSeries(traffic.Destination{Project: fixture.Project}, i, ts)
 				}
-				require.Equal(b, len(all), len(p.Run(&batch)))
+				require.Len(b, p.Run(&batch), len(all))
 			}
 		})
 	}
