@@ -60,7 +60,7 @@ func TestFaultsOfOneChunkAreBounded(t *testing.T) {
 }
 
 func TestDocsStateTheLimits(t *testing.T) {
-	docs := string(readFile(t, fixture.Testdata("..", "docs", "input.md")))
+	docs := string(readFile(t, fixture.Testdata("..", "docs", "files.md")))
 	for _, size := range []int{input.MaxValueBytes, input.MaxNameDistance, input.MaxBinaryNameDistance, expansionGrace, maxDescriptorsBytes} {
 		assert.Contains(t, docs, fmt.Sprintf(" %d MiB", size>>20))
 	}

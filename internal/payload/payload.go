@@ -1,6 +1,6 @@
 // Package payload reads files of time series in the forms that users hold: JSON in
 // its many dialects, text proto, binary proto, OTLP and Prometheus' pages. Input
-// streams, and a fault in one series does not hide the others. docs/input.md lists the forms.
+// streams, and a fault in one series does not hide the others. docs/files.md lists the forms.
 //
 // Each format is a package below this one that implements chunk.Decoder. To add a
 // format, write such a package and give it a row in the table of formats.

@@ -150,7 +150,7 @@ func addFault(t *testing.T, srv *emulator.Server, spec string) {
 // The tests' Collector lacks the block's receiver and processor, so OTLP stands in for them.
 func TestTheCollectorOfTheEmulatorsGuidePassesUnderEmulate(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile(filepath.Join(workspace.Root, "docs", "emulator.md"))
+	page, err := os.ReadFile(filepath.Join(workspace.Root, "docs", "test.md"))
 	require.NoError(t, err)
 	block := regexp.MustCompile("(?s)# otelcol.yaml\n.*?\n(exporters:.*?)```").FindSubmatch(page)
 	require.NotNil(t, block)

@@ -60,7 +60,7 @@ func explainedSettings(t *testing.T, exporter, reply string) (found []string) {
 	return found
 }
 
-// assertDeliversWith adds settings to a block of docs/collector.md, and sends points through that Collector.
+// assertDeliversWith adds settings to a block of docs/relay.md, and sends points through that Collector.
 func assertDeliversWith(t *testing.T, block, settings string) {
 	t.Helper()
 	srv, service := startService(t, emulator.Config{})

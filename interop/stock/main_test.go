@@ -85,7 +85,7 @@ func startRelay(t *testing.T, service string, flags ...string) *program.Relay {
 	return relay
 }
 
-// startCollector runs a block of docs/collector.md, or skips the test if the Collector is not built.
+// startCollector runs a block of docs/relay.md, or skips the test if the Collector is not built.
 func startCollector(t *testing.T, block string, replace map[string]string, wrapper ...string) *program.Collector {
 	t.Helper()
 	yaml, err := workspace.ManualYAML(block, replace)

@@ -6,7 +6,7 @@ import (
 )
 
 // These bounds keep batch and write under 400 MB on any amount of input.
-// docs/batch-write.md states them.
+// docs/files.md states them.
 const (
 	// Past windowBytes, points are sorted through temporary files.
 	windowBytes = 64 << 20

@@ -20,8 +20,10 @@ import (
 func pages(t *testing.T) map[string]string {
 	paths, err := filepath.Glob(filepath.Join(root, "docs", "*.md"))
 	require.NoError(t, err)
+	atRoot, err := filepath.Glob(filepath.Join(root, "*.md"))
+	require.NoError(t, err)
 	all := map[string]string{}
-	for _, path := range append(paths, filepath.Join(root, "README.md")) {
+	for _, path := range append(paths, atRoot...) {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
 		all[path] = string(text)
@@ -93,12 +95,26 @@ func TestShownCommandsGiveTheOutputShown(t *testing.T) {
 func TestLinksLeadSomewhereAndTheReadmeListsEveryPage(t *testing.T) {
 	all := pages(t)
 	for path, text := range all {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(text, -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(path), link[1]))
-			assert.NoError(t, err, path)
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(#[^)]+)?\)`).FindAllStringSubmatch(text, -1) {
+			target := path
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(path), link[1])
+			}
+			if assert.FileExists(t, target, path); link[2] != "" {
+				assert.Contains(t, anchors(all[target]), link[2], "%s links to %s", path, target)
+			}
 		}
-		if name := filepath.Base(path); name != "README.md" {
+		if name := filepath.Base(path); filepath.Base(filepath.Dir(path)) == "docs" {
 			assert.Contains(t, all[filepath.Join(root, "README.md")], "(docs/"+name+")")
 		}
 	}
+}
+
+// anchors returns the fragment that GitHub gives each heading.
+func anchors(text string) (found []string) {
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(text, -1) {
+		words := regexp.MustCompile(`[^a-z0-9 _-]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		found = append(found, "#"+strings.ReplaceAll(words, " ", "-"))
+	}
+	return found
 }

@@ -25,7 +25,7 @@ var Outages = []Case{
 // Exporter is one of Google's exporters in a real Collector.
 type Exporter struct {
 	Name string
-	// block names its configuration in docs/collector.md.
+	// block names its configuration in docs/relay.md.
 	block string
 	// wal turns on the write-ahead log, without which the exporter retries nothing.
 	wal bool

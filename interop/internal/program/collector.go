@@ -25,24 +25,24 @@ receivers: {otlp: {protocols: {grpc: {endpoint: "127.0.0.1:0"}}}}
 service: {telemetry: {metrics: {level: none}}}
 `
 
-// ManualRelay is the relay's address in docs/collector.md.
+// ManualRelay is the relay's address in docs/relay.md.
 const ManualRelay = "127.0.0.1:4319"
 
-// ManualYAML returns the block of docs/collector.md that starts with the comment name.
+// ManualYAML returns the block of docs/relay.md that starts with the comment name.
 // It sets the project, and replaces each key of replace, which must be in the block.
 func (w *Workspace) ManualYAML(name string, replace map[string]string) (string, error) {
-	page, err := os.ReadFile(filepath.Join(w.Root, "docs", "collector.md"))
+	page, err := os.ReadFile(filepath.Join(w.Root, "docs", "relay.md"))
 	if err != nil {
 		return "", err
 	}
 	match := regexp.MustCompile("(?s)```yaml\n# " + regexp.QuoteMeta(name) + "\n(.*?)```").FindSubmatch(page)
 	if match == nil {
-		return "", fmt.Errorf("docs/collector.md has no block %s", name)
+		return "", fmt.Errorf("docs/relay.md has no block %s", name)
 	}
 	block := strings.ReplaceAll(string(match[1]), "my-project", work.Project)
 	for from, to := range replace {
 		if !strings.Contains(block, from) {
-			return "", fmt.Errorf("docs/collector.md: %s lacks %q", name, from)
+			return "", fmt.Errorf("docs/relay.md: %s lacks %q", name, from)
 		}
 		block = strings.ReplaceAll(block, from, to)
 	}

@@ -1,6 +1,6 @@
 package input
 
-// Limits on input. docs/input.md states them, and a test holds it to these values.
+// Limits on input. docs/files.md states them, and a test holds it to these values.
 const (
 	// MaxValueBytes bounds one series, and any other value that is read whole.
 	MaxValueBytes = 64 << 20
