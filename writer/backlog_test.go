@@ -332,3 +332,44 @@ func TestBoundOnWaitingCommitsSurvivesARestart(t *testing.T) {
 		}
 	})
 }
+
+// BenchmarkWideBacklog drains more series than the index holds, beside live points. It reports the
+// time as a share of that of a writer whose index holds them all.
+func BenchmarkWideBacklog(b *testing.B) {
+	const series, rounds = 40_000, 4
+	drain := func(maxBytes int) time.Duration {
+		var up atomic.Bool
+		w, err := writer.New(b.Context(), writer.Config{SpoolDir: b.TempDir(), MaxPoints: 4000, MaxBytes: maxBytes, Logger: silent, Retry: writer.Retry{MaxDelay: 10 * time.Millisecond}},
+			append(emulator.Start(b, emulator.Config{}).ClientOptions(), option.WithGRPCDialOption(grpc.WithChainUnaryInterceptor(
+				func(context.Context, string, any, any, *grpc.ClientConn, grpc.UnaryInvoker, ...grpc.CallOption) error {
+					if up.Load() {
+						return nil
+					}
+					return errUnavailable
+				})))...)
+		require.NoError(b, err)
+		all, first := fixture.Gauges(series, time.Now()), time.Now().Add(-time.Hour)
+		var began time.Time
+		for round := range rounds {
+			if round == rounds-1 {
+				began = time.Now()
+				up.Store(true)
+			}
+			for i, ts := range all {
+				ts.Points[0].Interval = fixture.Gauge(0, first.Add(time.Duration(round)*time.Minute+time.Duration(i/400)*time.Millisecond), 0).Points[0].Interval
+			}
+			for export := range slices.Chunk(all, 4000) {
+				_, err := w.Write(b.Context(), fixture.Request(export...))
+				require.NoError(b, err)
+			}
+		}
+		require.NoError(b, w.Close(b.Context()))
+		require.EqualValues(b, series*rounds, w.Stats().Written)
+		return time.Since(began)
+	}
+	var unindexed, indexed time.Duration
+	for b.Loop() {
+		unindexed, indexed = unindexed+drain(4<<20), indexed+drain(64<<20)
+	}
+	b.ReportMetric(unindexed.Seconds()/indexed.Seconds(), "x")
+}

@@ -32,6 +32,18 @@ func (h *Heap[T]) Oldest() (item T, time int64, found bool) {
 	return h.items[0], h.items[0].entry().time, true
 }
 
+// Few returns up to n items with the least times, oldest first.
+func (h *Heap[T]) Few(n int) (few []T) {
+	for len(few) < n && len(h.items) > 0 {
+		few = append(few, h.items[0])
+		h.Remove(h.items[0])
+	}
+	for _, item := range few {
+		h.Add(item, item.entry().time)
+	}
+	return few
+}
+
 // Add adds an item. One that is there already keeps the earlier of its two times.
 func (h *Heap[T]) Add(item T, time int64) {
 	if e := item.entry(); e.place == 0 {

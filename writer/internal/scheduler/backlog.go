@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"container/list"
+	"math"
 	"math/big"
 	"slices"
 	"time"
@@ -75,10 +76,8 @@ type backlog struct {
 	// unread holds those of them whose series are not known yet, oldest first.
 	unread fifo[*Record]
 
-	// blocked holds the series whose next point waits for unindexed records to be read. The
-	// oldest of those points, or of the parked ones, ends at blockedUntil.
-	blocked      []*indexedSeries
-	blockedUntil int64
+	// blocked holds the series whose next point waits for unindexed records to be read, by its end.
+	blocked oldest.Heap[*indexedSeries]
 	// parked holds the heads that have an older point on disk, and cannot go there themselves.
 	parked map[series.Key]*Point
 
@@ -95,6 +94,8 @@ type reader struct {
 	// point found no place. movedOn counts the points that have left memory since.
 	stall   *time.Timer
 	movedOn int
+	// placed counts the unindexed records whose turn had come when the last read returned.
+	placed int
 }
 
 // Store takes the points of a record that has just been stored, and keeps the slice. They
@@ -224,7 +225,6 @@ func (s *Scheduler) giveWay(p *Point) {
 		if l.parked == nil {
 			l.parked = map[series.Key]*Point{}
 		}
-		l.block(p.Checked.End)
 		p.stage, l.parked[key] = queued, p
 		s.want(key)
 		s.wakeReader(l)
@@ -256,20 +256,12 @@ func (s *Scheduler) unpark(l *lane, key series.Key) {
 	}
 }
 
-// block notes that a point with that end is about to be blocked or parked.
-func (b *backlog) block(end int64) {
-	if len(b.blocked)+len(b.parked) == 0 || end < b.blockedUntil {
-		b.blockedUntil = end
-	}
-}
-
-// unblock gives the blocked and the parked series another turn.
-func (s *Scheduler) unblock(l *lane) {
-	for _, q := range l.blocked {
-		q.blocked = false
+// unblock gives another turn to the parked series, and to the blocked ones whose next point ends by then.
+func (s *Scheduler) unblock(l *lane, by int64) {
+	for q, end, found := l.blocked.Oldest(); found && end <= by; q, end, found = l.blocked.Oldest() {
+		l.blocked.Remove(q)
 		s.want(q.key)
 	}
-	l.blocked = nil
 	for key := range l.parked {
 		s.unpark(l, key)
 	}
@@ -284,7 +276,7 @@ func (s *Scheduler) loseRecord(l *lane, r *Record) {
 	n := r.waiting
 	r.waiting, l.onDisk = 0, l.onDisk-n
 	s.cfg.Spool.Lost(r, n)
-	s.unblock(l)
+	s.unblock(l, math.MaxInt64)
 }
 
 // leaveBacklog ends every point that is not loaded as spooled.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/writer/internal/budget"
+	"github.com/tsgate/tsgate/writer/internal/oldest"
 )
 
 const (
@@ -35,8 +36,9 @@ type indexedSeries struct {
 	// points is never empty while the series is in the index. The oldest is first.
 	points []indexedPoint
 	// wanted is its place in the lane's list of that name, or nil.
-	wanted  *list.Element
-	blocked bool
+	wanted *list.Element
+	// Entry is its place among the lane's blocked series.
+	oldest.Entry
 	// owed is the flag of that name for its next point.
 	owed bool
 }
@@ -86,6 +88,7 @@ func (x *index) keep(q *indexedSeries, points []indexedPoint) budget.Load {
 	freed := budget.Load{Items: n, Bytes: n * indexedPointBytes}
 	if q.points = points; len(points) == 0 {
 		q.unwant()
+		q.lane.blocked.Remove(q)
 		delete(x.series, q.key)
 		freed.Bytes += indexedSeriesBytes
 	} else if len(points)&(len(points)-1) == 0 {

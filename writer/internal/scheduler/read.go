@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -108,9 +109,7 @@ func (s *Scheduler) wantedReads(l *lane, memory budget.Room) (reads []read) {
 		switch {
 		case s.olderUnindexed(l, q.key, next.end):
 			q.unwant()
-			if l.block(next.end); !q.blocked {
-				q.blocked, l.blocked = true, append(l.blocked, q)
-			}
+			l.blocked.Add(q, next.end)
 		case l.parked[q.key] == nil && !memory.Take(usualPointBytes):
 			return reads
 		case slices.ContainsFunc(reads, func(r read) bool { return r.record == next.record }):
@@ -128,13 +127,13 @@ func (s *Scheduler) unindexedReads(l *lane, memory budget.Room) (records []*Reco
 	if len(l.unread) > 0 {
 		return l.unread[:min(len(l.unread), readRecords)], false
 	}
-	r, _, found := l.unindexed.Oldest()
+	_, _, found := l.unindexed.Oldest()
 	idle := l.wanted.Len() == 0
 	if !found || l.stall != nil && l.movedOn < maxReadAhead && (l.movedOn == 0 || !idle || l.calls+len(l.ready) > 0) {
 		return nil, false
 	}
 	if index := s.index.budget.Room(l.Project); index.FitsSpare(indexedSeriesBytes) || idle && (memory.Fits(usualPointBytes) || len(l.parked) > 0) {
-		return []*Record{r}, false
+		return l.unindexed.Few(min(l.placed+1, readRecords)), false
 	}
 	return nil, true
 }
@@ -145,7 +144,7 @@ func (s *Scheduler) finishRead(l *lane, reads []read) {
 	if s.aborted {
 		return
 	}
-	l.reading, l.loading = false, false
+	l.reading, l.loading, l.placed = false, false, 0
 	for _, read := range reads {
 		switch r := read.record; {
 		case r.waiting == 0 || r.version != read.version:
@@ -153,12 +152,20 @@ func (s *Scheduler) finishRead(l *lane, reads []read) {
 			s.loseRecord(l, r)
 		case read.wanted != nil:
 			s.loadIndexed(l, read)
-		default:
+		case r.unread || l.isNext(r):
+			l.placed++
 			s.placeUnindexed(l, r, read.points)
 		}
 	}
 	s.wakeReader(l)
 	s.wake(l)
+}
+
+// isNext reports whether it is an unindexed record's turn. The one before it in the same read
+// may have found no place for some of its points.
+func (l *lane) isNext(r *Record) bool {
+	_, oldest, _ := l.unindexed.Oldest()
+	return r.Time() <= oldest && (l.placed == 0 || l.stall == nil)
 }
 
 // hasWanted reports whether the record holds what the index says, which may have changed since.
@@ -230,7 +237,9 @@ func (s *Scheduler) placeUnindexed(l *lane, r *Record, points []*Point) {
 			s.wakeReader(l)
 		})
 	}
-	if _, oldest, found := l.unindexed.Oldest(); !found || oldest >= l.blockedUntil || wasUnread && len(l.unread) == 0 {
-		s.unblock(l)
+	_, oldest, found := l.unindexed.Oldest()
+	if !found || wasUnread && len(l.unread) == 0 {
+		oldest = math.MaxInt64
 	}
+	s.unblock(l, oldest)
 }
