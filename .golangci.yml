@@ -29,10 +29,10 @@ linters:
     testifylint:
       disable: [float-compare, require-error]
 formatters:
-  enable: [gofmt, goimports]
+  enable: [gofmt, gci]
   settings:
-    goimports:
-      local-prefixes: [github.com/tsgate/tsgate]
+    gci:
+      sections: [standard, default, prefix(github.com/tsgate/tsgate)]
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0
