@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/resource"
@@ -21,12 +20,14 @@ import (
 func live(t *testing.T, server *emulator.Server, lasting time.Duration, identity ...attribute.KeyValue) {
 	cfg := otelexporter.Config{Project: project, Writer: writer.Config{Logger: slog.New(slog.DiscardHandler)}}
 	exporter, err := otelexporter.New(t.Context(), cfg, server.ClientOptions()...)
-	require.NoError(t, err)
+	if !assert.NoError(t, err) { // not require, since a life may run on its own goroutine
+		return
+	}
 	provider := metric.NewMeterProvider(
 		metric.WithResource(resource.NewSchemaless(append(identity, attribute.String("service.name", "till"))...)),
 		metric.WithReader(metric.NewPeriodicReader(exporter)))
 	orders, err := provider.Meter("shop").Int64Counter("orders")
-	require.NoError(t, err)
+	assert.NoError(t, err)
 	for range 2 {
 		orders.Add(t.Context(), 5)
 		time.Sleep(lasting / 2)

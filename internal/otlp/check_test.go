@@ -18,7 +18,7 @@ import (
 func TestFindingsSpeakOTLP(t *testing.T) {
 	const resource, metric = "resourceMetrics[0].resource", "resourceMetrics[0].scopeMetrics[0].metrics"
 	long := strings.Repeat("x", 1025)
-	three := func() *metricspb.Metric { return gaugeOf("g", manyPoints(3, 0, 10)...) }
+	three := func() *metricspb.Metric { return gaugeOf("g", manyPoints(3, 0)...) }
 	upDown, stale := deltaOf(1, 10, 1), number(0, 10, 0)
 	upDown.GetSum().IsMonotonic = false
 	stale.Flags, stale.Value = 1, nil
@@ -69,7 +69,7 @@ func TestFindingsSpeakOTLP(t *testing.T) {
 			[]string{"error series-incomplete 1 " + metric + "[0].gauge.dataPoints[0]"}, "staleness", reply.TelemetryNoValue},
 		"no start": {Telemetry, exportOf(till(), summaryOf(0, 10, 2)),
 			[]string{"error interval-empty 1 " + metric + "[0].summary.dataPoints[0]"}, "set startTimeUnixNano", ""},
-		"an SDK's points that start at their end": {Telemetry, exportOf(till("telemetry.sdk.name", "opentelemetry"), counterOf(asCumulative, manyPoints(3, 10, 10)...)),
+		"an SDK's points that start at their end": {Telemetry, exportOf(till("telemetry.sdk.name", "opentelemetry"), counterOf(asCumulative, manyPoints(3, 10)...)),
 			[]string{"warning interval-empty 0 " + metric + "[0]"}, "starts at its end", ""},
 		"a huge resource": {GoogleCloud, exportOf(slices.Repeat(till(), 251), three()),
 			[]string{"error label-count 3 " + resource}, "at most 1000", ""},
@@ -85,14 +85,14 @@ func TestFindingsSpeakOTLP(t *testing.T) {
 			[]string{"error sampling-period 1 " + metric + "[0].gauge.dataPoints[1]"}, "OTEL_METRIC_EXPORT_INTERVAL to 5000", ""},
 		"too many buckets": {Telemetry, exportOf(till(), exponentialOf(asCumulative, 1, 10, 3, 0, make([]uint64, 300)...)),
 			[]string{"error bucket-limit 1 " + metric + "[0].exponentialHistogram.dataPoints[0]"}, "fewer buckets", ""},
-		"near 200": {Telemetry, exportOf(till(), counterOf(asCumulative, manyPoints(160, 1, 10)...)),
+		"near 200": {Telemetry, exportOf(till(), counterOf(asCumulative, manyPoints(160, 1)...)),
 			[]string{"warning request-size 0 resourceMetrics"}, "OTEL_METRIC_EXPORT_MAX_BATCH_SIZE=200", ""},
-		"over 200": {Telemetry, exportOf(till(), counterOf(asDelta, manyPoints(201, 1, 10)...)),
+		"over 200": {Telemetry, exportOf(till(), counterOf(asDelta, manyPoints(201, 1)...)),
 			[]string{"error request-size 201 resourceMetrics"}, "OTEL_METRIC_EXPORT_MAX_BATCH_SIZE=200", reply.TelemetryTooManyPoints},
 		"over 200 resources": {Telemetry, slices.Repeat(exportOf(till()), 201),
 			[]string{"error request-size 0 resourceMetrics"}, "201 resources", ""},
-		"200 deltas":            {mapping: Telemetry, export: exportOf(till(), counterOf(asDelta, manyPoints(200, 1, 10)...))},
-		"over 200 for delivery": {mapping: GoogleCloud, export: exportOf(till(), counterOf(asCumulative, manyPoints(201, 1, 10)...))},
+		"200 deltas":            {mapping: Telemetry, export: exportOf(till(), counterOf(asDelta, manyPoints(200, 1)...))},
+		"over 200 for delivery": {mapping: GoogleCloud, export: exportOf(till(), counterOf(asCumulative, manyPoints(201, 1)...))},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {

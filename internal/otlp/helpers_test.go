@@ -120,10 +120,10 @@ func summaryOf(start, end, quantiles int) *metricspb.Metric {
 	return &metricspb.Metric{Name: "queue", Data: &metricspb.Metric_Summary{Summary: &metricspb.Summary{DataPoints: []*metricspb.SummaryDataPoint{dp}}}}
 }
 
-// manyPoints returns n data points of different series.
-func manyPoints(n, start, end int) (points []*metricspb.NumberDataPoint) {
+// manyPoints returns n data points of different series, which end at second 10.
+func manyPoints(n, start int) (points []*metricspb.NumberDataPoint) {
 	for i := range n {
-		points = append(points, number(start, end, 1, "http.route", fmt.Sprint("/aisle/", i), "http.request.method", "GET", "status", "200"))
+		points = append(points, number(start, 10, 1, "http.route", fmt.Sprint("/aisle/", i), "http.request.method", "GET", "status", "200"))
 	}
 	return points
 }

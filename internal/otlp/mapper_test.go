@@ -197,7 +197,7 @@ func FuzzMap(f *testing.F) {
 // BenchmarkMap shows what Release saves. An operation is 1,000 data points.
 func BenchmarkMap(b *testing.B) {
 	for _, temporality := range []metricspb.AggregationTemporality{asCumulative, asDelta} {
-		export := exportOf(till(), counterOf(temporality, manyPoints(1000, 1, 10)...))
+		export := exportOf(till(), counterOf(temporality, manyPoints(1000, 1)...))
 		for _, release := range []bool{false, true} {
 			b.Run(fmt.Sprintf("delta=%t/release=%t", temporality == asDelta, release), func(b *testing.B) {
 				m := newMapper(b, Config{Mapping: GoogleCloud})

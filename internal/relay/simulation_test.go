@@ -73,7 +73,7 @@ func (s *simulation) begin() {
 	for range s.random.IntN(4) {
 		w := s.addWorker(old)
 		held += float64(w.counts[0])
-		s.rig.export(w.export(s))
+		s.export(w.export(s))
 	}
 	time.Sleep(time.Minute)
 	s.counted = s.service.Totals()

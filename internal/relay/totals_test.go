@@ -150,8 +150,8 @@ func TestTotalsAreExact(t *testing.T) {
 		"jobs of a quarter of an hour that count at their end": {func(r *rig) {
 			began := time.Now()
 			time.Sleep(15 * time.Minute)
-			for job := range time.Duration(8) {
-				r.countEvery(20*time.Second, began.Add((1+job)*time.Minute), 1000)
+			for job := range 8 {
+				r.countEvery(20*time.Second, began.Add(time.Duration(1+job)*time.Minute), 1000)
 			}
 		}, 8000},
 		"workers that are older than the relay use a counter for the first time": {func(r *rig) {
@@ -186,9 +186,9 @@ func TestTotalsAreExact(t *testing.T) {
 		}, 1_000_090 + 9},
 		"a Collector's receiver whose young start time jitters": {func(r *rig) {
 			began := time.Now()
-			for i := range time.Duration(400) {
+			for i := range 400 {
 				time.Sleep(2 * time.Second)
-				export := orders(cumulative, dataPoint(began.Add(i*37%997*time.Millisecond), time.Now(), int64(i+1)))
+				export := orders(cumulative, dataPoint(began.Add(time.Duration(i*37%997)*time.Millisecond), time.Now(), int64(i+1)))
 				export.ResourceMetrics[0].ScopeMetrics[0].Scope = &commonpb.InstrumentationScope{Name: "otelcol/redisreceiver"}
 				r.export(export)
 			}
@@ -200,9 +200,9 @@ func TestTotalsAreExact(t *testing.T) {
 		"a leap, and then silence":           {func(r *rig) { r.countEvery(time.Minute, noStart, 0, 5_000_000) }, 5_000_000},
 		"a clock that is set back": {func(r *rig) {
 			start := time.Now().Add(-5 * time.Minute)
-			for i, skew := range []time.Duration{3, 3, 0, 0} {
+			for i, skew := range []time.Duration{3 * time.Minute, 3 * time.Minute, 0, 0} {
 				time.Sleep(30 * time.Second)
-				r.export(orders(cumulative, dataPoint(start, time.Now().Add(skew*time.Minute), 10*int64(i+1))))
+				r.export(orders(cumulative, dataPoint(start, time.Now().Add(skew), 10*int64(i+1))))
 			}
 		}, 40},
 		"a stream that is silent for half a day": {func(r *rig) {

@@ -190,8 +190,9 @@ func (s *stream) flush(deliver func(*slice) error) error {
 func (s *stream) findProjects(next *slice) {
 	for i := range next.Points {
 		p := &next.Points[i]
-		name, valid := p.Project, false
-		if p.Project, valid = series.Project(name); !valid {
+		name := p.Project
+		project, valid := series.Project(name)
+		if p.Project = project; !valid {
 			p.Refuse(check.FirstError(s.checker.Request(&monitoringpb.CreateTimeSeriesRequest{Name: name})))
 		}
 	}

@@ -74,7 +74,7 @@ func (c *counter) isMerged() bool { return c.streams > 1 }
 
 func (t *Table) saveCounter() {
 	c := &t.counter
-	e := c.timeline.encode(t.row[:0])
+	e := c.encode(t.row[:0])
 	e = e.Byte(bitIf(c.computed, computedBit) | bitIf(c.inherits, inheritsBit) | bitIf(c.untracked, untrackedBit)).Byte(c.run).Uint(uint64(c.streams))
 	for _, time := range [...]int64{c.start, c.firstEnd, c.forgotten, c.refusedStart} {
 		e = appendBefore(e, c.lastEnd, time)
@@ -102,7 +102,7 @@ func (t *Table) addToCounter(p *Point) {
 	case t.findStream(p):
 		t.addToStream(p)
 	case t.cfg.Mode == Plain && hasStart(p):
-		t.send(p, false)
+		t.send(p)
 	case c.untracked && p.Start == c.start:
 		// The run's total is the last value of its one stream.
 		t.stream.decode(streamKey(p), nil)
@@ -122,7 +122,7 @@ func (t *Table) addDelta(p *Point) {
 		if p.resent && t.cfg.Mode == Plain && c.total.form != noValue {
 			// A fault may have failed the total that held it.
 			t.rewrite(p, c.start, c.lastEnd, &c.total)
-			t.send(p, false)
+			t.send(p)
 		}
 		return
 	}

@@ -49,7 +49,7 @@ func (t *Table) isFull() bool {
 
 func (t *Table) passUntracked(p *Point) {
 	t.counts.Untracked++
-	t.send(p, false)
+	t.send(p)
 }
 
 func (t *Table) refuseForLimit(p *Point) {

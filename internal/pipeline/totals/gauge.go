@@ -81,7 +81,7 @@ func (g *gauge) isMerged() bool { return g.isLevel && len(g.members) > 1 }
 
 func (t *Table) saveGauge() {
 	g := &t.gauge
-	e := appendBefore(g.timeline.encode(t.row[:0]), g.lastEnd, g.latest)
+	e := appendBefore(g.encode(t.row[:0]), g.lastEnd, g.latest)
 	e = e.Uint(uint64(g.digest)).Byte(bitIf(g.isLevel, 1)).Uint(uint64(len(g.members)))
 	for i := range g.members {
 		m := &g.members[i]
@@ -138,7 +138,7 @@ func (t *Table) addLatest(p *Point) {
 	isLate := end < g.latest && (g.latest <= t.rulesNow+t.period || end < t.rulesNow-minute)
 	switch {
 	case !t.sink.HasRoom(p.Project):
-		t.send(p, false)
+		t.send(p)
 	case g.staged != nil && end == g.stagedEnd:
 		t.replaceStaged(p, isRepeat)
 		t.stageLatest(p)

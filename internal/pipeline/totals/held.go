@@ -99,9 +99,9 @@ func (t *Table) hold(l *timeline, key series.Key, h *heldPoint) {
 }
 
 // send passes on a point whose times the table leaves alone.
-func (t *Table) send(p *Point, tracked bool) {
+func (t *Table) send(p *Point) {
 	if t.sink.HasRoom(p.Project) {
-		t.sink.Send(p, tracked)
+		t.sink.Send(p, false)
 	} else {
 		refuse(p, rule.BufferFull, "the project has used its share of the queue, and its points are not being delivered")
 	}

@@ -2,6 +2,7 @@ package totals
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
@@ -126,7 +127,7 @@ func (v *value) distribution() *distribution.Distribution {
 		d.BucketOptions = growing(int(v.layout[0]), v.layout[1], v.layout[2])
 	case base2:
 		// A distribution needs a bound, and ends with an overflow bucket.
-		d.BucketOptions, d.BucketCounts = listed(0), append(v.counts[:len(v.counts):len(v.counts)], 0)
+		d.BucketOptions, d.BucketCounts = listed(0), slices.Concat(v.counts, []int64{0})
 		if finite := len(v.counts) - 1; finite > 0 {
 			d.BucketOptions = growing(finite, growthAt(v.scale), v.bound(0))
 		}

@@ -35,7 +35,7 @@ func (t *Table) Recover(u commit.Undelivered, closed bool) (held bool) {
 		// The series has one owner, which sends in order. So what the service holds is this point,
 		// or one that was sent after it.
 		return true
-	case u.Rule == rule.SamplingPeriod && t.cfg.Mode != Thin && !(c.computed && !isGauge):
+	case u.Rule == rule.SamplingPeriod && t.cfg.Mode != Thin && (!c.computed || isGauge):
 		return false
 	case u.Rule == rule.SamplingPeriod && isNewest && l.retries < maxRetries && !closed:
 		// An earlier process wrote the series a moment ago.

@@ -165,7 +165,8 @@ func New(cfg Config, store *state.Store) *Table {
 func (t *Table) Add(points []Point, copies traffic.Copies) {
 	t.findResentDeltas(points, copies)
 	for _, first := range t.link(points) {
-		group := append(t.group[:0], &points[first])
+		group := t.group[:0]
+		group = append(group, &points[first])
 		for i := points[first].next; i != 0; i = points[i].next {
 			group = append(group, &points[i])
 		}
@@ -216,7 +217,7 @@ func (t *Table) addToSeries(points []*Point) {
 			gauges = true
 			t.addToGauge(p)
 		default:
-			t.send(p, false)
+			t.send(p)
 		}
 	}
 	if counters {

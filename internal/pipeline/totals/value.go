@@ -54,7 +54,8 @@ func (v *value) magnitude() float64 {
 func (v *value) isFinite() bool { return !math.IsNaN(v.sum) && !math.IsInf(v.sum, 0) }
 
 func (v *value) set(to *value) {
-	layout, counts := append(v.layout[:0], to.layout...), append(v.counts[:0], to.counts...)
+	layout, counts := v.layout[:0], v.counts[:0]
+	layout, counts = append(layout, to.layout...), append(counts, to.counts...)
 	*v = *to
 	v.layout, v.counts = layout, counts
 }
