@@ -32,8 +32,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tsgate/tsgate/internal/pipeline"
-
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/proto"
@@ -41,6 +39,7 @@ import (
 	"github.com/tsgate/tsgate/emulator/internal/store"
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/otlp"
+	"github.com/tsgate/tsgate/internal/pipeline"
 	"github.com/tsgate/tsgate/internal/server"
 	"github.com/tsgate/tsgate/validate"
 )

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tsgate/tsgate/internal/traffic"
-
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	colmetricspb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
 	"google.golang.org/grpc/status"
@@ -17,6 +15,7 @@ import (
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/reply"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/traffic"
 )
 
 // OTLPConfig says how OTLP metrics become series. The zero value is Google's

@@ -21,16 +21,15 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/tsgate/tsgate/internal/pipeline"
-	"github.com/tsgate/tsgate/internal/prepare/repair"
-	"github.com/tsgate/tsgate/internal/sender"
-
 	"go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"google.golang.org/api/option"
 	"google.golang.org/api/transport"
 
 	"github.com/tsgate/tsgate/internal/otlp"
+	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/internal/prepare/repair"
+	"github.com/tsgate/tsgate/internal/sender"
 	"github.com/tsgate/tsgate/validate"
 	"github.com/tsgate/tsgate/writer"
 )

@@ -5,8 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tsgate/tsgate/internal/pipeline"
-
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/require"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
@@ -14,6 +12,7 @@ import (
 	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
 
 	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/pipeline"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 

@@ -8,12 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tsgate/tsgate/internal/series"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/tsgate/tsgate/internal/series"
 )
 
 var allMappings = append(Mappings(), GoSDK)

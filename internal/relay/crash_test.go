@@ -10,15 +10,15 @@ import (
 	"testing/synctest"
 	"time"
 
-	relaystatus "github.com/tsgate/tsgate/internal/relay/status"
-	"github.com/tsgate/tsgate/internal/testutil/fixture"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	relaystatus "github.com/tsgate/tsgate/internal/relay/status"
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
 )
 
 // A disk is the files of a spool at one moment.

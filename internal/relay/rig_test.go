@@ -16,8 +16,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tsgate/tsgate/internal/relay/status"
-
 	monitoring "cloud.google.com/go/monitoring/apiv3/v2"
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/require"
@@ -34,6 +32,7 @@ import (
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/prepare/repair"
+	"github.com/tsgate/tsgate/internal/relay/status"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
 	"github.com/tsgate/tsgate/validate"
 )

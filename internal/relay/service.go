@@ -6,13 +6,12 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/tsgate/tsgate/internal/input/timeseries"
-
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"google.golang.org/genproto/googleapis/api/metric"
 	"google.golang.org/genproto/googleapis/api/monitoredres"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/tsgate/tsgate/internal/input/timeseries"
 	"github.com/tsgate/tsgate/internal/series"
 )
 

@@ -13,10 +13,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/pipeline"
-	"github.com/tsgate/tsgate/internal/rule"
-
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/googlecloudexporter"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/googlemanagedprometheusexporter"
@@ -39,7 +35,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/otlp"
+	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/interop/internal/offline"
 	"github.com/tsgate/tsgate/interop/internal/peer"
 )

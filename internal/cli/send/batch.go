@@ -9,19 +9,18 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/tsgate/tsgate/internal/check"
-	"github.com/tsgate/tsgate/internal/pipeline"
-	"github.com/tsgate/tsgate/internal/prepare/repair"
-	"github.com/tsgate/tsgate/internal/traffic"
-	"github.com/tsgate/tsgate/validate"
-
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
 	"github.com/tsgate/tsgate/batch"
+	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/payload/record"
+	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/internal/traffic"
+	"github.com/tsgate/tsgate/validate"
 )
 
 // Batch prints the input as legal requests, one a line, and reports whether data was lost.

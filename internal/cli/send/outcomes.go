@@ -7,9 +7,8 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/tsgate/tsgate/internal/sender"
-
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/sender"
 	"github.com/tsgate/tsgate/writer"
 )
 

@@ -14,15 +14,14 @@ import (
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
-	"github.com/tsgate/tsgate/internal/pipeline/transform"
-	"github.com/tsgate/tsgate/internal/series"
-	"github.com/tsgate/tsgate/internal/traffic"
-
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/payload"
 	pages "github.com/tsgate/tsgate/internal/payload/prometheus"
+	"github.com/tsgate/tsgate/internal/pipeline/transform"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
+	"github.com/tsgate/tsgate/internal/traffic"
 	"github.com/tsgate/tsgate/validate"
 )
 

@@ -8,13 +8,12 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tsgate/tsgate/internal/traffic"
-
 	"github.com/tsgate/tsgate/internal/cli/report"
 	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/otlp"
 	"github.com/tsgate/tsgate/internal/prometheus"
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/traffic"
 )
 
 // examples is how many points of one outcome and rule are shown, unless all are.

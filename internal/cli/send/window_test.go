@@ -11,10 +11,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tsgate/tsgate/internal/pipeline"
-	"github.com/tsgate/tsgate/internal/sender"
-	"github.com/tsgate/tsgate/internal/traffic"
-
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -22,7 +18,10 @@ import (
 
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/payload"
+	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/internal/sender"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
+	"github.com/tsgate/tsgate/internal/traffic"
 	"github.com/tsgate/tsgate/writer"
 )
 

@@ -9,12 +9,11 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/tsgate/tsgate/internal/pipeline"
-	"github.com/tsgate/tsgate/internal/sender"
-
 	"google.golang.org/api/option"
 
 	"github.com/tsgate/tsgate/internal/cli/terminal"
+	"github.com/tsgate/tsgate/internal/pipeline"
+	"github.com/tsgate/tsgate/internal/sender"
 	"github.com/tsgate/tsgate/writer"
 )
 

@@ -7,11 +7,10 @@ import (
 	"math"
 	"time"
 
-	"github.com/tsgate/tsgate/internal/prepare/repair"
-
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 
 	"github.com/tsgate/tsgate/internal/check"
+	"github.com/tsgate/tsgate/internal/prepare/repair"
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/internal/state"
