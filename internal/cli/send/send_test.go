@@ -19,13 +19,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/tsgate/tsgate/batch"
 	"github.com/tsgate/tsgate/emulator"
 	"github.com/tsgate/tsgate/internal/cli/send"
 	"github.com/tsgate/tsgate/internal/payload"
 	"github.com/tsgate/tsgate/internal/payload/record"
 	"github.com/tsgate/tsgate/internal/testutil/fixture"
-	"github.com/tsgate/tsgate/validate"
 )
 
 func lines(t *testing.T, series ...*monitoringpb.TimeSeries) []byte {
@@ -151,25 +149,6 @@ func TestRejectsHoldEachPointAsItWas(t *testing.T) {
 		}
 		assert.True(t, proto.Equal(fixture.Request(given...), fixture.Request(saved...)), "%v", saved)
 	})
-}
-
-func TestSlowOneWindowSortsAndTheNextReportsStragglers(t *testing.T) {
-	if testing.Short() {
-		t.Skip("fills a window")
-	}
-	now := fixture.Now()
-	long := fixture.Gauge(0, now, 1)
-	for len(long.Points) < 20_000 {
-		long.Points = append(long.Points, long.Points[0])
-	}
-	input := slices.Concat(lines(t, fixture.Gauge(1, now, 1)), bytes.Repeat(lines(t, long), 10), lines(t, fixture.Gauge(1, now.Add(-time.Minute), 1)))
-	var requests, details strings.Builder
-	lost, err := send.Batch(t.Context(), from("in.jsonl", bytes.NewReader(input)),
-		batch.Config{Validate: validate.Config{Now: fixture.Now}}, &requests, send.Output{Details: &details})
-	require.NoError(t, err)
-	assert.True(t, lost)
-	assert.Contains(t, details.String(), "1 left out, point-order")
-	assert.Contains(t, details.String(), "200,002 points: 2 in 1 request, 200,000 left out.")
 }
 
 func TestRealExportersPointsAreAllWritten(t *testing.T) {

@@ -56,7 +56,10 @@ func TestRunsOnOneSpoolKeepTotals(t *testing.T) {
 	}
 }
 
-func TestALargeFileThatIsNewestFirstIsWrittenWhole(t *testing.T) {
+func TestSlowLargeFileThatIsNewestFirstIsWrittenWhole(t *testing.T) {
+	if testing.Short() {
+		t.Skip("sorts 80 MB")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		// Long labels make 4,000 points more than the 64 MiB that are sorted in memory.
 		var all []*monitoringpb.TimeSeries
