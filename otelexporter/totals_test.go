@@ -2,6 +2,7 @@ package otelexporter_test
 
 import (
 	"log/slog"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -56,10 +57,11 @@ func TestThreeLivesOfAProgramAddUp(t *testing.T) {
 func TestFourWorkersWithNoInstanceIDAddUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := emulator.Start(t, emulator.Config{})
+		var workers sync.WaitGroup
 		for range 4 {
-			go live(t, server, time.Minute)
+			workers.Go(func() { live(t, server, time.Minute) })
 		}
-		time.Sleep(2 * time.Minute)
+		workers.Wait()
 		server.AssertTotal(t, "workload.googleapis.com/orders", 40)
 		server.AssertNothingLost(t)
 	})

@@ -30,7 +30,7 @@ type pendingWrite struct {
 	result weak.Pointer[Result]
 	// records counts its records in the spool.
 	records atomic.Int32
-	// receipt is set for a write of a commit.
+	// receipt reports the points' outcomes to the pipeline. It is nil for a call of Write.
 	receipt *receipt
 
 	// These belong to the ledger.

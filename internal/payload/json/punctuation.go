@@ -41,7 +41,7 @@ func (r *reader) comment(end string) {
 }
 
 // entries calls entry at the start of each entry of the array at the cursor.
-// entry may return true from a sync point, if that is the array's next entry.
+// After a syntax error, entry may skip ahead. It returns true if it stopped at this array's next entry.
 func (r *reader) entries(entry func(first int) bool) bool {
 	r.in.Advance(1)
 	if r.next() == ']' {
