@@ -60,10 +60,7 @@ func build(version, system, arch string) (archive []byte, extension string, err 
 
 	cmd := exec.Command("go", "build", "-trimpath", "-ldflags", "-s -w -X main.version="+version, "-o", dir, "./cmd/tsgate")
 	cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+arch), os.Stderr
-	readme, err := os.ReadFile("README.md")
-	err = errors.Join(err, cmd.Run(), os.WriteFile(filepath.Join(dir, "README.md"), readme, 0o644),
-		os.CopyFS(filepath.Join(dir, "docs"), os.DirFS("docs")), os.CopyFS(filepath.Join(dir, "examples"), os.DirFS("examples")))
-	if err != nil {
+	if err := errors.Join(cmd.Run(), copyManual(dir, ".")); err != nil {
 		return nil, "", err
 	}
 
@@ -75,6 +72,19 @@ func build(version, system, arch string) (archive []byte, extension string, err 
 	compressed := gzip.NewWriter(&b)
 	err = errors.Join(pack(tar.NewWriter(compressed), dir), compressed.Close())
 	return b.Bytes(), ".tar.gz", err
+}
+
+// copyManual copies the manual, and the files that it links to, from the repository at root.
+func copyManual(dir, root string) error {
+	var errs []error
+	for _, name := range []string{"README.md", "ARCHITECTURE.md", "CHANGELOG.md", "CONTRIBUTING.md"} {
+		text, err := os.ReadFile(filepath.Join(root, name))
+		errs = append(errs, err, os.WriteFile(filepath.Join(dir, name), text, 0o644))
+	}
+	for _, name := range []string{"deploy", "docs", "examples"} {
+		errs = append(errs, os.CopyFS(filepath.Join(dir, name), os.DirFS(filepath.Join(root, name))))
+	}
+	return errors.Join(errs...)
 }
 
 type archiver interface {
