@@ -151,7 +151,7 @@ func TestTotalsAreExact(t *testing.T) {
 			began := time.Now()
 			time.Sleep(15 * time.Minute)
 			for job := range 8 {
-				r.countEvery(20*time.Second, began.Add(time.Durationtime.Duration(1+job)*time.Minute), 1000)
+				r.countEvery(20*time.Second, began.Add(time.Duration(1+job)*time.Minute), 1000)
 			}
 		}, 8000},
 		"workers that are older than the relay use a counter for the first time": {func(r *rig) {
