@@ -76,6 +76,7 @@ func (p *Pipeline) assemble(b *traffic.Batch, now time.Time, final bool) {
 			}
 		}
 	}
+	p.allowStored(b)
 	p.process(b, now)
 }
 

@@ -212,8 +212,19 @@ func (p *Pipeline) allow(b *traffic.Batch) {
 				why = &check.Finding{Rule: rule.PermissionDenied, Severity: rule.Error, Message: err.Error()}
 			}
 		}
-		if why != nil {
+		if why != nil && point.Outcome == traffic.Undecided {
 			point.Outcome, point.Finding = traffic.Forbidden, why
+		}
+	}
+}
+
+// allowStored is allow for points that an earlier run may have kept. No caller is waiting to
+// hear of one that is forbidden, so it is reported as lost.
+func (p *Pipeline) allowStored(b *traffic.Batch) {
+	p.allow(b)
+	for i := range b.Points {
+		if point := &b.Points[i]; point.Outcome == traffic.Forbidden {
+			point.Outcome = traffic.Refused
 		}
 	}
 }

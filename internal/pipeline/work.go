@@ -128,11 +128,7 @@ func (w *work) Release(r totals.Released) {
 	if r.Moved != "" {
 		repaired.Repairs = append(repaired.Repairs, repair.Change{Rule: rule.SamplingPeriod, Message: r.Moved})
 	}
-	// An earlier run may have held a point for a project that this one forbids. No caller is
-	// waiting to hear of it, so it is reported as lost.
-	if w.allow(&b); released.Outcome == traffic.Forbidden {
-		released.Outcome = traffic.Refused
-	}
+	w.allowStored(&b)
 	// The batch in progress is still using the other buffers.
 	alone := checking{released: true}
 	for _, p := range alone.run(w, &b) {

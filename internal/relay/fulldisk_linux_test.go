@@ -34,3 +34,21 @@ func TestAFullDiskMakesTheRelayUnreadyAndCountsNothingTwice(t *testing.T) {
 		})
 	})
 }
+
+func TestASampleThatWaitsIsAcknowledgedOnlyOnDisk(t *testing.T) {
+	fixture.InChild(t, func(t *testing.T) {
+		inRig(t, withLocation(Config{}), func(r *rig) {
+			untyped, part := samples(sample(time.Now(), 7, "job:vus")), samples(sample(time.Now(), 1, "h_bucket", "le", "1"))
+			free := fixture.LimitFiles(t, 0)
+			for range 2 {
+				assert.Equal(r, http.StatusServiceUnavailable, r.remoteWrite(untyped).code)
+				assert.Equal(r, http.StatusServiceUnavailable, r.remoteWrite(part).code)
+			}
+			free()
+			time.Sleep(30 * time.Second)
+			assert.Equal(r, http.StatusNoContent, r.remoteWrite(untyped).code)
+			r.crash(r.readDisk())
+			assert.Equal(r, map[string]float64{"job:vus/gauge": 7}, r.prometheusTotals())
+		})
+	})
+}

@@ -5,6 +5,9 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
 )
 
 // TestConservationUnderTransforms is TestConservation with random transforms, which are often reloaded.
@@ -50,4 +53,20 @@ func (s *simulation) storedTotal(metricType string) (total float64) {
 		}
 	}
 	return total
+}
+
+func TestRunningSumLeavesTheSeriesThatAReloadMovesItFrom(t *testing.T) {
+	inRig(t, Config{Transforms: transformsOf(t, "transforms: [{without: [aisle]}]")}, func(r *rig) {
+		for range 2 {
+			start := time.Now()
+			time.Sleep(time.Minute)
+			r.export(exportOf(upDown(delta, dataPoint(start, time.Now(), 1), dataPoint(start, time.Now(), 100, "aisle", "7"))))
+			r.relay.SetTransforms(nil)
+		}
+		stored := map[string][]int64{}
+		for _, ts := range r.settled() {
+			stored[ts.Metric.Labels["aisle"]] = values(ts)
+		}
+		assert.Equal(r, map[string][]int64{"": {101, 2}, "7": {200}}, stored)
+	})
 }

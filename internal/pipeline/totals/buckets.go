@@ -72,6 +72,13 @@ func (v *value) rebucket(like *value) {
 	v.form, v.layout, v.counts, v.scale, v.offset = like.form, append(v.layout[:0], like.layout...), counts, like.scale, like.offset
 }
 
+// coarsenTo gives v the explicit bounds of another histogram, if it has them all. It reports
+// whether it did.
+func (v *value) coarsenTo(other *value) bool {
+	lacks := func(bound float64) bool { return !slices.Contains(v.layout, bound) }
+	return v.form == explicit && other.form == explicit && !slices.ContainsFunc(other.layout, lacks) && v.convertTo(other)
+}
+
 // layoutHash is never 0.
 func (v *value) layoutHash() uint64 {
 	e := state.Encoder{byte(v.form)}

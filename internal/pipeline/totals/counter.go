@@ -200,7 +200,10 @@ func (t *Table) count(p *Point, v verdict) {
 func (t *Table) measure(p *Point) bool {
 	t.spare.set(&t.stream.last)
 	if t.spare.isHistogram() && !hasStart(p) && !t.spare.sameLayout(&t.change) {
-		return false
+		// A sender may begin or cease to pass some buckets on, while the counts run on.
+		if !t.spare.coarsenTo(&t.change) && !t.change.coarsenTo(&t.spare) || t.change.hasBucketBelow(&t.spare) {
+			return false
+		}
 	}
 	if !t.spare.convertTo(&t.change) && !t.change.convertTo(&t.spare) {
 		return false

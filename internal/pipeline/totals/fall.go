@@ -49,7 +49,7 @@ type doubt struct {
 	// value is the point set aside, or else the value before the fall. In the phase
 	// returned, it is the rise that is not counted.
 	value value
-	// point is the newest point, in the phases that have a timer.
+	// point is the newest point, in the phases that have a timer. Without one, it has only its end.
 	point heldPoint
 }
 
@@ -116,10 +116,12 @@ func (t *Table) judge(p *Point) verdict {
 
 // fell reports whether the point's value is below an earlier one of its stream.
 func (t *Table) fell(p *Point, earlier *value) bool {
-	if hasStart(p) {
-		return p.Kind != traffic.Sum && t.value.isBelow(earlier)
-	}
-	return t.value.isBelow(earlier) || t.value.hasBucketBelow(earlier)
+	return !t.mayFall(p) && (t.value.isBelow(earlier) || !hasStart(p) && t.value.hasBucketBelow(earlier))
+}
+
+// mayFall reports whether the point is a sum of observations, and a fall says nothing of a reset.
+func (t *Table) mayFall(p *Point) bool {
+	return p.Kind == traffic.Sum && (hasStart(p) || t.value.magnitude() < 0)
 }
 
 func (s *stream) isImplausible(change float64) bool {
@@ -137,15 +139,16 @@ func (s *stream) patience(p *Point, least int64) int64 {
 func (t *Table) judgeNext(p *Point) verdict {
 	s, v := &t.stream, &t.value
 	now, last := v.magnitude(), s.last.magnitude()
-	fell := t.fell(p, &s.last)
+	fell, gap := t.fell(p, &s.last), p.Sample.End-s.end
 	switch {
 	case t.cfg.Mode == Plain && fell:
 		return addsWhole
 	case t.cfg.Mode == Plain:
-	case fell && p.Producer.Replicated && (now >= last/2 || p.Sample.End-s.end < replicaSkew):
+	case fell && p.Producer.Replicated && (now >= last/2 && gap < confirmWithin || gap < replicaSkew):
 		// With no later sample, this stays uncounted: it is most likely a replica's.
 		s.doubt.enter(setAside, 0)
 		s.doubt.value.set(v)
+		s.doubt.point.end = p.Sample.End
 		return addsNothing
 	case p.Producer.Replicated:
 	case fell && s.isImplausible(now) && s.isJustBelow(v) && p.Producer.SDK && hasStart(p):
@@ -183,6 +186,8 @@ func (t *Table) judgeAfterAside(p *Point) verdict {
 	s, aside := &t.stream, &t.stream.doubt.value
 	wasLeap, fell := s.last.isBelow(aside), t.fell(p, &s.last)
 	switch {
+	case p.Sample.End <= s.doubt.point.end && p.Producer.Replicated && fell:
+		return addsNothing // only a later sample confirms a fall
 	case p.Sample.End <= s.doubt.point.end && !aside.isBelow(&t.value) && (t.value.equal(aside) || !wasLeap && p.Sample.End < s.doubt.point.end):
 		return addsNothing // it is sent again
 	case wasLeap && t.fell(p, aside):
@@ -270,7 +275,7 @@ func (t *Table) reportShared(p *Point) {
 func (t *Table) judgeLate(p *Point) verdict {
 	s, v, end := &t.stream, &t.value, p.Sample.End
 	switch {
-	case end < s.fellAt, p.Kind == traffic.Sum && hasStart(p):
+	case end < s.fellAt, t.mayFall(p):
 	case s.last.isBelow(v) && s.doubt.phase != setAside:
 		// A counter never falls, so its clock has been set back. Its times no longer give its order.
 		t.counter.computed = true

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/genproto/googleapis/api/metric"
 
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/internal/traffic"
 )
 
@@ -83,6 +84,32 @@ func (t *Table) addUpDownDelta(p *Point) bool {
 	return true
 }
 
+// leaveOldLevels takes each running sum that a transform has moved out of its last series,
+// where it would count for ever.
+func (t *Table) leaveOldLevels(points []Point) {
+	var moved map[series.Key]map[uint64]bool
+	for i := range points {
+		p, s := &points[i], &t.stream
+		if p.Kind != traffic.UpDownDelta || p.resent || !t.loadStream(deltaKey(p)) || s.series == p.Sample.Key {
+			continue
+		}
+		if moved == nil {
+			moved = map[series.Key]map[uint64]bool{}
+		}
+		if moved[s.series] == nil {
+			moved[s.series] = map[uint64]bool{}
+		}
+		moved[s.series][s.key.Lo] = true
+	}
+	for key, ids := range moved {
+		g := &t.gauge
+		if g.decode(key, t.gauges.Get(key)); !g.isNew {
+			g.members = slices.DeleteFunc(g.members, func(m member) bool { return ids[m.id] })
+			t.saveGauge()
+		}
+	}
+}
+
 // findMember returns the member for a point's stream. It is nil if that is new and there is
 // no room for it.
 func (t *Table) findMember(p *Point) *member {
@@ -138,7 +165,9 @@ func (g *gauge) memberIndex() map[uint64][]int {
 // combine gives the staged point of a level the value of all live members.
 func (t *Table) combine(p *Point) {
 	g, v := &t.gauge, &t.change
-	g.members = slices.DeleteFunc(g.members, func(m member) bool { return !m.lasts && m.end < g.stagedEnd-liveFor })
+	g.members = slices.DeleteFunc(g.members, func(m member) bool {
+		return m.end < g.stagedEnd-liveFor && (!m.lasts || m.count == 0 && m.sum == 0)
+	})
 	live, ints, floats := 0, int64(0), 0.0
 	v.reset(integer)
 	for i := range g.members {
@@ -150,17 +179,18 @@ func (t *Table) combine(p *Point) {
 		if m.isDouble {
 			v.form = double
 		}
-		if f := m.sum + float64(m.count); live == 0 {
-			ints, floats = m.count, f
-		} else {
-			ints, floats = merge(p, ints, m.count), merge(p, floats, f)
+		// NaN means no value, as in the quantile of an idle summary. It hides no other.
+		switch f := m.sum + float64(m.count); {
+		case live == 0 || math.IsNaN(floats):
+			live, ints, floats = 1, m.count, f
+		case !math.IsNaN(f):
+			live, ints, floats = live+1, merge(p, ints, m.count), merge(p, floats, f)
 		}
-		live++
 	}
 	g.levels = levelIndex{}
 	if live > 1 {
 		t.sharing.noteMerged(p, live, t.now)
-	} else if p.Kind != traffic.UpDownDelta && g.stagedEnd == p.Sample.End {
+	} else if len(g.members) == 1 && p.Kind != traffic.UpDownDelta && g.stagedEnd == p.Sample.End {
 		return
 	}
 	if p.Kind == traffic.Gauge && p.Shaping.Merge == traffic.MergeMean {

@@ -38,7 +38,7 @@ type stream struct {
 	step float64
 	// hasBaseline is set if the stream began with a baseline.
 	hasBaseline bool
-	// fellAt is the time of the last point that was a reset with no new start time.
+	// fellAt is the time of the last point that was a reset with no new start time, or may have been.
 	fellAt int64
 	doubt  doubt
 
@@ -207,7 +207,10 @@ func (t *Table) beginStream(p *Point) {
 		t.watch(s)
 	}
 	s.decode(key, nil)
-	s.start, s.end = p.Start, p.Sample.End
+	if s.start, s.end = p.Start, p.Sample.End; p.Producer.Replicated {
+		// A replica that is behind may yet bring the higher values of an earlier process.
+		s.fellAt = cmp.Or(p.Start, p.Sample.End)
+	}
 	s.last.set(&t.value)
 }
 

@@ -164,6 +164,7 @@ func New(cfg Config, store *state.Store) *Table {
 // What Add gives the sink is valid until the next call of Begin.
 func (t *Table) Add(points []Point, copies traffic.Copies) {
 	t.findResentDeltas(points, copies)
+	t.leaveOldLevels(points)
 	for _, first := range t.link(points) {
 		group := t.group[:0]
 		group = append(group, &points[first])

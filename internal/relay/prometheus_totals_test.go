@@ -1,0 +1,94 @@
+package relay
+
+import (
+	"math"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/prometheus/prometheus/prompb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tsgate/tsgate/internal/testutil/fixture"
+)
+
+// scrape sends samples, and lets a scrape interval pass.
+func (r *rig) scrape(all ...prompb.TimeSeries) {
+	res := r.remoteWrite(samples(all...))
+	require.Equal(r, http.StatusNoContent, res.code, res.body)
+	time.Sleep(15 * time.Second)
+}
+
+func TestFallsOfAPrometheusCounter(t *testing.T) {
+	type reading struct{ second, value float64 }
+	for name, c := range map[string]struct {
+		sent []reading
+		want float64
+	}{
+		"a replica's sample is sent twice":      {[]reading{{0, 1e6}, {15, 1e6 + 10}, {15.02, 1e6 + 9}, {15.02, 1e6 + 9}, {30, 1e6 + 20}}, 20},
+		"a replica brings an earlier process":   {[]reading{{60, 5}, {0, 1e6}, {75, 10}, {90, 15}}, 10},
+		"a second load test passes the first":   {[]reading{{0, 0}, {15, 100}, {600, 60}, {615, 120}}, 220},
+		"the next sample confirms a small fall": {[]reading{{0, 0}, {15, 100}, {30, 60}, {30, 60}, {45, 70}}, 170},
+	} {
+		inRig(t, withLocation(Config{}), func(r *rig) {
+			first := time.Now().Add(-time.Hour)
+			for _, s := range c.sent {
+				r.scrape(sample(first.Add(time.Duration(s.second*float64(time.Second))), s.value, "c_total"))
+			}
+			assert.Equal(r, map[string]float64{"c_total/counter": c.want}, r.prometheusTotals(), name)
+			assert.Empty(r, r.losses(), name)
+		})
+	}
+}
+
+func TestNegativeSumOfASummaryIsNoReset(t *testing.T) {
+	inRig(t, withLocation(Config{}), func(r *rig) {
+		for _, sum := range []float64{-100, -110, -120, -130} {
+			r.scrape(sample(time.Now(), -10, "s", "quantile", "0.5"), sample(time.Now(), sum, "s_sum"))
+		}
+		assert.Equal(r, -30.0, r.prometheusTotals()["s_sum/summary:counter"])
+	})
+}
+
+func TestHistogramKeepsItsCountsWhenABucketComesOrGoes(t *testing.T) {
+	fewer, more := []string{"2", "+Inf"}, []string{"1", "2", "+Inf"}
+	for _, bounds := range [][2][]string{{fewer, more}, {more, fewer}} {
+		inRig(t, withLocation(Config{}), func(r *rig) {
+			for i := range 6 {
+				now, count := time.Now(), float64(100+10*i)
+				parts := []prompb.TimeSeries{sample(now, count, "h_sum"), sample(now, count, "h_count")}
+				for _, bound := range bounds[i/3] {
+					parts = append(parts, sample(now, count, "h_bucket", "le", bound))
+				}
+				r.scrape(parts...)
+			}
+			time.Sleep(5 * time.Minute)
+			assert.Equal(r, map[string]float64{"h/histogram": 50}, r.prometheusTotals(), bounds)
+		})
+	}
+}
+
+func TestNaNHidesNoOtherValueOfAMergedGauge(t *testing.T) {
+	for merge, want := range map[string]float64{"max": 5, "mean": 4} {
+		inRig(t, withLocation(Config{Transforms: transformsOf(t, "transforms: [{without: [instance], gauge: "+merge+"}]")}), func(r *rig) {
+			quantile := func(instance string, value float64) prompb.TimeSeries {
+				return sample(time.Now(), value, "s", "quantile", "0.5", "instance", instance)
+			}
+			r.scrape(quantile("a", math.NaN()), quantile("b", 3), quantile("c", 5), quantile("d", math.NaN()))
+			assert.Equal(r, want, r.prometheusTotals()["s/summary"])
+			r.scrape(quantile("b", math.NaN()), quantile("d", math.NaN()))
+			assert.Equal(r, 5.0, r.prometheusTotals()["s/summary"])
+		})
+	}
+}
+
+func TestWaitingSampleOfAProjectThatIsNowForbiddenIsReported(t *testing.T) {
+	inRig(t, withLocation(Config{}), func(r *rig) {
+		r.scrape(sample(time.Now(), 7, "job:vus", "project_id", "other-project"))
+		r.cfg.Projects = []string{fixture.Project}
+		r.restart()
+		assert.Zero(r, r.stored())
+		assert.EqualValues(r, 1, r.lost())
+	})
+}
