@@ -75,6 +75,8 @@ type Assembler interface {
 	// Due adds to the batch the points whose wait has ended. It is called about once a second
 	// while it reports more, or at once if it gave points, and with final set when there is no spool to keep the rest.
 	Due(store *state.Store, now time.Time, final bool, into *traffic.Batch) (more bool)
+	// Waiting counts the input that is not yet a point.
+	Waiting(store *state.Store, now time.Time) int
 }
 
 // A Pipeline is safe for concurrent use.
@@ -304,6 +306,8 @@ type Status struct {
 	Repaired map[rule.ID]Repaired
 	// UnitConflicts counts the points that were sent in another unit than their metric's.
 	UnitConflicts int64
+	// Waiting counts what the assemblers hold.
+	Waiting int
 }
 
 // Repaired counts the repairs of one rule.
@@ -317,5 +321,9 @@ type Repaired struct {
 func (p *Pipeline) Status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Status{p.table.Counts(), p.work.thinned, p.work.filtered, p.table.Merged(), p.table.Shared(), maps.Clone(p.repaired), p.unitConflicts}
+	waiting := 0
+	for _, a := range p.assemblers {
+		waiting += a.Waiting(p.store, time.Now())
+	}
+	return Status{p.table.Counts(), p.work.thinned, p.work.filtered, p.table.Merged(), p.table.Shared(), maps.Clone(p.repaired), p.unitConflicts, waiting}
 }

@@ -22,6 +22,8 @@ const (
 
 	// shardSkew is twice the 5 s for which a shard of Prometheus holds a sample back.
 	shardSkew = 10 * second
+	// stallWait also outlasts one request of a shard that runs into Prometheus' timeout of 30 s.
+	stallWait = 30*second + shardSkew
 	// patience is how long a sample waits for its type, and a histogram for its next part.
 	// Prometheus sends the types once a minute.
 	patience = 90 * second
@@ -39,8 +41,8 @@ type Config struct {
 	Memory int
 }
 
-// An Assembler turns requests into points. Assemble and Due must be called under the lock
-// of the store, and always with the same store. The other methods may be called at any time.
+// An Assembler turns requests into points. Assemble, Due and Waiting must be called under the
+// lock of the store, and always with the same store. The other methods may be called at any time.
 //
 // All that lasts is in the store. The Assembler has only indexes of it, and the times from
 // which waits are counted. A wait starts again with the process, because nothing could
@@ -157,6 +159,12 @@ func (a *Assembler) Due(store *state.Store, now time.Time, final bool, into *tra
 		a.released = nil
 	}
 	return len(a.waiting.blocks) > 0 || len(a.wakeAt) > 0
+}
+
+// Waiting counts the samples that wait for a type, and the histograms that hold parts.
+func (a *Assembler) Waiting(store *state.Store, now time.Time) int {
+	a.begin(store, now, nil)
+	return a.waiting.samples + len(a.wakeAt)
 }
 
 func (a *Assembler) begin(store *state.Store, now time.Time, r *Request) {

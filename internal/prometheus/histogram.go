@@ -155,6 +155,8 @@ func (a *Assembler) judge(h *histogram, s, next *scrape, quiet int64, final bool
 			return giveUp
 		}
 		return choose(shrinkWait, await, write)
+	case agreed && sharded:
+		return choose(stallWait, hold, write)
 	case agreed:
 		return choose(shardSkew, hold, write)
 	case shrunk || s.isPartOf(nextBounds):
@@ -317,7 +319,7 @@ func (a *Assembler) save(h *histogram) {
 func (a *Assembler) nextWait(h *histogram) int64 {
 	first, undisturbed := a.now+shrinkWait, a.undisturbedSince(h.series.target.project())
 	for i := range h.scrapes {
-		for _, wait := range [...]int64{shardSkew, patience, shrinkWait} {
+		for _, wait := range [...]int64{shardSkew, stallWait, patience, shrinkWait} {
 			if at := max(h.scrapes[i].heardAt, undisturbed) + wait; at > a.now {
 				first = min(first, at)
 			}

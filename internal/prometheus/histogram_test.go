@@ -16,10 +16,11 @@ const lost = "histogram-incomplete"
 func TestBoundsAreLearnedFromTwoScrapesAndTheSlowestShard(t *testing.T) {
 	r := newRig(t)
 	first, second := parts(0, "1:1", "2.0:2", "+Inf:3"), parts(1, "1:2", "2:4", "+Inf:6")
-	assert.Empty(t, r.send(slices.Concat(first[1:], second[1:])...), "they agree, but both lack a bucket")
-	assert.Empty(t, r.wait(5*time.Second))
+	assert.Empty(t, r.send(slices.Concat(first[1:3], second[1:3])...))
+	assert.Empty(t, r.send(slices.Concat(first[3:], second[3:])...), "they agree, but both lack a bucket")
+	assert.Empty(t, r.wait(35*time.Second), "whose shard sends again after a timeout")
 	assert.Empty(t, r.send(first[0], second[0]))
-	assert.Equal(t, []string{"h/histogram [1 2][1 1 1] @0", "h/histogram [1 2][2 2 2] @1"}, r.wait(10*time.Second))
+	assert.Equal(t, []string{"h/histogram [1 2][1 1 1] @0", "h/histogram [1 2][2 2 2] @1"}, r.wait(40*time.Second))
 	assert.Equal(t, []string{"h/histogram [1 2][3 3 3] @15"}, r.send(parts(15, "1:3", "2:6", "+Inf:9")...))
 	assert.InDelta(t, 7.0/9, r.last.Points[0].Series.Points[0].Value.GetDistributionValue().Mean, 1e-12)
 }
@@ -83,7 +84,7 @@ func TestChangeOfBounds(t *testing.T) {
 		r.send(first[1:3]...)
 		assert.Empty(t, r.send(first[3:]...))
 		assert.Empty(t, r.send(first[0]))
-		assert.Empty(t, r.wait(15*time.Second))
+		assert.Empty(t, r.wait(40*time.Second))
 		assert.Equal(t, []string{"h/histogram [0.5 1 2][1 0 0 0] @0", "h/histogram [0.5 1 2][2 0 0 0] @15"}, r.send(parts(15, "0.5:2", "1:2", "2:2", "+Inf:2")...))
 	})
 	t.Run("a bucket that comes after its point is expected next time", func(t *testing.T) {

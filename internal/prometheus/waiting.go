@@ -21,6 +21,7 @@ type waitingRoom struct {
 	names  map[string]*waitingName
 	// indexBytes is about the memory of blocks and names.
 	indexBytes int
+	samples    int
 
 	// The block that is being filled.
 	filling    block
@@ -69,6 +70,7 @@ func (w *waitingRoom) encode(s *Sample) {
 
 // index notes that a block has a sample of a name.
 func (w *waitingRoom) index(b *block, name string, s *Sample, now int64) {
+	w.samples++
 	waiting := w.names[name]
 	if waiting == nil {
 		waiting = &waitingName{example: Sample{Series: Series{name: name}, Value: s.Value}, since: now}
@@ -136,6 +138,7 @@ func (a *Assembler) release(most int, final bool) {
 		r.readBlock(w.table.Get(b.key()), func(s *Sample) {
 			if w.names[s.name].ready {
 				r.samples = append(r.samples, *s)
+				w.samples--
 			} else {
 				w.encode(s)
 				r.labels = r.labels[:len(r.labels)-len(s.labels)]

@@ -92,3 +92,15 @@ func TestWaitingSampleOfAProjectThatIsNowForbiddenIsReported(t *testing.T) {
 		assert.EqualValues(r, 1, r.lost())
 	})
 }
+
+func TestStatusShowsWhatWaits(t *testing.T) {
+	inRig(t, withLocation(Config{}), func(r *rig) {
+		now := time.Now()
+		r.scrape(sample(now, 7, "job:vus", "a", "1"), sample(now, 7, "job:vus", "a", "2"), sample(now, 1, "h_bucket", "le", "1"))
+		assert.Contains(r, r.get("/metrics").body, "tsgate_waiting_samples 3")
+		r.restart()
+		assert.Contains(r, r.get("/").body, "the rest of a histogram: 3.")
+		assert.Equal(r, 2, r.stored())
+		assert.Zero(r, r.relay.Snapshot().Totals.WaitingSamples)
+	})
+}

@@ -70,3 +70,18 @@ func TestRunningSumLeavesTheSeriesThatAReloadMovesItFrom(t *testing.T) {
 		assert.Equal(r, map[string][]int64{"": {101, 2}, "7": {200}}, stored)
 	})
 }
+
+// Some SDKs give each label set the time of its first use as its start.
+func TestNewLabelSetOfALiveProcessReplacesNoOtherProcess(t *testing.T) {
+	inRig(t, Config{Transforms: transformsOf(t, "transforms: [{without: [aisle]}]")}, func(r *rig) {
+		a, b := time.Now(), time.Now().Add(time.Second)
+		time.Sleep(time.Minute)
+		r.export(exportOf(upDown(cumulative, dataPoint(a, time.Now(), 1, "aisle", "1")), "process.pid", "1"))
+		time.Sleep(30 * time.Second)
+		r.export(exportOf(upDown(cumulative, dataPoint(b, time.Now(), 100, "aisle", "1")), "process.pid", "2"))
+		time.Sleep(30 * time.Second)
+		now := time.Now()
+		r.export(exportOf(upDown(cumulative, dataPoint(now.Add(-time.Second), now, 10, "aisle", "2"), dataPoint(a, now, 1, "aisle", "1")), "process.pid", "1"))
+		assert.Equal(r, []int64{1, 101, 111}, values(r.settled()[0]))
+	})
+}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/cli/spooldir"
 	"github.com/tsgate/tsgate/internal/pipeline/totals"
+	"github.com/tsgate/tsgate/internal/prometheus"
 	"github.com/tsgate/tsgate/internal/relay"
 	"github.com/tsgate/tsgate/internal/relay/status"
 	"github.com/tsgate/tsgate/internal/spool"
@@ -25,8 +26,6 @@ const (
 	// a large spool is costly.
 	minSweepWait, maxSweepWait = 5 * time.Second, 2 * time.Minute
 	backlogPoll                = 50 * time.Millisecond
-	// typeWait is longer than Prometheus' samples wait for their types.
-	typeWait = 95 * time.Second
 	// letGoTime is for the calls that are in flight when a folder is given up.
 	letGoTime = 500 * time.Millisecond
 )
@@ -118,11 +117,8 @@ func (b *backlogs) deliver(ctx context.Context, dir string) (left int64, err err
 	if err != nil {
 		return 0, err
 	}
-	// Samples that have no type yet are in no count. They become points when their wait ends.
-	var typedAt time.Time
-	if store.Table(state.PrometheusWaiting).Len() > 0 {
-		typedAt = time.Now().Add(typeWait)
-	} else if left == 0 {
+	// Samples that lack a type, or the rest of a histogram, become points when their wait ends.
+	if left == 0 && prometheus.NewAssembler(prometheus.Config{}).Waiting(store, time.Now()) == 0 {
 		b.drained[dir] = files
 		return 0, nil
 	}
@@ -140,15 +136,17 @@ func (b *backlogs) deliver(ctx context.Context, dir string) (left int64, err err
 	if err != nil {
 		return left, err
 	}
-	awaitsTypes := func() bool { return time.Now().Before(typedAt) && b.stopping.Err() == nil }
-	for (isMoving(r.Snapshot()) || awaitsTypes()) && !claimed() && ctx.Err() == nil {
+	isBusy := func(s *status.Snapshot) bool {
+		return isMoving(s) || s.Totals.WaitingSamples > 0 && b.stopping.Err() == nil
+	}
+	for isBusy(r.Snapshot()) && !claimed() && ctx.Err() == nil {
 		time.Sleep(backlogPoll)
 	}
 	err = r.Shutdown(letGoTime)
 	s := r.Snapshot()
 	b.lost += s.Lost
 	level, message := slog.LevelInfo, "tsgate: delivered the points that another relay left"
-	if s.Pending() > 0 || time.Now().Before(typedAt) {
+	if s.Pending() > 0 || s.Totals.WaitingSamples > 0 {
 		level, message = slog.LevelWarn, "tsgate: points that another relay left are still waiting"
 	}
 	b.o.log().LogAttrs(ctx, level, message, slog.String("spool", dir), slog.Int64("written", s.Written), slog.Int64("lost", s.Lost), slog.Int64("spooled", s.Pending()))

@@ -56,6 +56,7 @@ func (s *Snapshot) collect(metrics chan<- prometheus.Metric) {
 	e.gauge("tracked_streams_limit", "The most streams that can be tracked.", float64(s.Totals.StreamLimit))
 	e.gauge("totals_full", "1 if the table of totals has no room for a new stream.", oneIf(s.Totals.Full))
 	e.gauge("merged_series", "Series that add up several streams.", float64(s.Totals.MergedSeries))
+	e.gauge("waiting_samples", "Prometheus samples that wait for a type, and histograms that wait for parts.", float64(s.Totals.WaitingSamples))
 	e.counter("points_untracked_total", "Points passed on unchanged, because the table of totals was full.", s.Totals.UntrackedPoints)
 	e.counter("points_filtered_total", "Points that a transform left out. They are no loss.", s.Filtered)
 	e.counter("upstream_requests_total", "Writes sent to the service.", s.Requests)

@@ -14,6 +14,9 @@ type Totals struct {
 	Full        bool  `json:"full"`
 	// UntrackedPoints were passed on unchanged, because the table was full.
 	UntrackedPoints int64 `json:"untrackedPoints"`
+	// WaitingSamples are Prometheus' samples that wait for a type, and its histograms that wait for
+	// parts. They are not yet points.
+	WaitingSamples int64 `json:"waitingSamples"`
 	// MergedSeries counts the series that add up several streams. Merged has those with the most.
 	MergedSeries int64    `json:"mergedSeries"`
 	Merged       []Merged `json:"merged"`
@@ -34,7 +37,7 @@ type SharedSeries struct {
 }
 
 func (s *Snapshot) addTotals(table pipeline.Status) {
-	s.Totals = Totals{int64(table.Streams), int64(table.Limit), table.Full, table.Untracked, int64(table.Merged), []Merged{}}
+	s.Totals = Totals{int64(table.Streams), int64(table.Limit), table.Full, table.Untracked, int64(table.Waiting), int64(table.Merged), []Merged{}}
 	for _, e := range table.MergedSeries {
 		s.Totals.Merged = append(s.Totals.Merged, Merged{clip(e.Series), int64(e.Streams), e.LastSeen})
 	}
