@@ -80,8 +80,11 @@ func TestNewLabelSetOfALiveProcessReplacesNoOtherProcess(t *testing.T) {
 		time.Sleep(30 * time.Second)
 		r.export(exportOf(upDown(cumulative, dataPoint(b, time.Now(), 100, "aisle", "1")), "process.pid", "2"))
 		time.Sleep(30 * time.Second)
-		now := time.Now()
-		r.export(exportOf(upDown(cumulative, dataPoint(now.Add(-time.Second), now, 10, "aisle", "2"), dataPoint(a, now, 1, "aisle", "1")), "process.pid", "1"))
-		assert.Equal(r, []int64{1, 101, 111}, values(r.settled()[0]))
+		for _, value := range []int64{10, 20} {
+			now := time.Now()
+			r.export(exportOf(upDown(cumulative, dataPoint(now.Add(-time.Second), now, value, "aisle", "2"), dataPoint(a, now, 1, "aisle", "1")), "process.pid", "1"))
+			time.Sleep(20 * time.Second)
+		}
+		assert.Equal(r, []int64{1, 101, 111, 121}, values(r.settled()[0]))
 	})
 }

@@ -1,6 +1,7 @@
 package totals
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -26,8 +27,29 @@ func isLevel(p *Point) bool {
 type levelIndex struct {
 	// byID is made for a level with many members.
 	byID map[uint64][]int
-	// newestStart is the latest start of a member that is new.
-	newestStart int64
+	// starts has the earliest start of each export's points. It is its process' start, even
+	// if the SDK gives each label set a later one of its own.
+	starts map[*traffic.Producer]int64
+	// hasNewStart is set if a member with a start time is new.
+	hasNewStart bool
+}
+
+// newestStart returns the start of the newest process, if it may have replaced another.
+func (l *levelIndex) newestStart() (newest int64) {
+	if !l.hasNewStart {
+		return 0
+	}
+	for _, start := range l.starts {
+		newest = max(newest, start)
+	}
+	return newest
+}
+
+func (l *levelIndex) noteStart(p *traffic.Producer, start int64) {
+	if l.starts == nil {
+		l.starts = map[*traffic.Producer]int64{}
+	}
+	l.starts[p] = min(start, cmp.Or(l.starts[p], start))
 }
 
 const manyMembers = 16
@@ -55,6 +77,9 @@ func (t *Table) addToLevel(p *Point) {
 		return
 	}
 	m.end, m.count, m.sum, m.isDouble, m.replaced = p.Sample.End, v.count, v.sum, v.form == double, false
+	if m.start != 0 && len(g.members) > 1 {
+		g.levels.noteStart(p.Producer, m.start)
+	}
 	end := p.Sample.End
 	if g.staged != nil {
 		t.thin(g.staged)
@@ -123,6 +148,8 @@ func (t *Table) findMember(p *Point) *member {
 		}
 	}
 	matches := func(old *member) bool {
+		// One label set may start anew while its process goes on.
+		old.replaced = old.replaced || old.id == m.id && old.start < m.start && old.end <= m.start
 		return old.id == m.id && (old.start == m.start || isNear(p, old.start) && !isYoung(p) && p.Sample.End > old.end+maxJitter && !t.heardBefore(p))
 	}
 	if len(g.members) <= manyMembers {
@@ -143,7 +170,7 @@ func (t *Table) findMember(p *Point) *member {
 	}
 	if m.start != 0 {
 		t.noteProcess(p)
-		g.levels.newestStart = max(g.levels.newestStart, m.start)
+		g.levels.hasNewStart = true
 	}
 	if g.levels.byID != nil {
 		g.levels.byID[m.id] = append(g.levels.byID[m.id], len(g.members))
@@ -168,12 +195,12 @@ func (t *Table) combine(p *Point) {
 	g.members = slices.DeleteFunc(g.members, func(m member) bool {
 		return m.end < g.stagedEnd-liveFor && (!m.lasts || m.count == 0 && m.sum == 0)
 	})
-	live, ints, floats := 0, int64(0), 0.0
+	live, ints, floats, newest := 0, int64(0), 0.0, g.levels.newestStart()
 	v.reset(integer)
 	for i := range g.members {
 		m := &g.members[i]
-		// A stream that starts after another's last point has replaced it, until that one is heard again.
-		if m.replaced = m.replaced || !m.lasts && m.start < g.levels.newestStart && m.end <= g.levels.newestStart; m.replaced {
+		// A process that starts after a stream's last point has replaced it, until that one is heard again.
+		if m.replaced = m.replaced || !m.lasts && m.start < newest && m.end <= newest; m.replaced {
 			continue
 		}
 		if m.isDouble {
