@@ -72,7 +72,8 @@ func (w *worker) now() time.Time { return time.Now().Add(w.skew) }
 // export does some work, and returns the worker's next export.
 func (w *worker) export(s *simulation) *colmetricspb.ExportMetricsServiceRequest {
 	// An export that is overtaken by a step of its clock looks like a second writer's, and is reported.
-	if !w.jumped && w.exports > 1 && w.now().Sub(w.start) > 5*time.Minute && s.chance(20) && len(s.unsent) == 0 {
+	// One that is dated before its worker's first looks like a piece of that, and is a baseline.
+	if !w.jumped && w.exports > 1 && time.Duration(w.exports-1)*w.interval > 3*time.Minute && s.chance(20) && len(s.unsent) == 0 {
 		w.skew, w.jumped = w.skew+s.between(-2*time.Minute, 2*time.Minute), true
 	}
 	if w.history == withDeltas {

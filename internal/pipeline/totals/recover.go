@@ -29,7 +29,7 @@ func (t *Table) Recover(u commit.Undelivered, closed bool) (held bool) {
 	switch {
 	case u.Rule == rule.StartOrder && inRun && !isGauge && (!u.MaybeStored || isNewest):
 		return !closed && t.replaceRun(&h)
-	case u.Sample.Start == c.refusedStart && !isGauge:
+	case !isGauge && (u.Sample.Start == c.refusedStart || u.Rule == rule.SeriesDuplicate && u.Tracked):
 		return true
 	case u.MaybeStored && (isOrder || u.Rule == rule.SeriesDuplicate), u.Rule == rule.PointOrder && (isNewest && l.repeated || !inRun && u.Tracked):
 		// The series has one owner, which sends in order. So what the service holds is this point,
