@@ -13,8 +13,8 @@ import (
 	"github.com/tsgate/tsgate/interop/internal/work"
 )
 
-// flushInterval keeps each flush some seconds away from the end of each of [Outages].
-const flushInterval = 12 * time.Second
+// flushInterval keeps each flush 3 seconds or more away from the end of each of [Outages].
+const flushInterval = 11 * time.Second
 
 // Outages are the cases that last for several flushes.
 var Outages = []Case{
