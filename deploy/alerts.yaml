@@ -51,7 +51,7 @@ groups:
         expr: tsgate_oldest_pending_seconds > 12 * 3600
         labels: {severity: critical}
         annotations:
-          summary: Points for {{ $labels.project }} have waited 12 hours, and expire at 24.
+          summary: Waiting points for {{ $labels.project }} are 12 hours old, and expire at 24.
 
       - alert: TsgateSpoolFilling
         expr: tsgate_spool_full_seconds < 3600

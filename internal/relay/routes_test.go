@@ -35,7 +35,7 @@ func TestRoutesShowAnOutage(t *testing.T) {
 			time.Sleep(10 * time.Second)
 		}
 		page = r.get("/").body
-		for _, want := range []string{">Not delivering</h1>", "since Jan 1 00:02:00 UTC (4 min 59 s)", "roles/monitoring.metricWriter", "the oldest for 5 min 0 s", "full in "} {
+		for _, want := range []string{">Not delivering</h1>", "since Jan 1 00:02:00 UTC (4 min 59 s)", "roles/monitoring.metricWriter", "the oldest is 5 min 0 s old", "full in "} {
 			assert.Contains(r, page, want)
 		}
 		metrics := r.get("/metrics").body
