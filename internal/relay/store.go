@@ -96,6 +96,9 @@ func (r *Relay) shed(full string, requested []string) bool {
 
 // countClients counts a batch's points under the service that made them, or else the sender.
 func (r *Relay) countClients(b *traffic.Batch) {
+	if b.Waits {
+		r.tracker.Received(b.Source, 0)
+	}
 	for rest := b.Points; len(rest) > 0; {
 		producer, points := rest[0].Producer, 0
 		for ; len(rest) > 0 && rest[0].Producer == producer; rest = rest[1:] {

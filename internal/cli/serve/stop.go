@@ -103,7 +103,7 @@ func (o *Options) judge(e ending) (failed bool) {
 	default:
 		log.Warn("tsgate: points are left in the spool; the next relay on it will send them", count, slog.String("spool", dir))
 	}
-	if isJob && len(e.Clients) == 0 && e.Points == 0 && !e.lostWrite && e.OTLP.Received == 0 {
+	if isJob && len(e.Clients) == 0 && !e.lostWrite && e.OTLP.Received == 0 {
 		log.Warn("tsgate: the command sent no points", slog.String("fix", "Shut its SDK down before it exits. Check that its code and settings "+
 			"name no other endpoint: .NET's AddOtlpExporter sends to OTEL_EXPORTER_OTLP_ENDPOINT if that is set."))
 	}
