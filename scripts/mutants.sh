@@ -65,4 +65,4 @@ mutant "a baseline counts whole" $totals/stream.go \
 mutant "an up-down delta forgets its sum" $totals/level.go \
   's/sum.form == noValue ||/true ||/' 'the level is wrong'
 mutant "a new set of labels of an old worker is a baseline" $totals/stream.go \
-  's/return isYoung(p) || t.heardBefore(p)/return isYoung(p)/' 'a count is missing'
+  's/return isYoung(p) || t.heardBefore(p).*/return isYoung(p)/' 'a count is missing'

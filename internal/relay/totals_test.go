@@ -168,6 +168,14 @@ func TestTotalsAreExact(t *testing.T) {
 				}
 			}
 		}, 20},
+		"a Collector adds an attribute to a running process": {func(r *rig) {
+			start := time.Now().Add(time.Second)
+			r.countEvery(10*time.Minute, start, 1000, 2000)
+			for _, value := range []int64{2000, 2010} {
+				time.Sleep(time.Minute)
+				r.count(start, value, "deployment.environment", "prod")
+			}
+		}, 2010},
 		"a scraper restarts, and its baseline is overtaken": {func(r *rig) {
 			r.countEvery(time.Minute, time.Now().Add(time.Minute), 1_000_000, 1_000_060)
 			restarted := time.Now().Add(time.Minute)

@@ -10,8 +10,8 @@ import (
 // An SDK gives a new set of labels an old start time: the process', or the instrument's. The
 // stream looks old, but if its process has exported before, then all of its counts are new.
 //
-// A row of the table Producers is a resource with one start time, or with any. It has when that
-// was last heard, and the time of its first export.
+// A row of the table Producers is a resource and a start time, either of which may be any. It has
+// when that was last heard, and the time of its first export.
 
 const (
 	anyStart = 0
@@ -22,6 +22,8 @@ const (
 func processKey(p *Point, start int64) series.Key {
 	return state.Derive(series.Key{Hi: p.Producer.ID}, uint64(start))
 }
+
+func anyResourceKey(start int64) series.Key { return state.Derive(series.Key{}, uint64(start)) }
 
 func (t *Table) firstExport(key series.Key) (first, heard int64) {
 	d := state.NewDecoder(t.producers.Get(key))
@@ -36,6 +38,13 @@ func (t *Table) heardBefore(p *Point) bool {
 	return p.Sample.End > first+exportSpread
 }
 
+// isUnheardSinceBirth reports whether the table would have seen any earlier export of the point's
+// process. A Collector can change a running process' attributes, but not its start time.
+func (t *Table) isUnheardSinceBirth(p *Point) bool {
+	first, _ := t.firstExport(anyResourceKey(p.Start))
+	return p.Start > t.origin.born && p.Sample.End <= first+exportSpread
+}
+
 // isLongKnownSDK reports whether every worker with the point's resource has had time to export.
 // An SDK exports all of its streams each time, so one that is unknown is then new.
 func (t *Table) isLongKnownSDK(p *Point) bool {
@@ -44,7 +53,10 @@ func (t *Table) isLongKnownSDK(p *Point) bool {
 }
 
 func (t *Table) noteProcess(p *Point) {
-	if t.noteExport(processKey(p, p.Start), p.Sample.End) && p.Producer.SDK {
+	if !t.noteExport(processKey(p, p.Start), p.Sample.End) {
+		return
+	}
+	if t.noteExport(anyResourceKey(p.Start), p.Sample.End); p.Producer.SDK {
 		t.noteExport(processKey(p, anyStart), p.Sample.End)
 	}
 }

@@ -220,8 +220,8 @@ func (t *Table) countsWhole(p *Point) bool {
 	switch {
 	case !hasStart(p), p.Start <= c.forgotten, p.Start < t.origin.damagedAt && t.rulesNow < t.origin.damagedAt+day:
 		return false
-	case c.total.form == noValue, p.Start > c.lastEnd, p.Start > t.origin.born:
+	case c.total.form == noValue, p.Start > c.lastEnd:
 		return true
 	}
-	return isYoung(p) || t.heardBefore(p) || t.isLongKnownSDK(p)
+	return isYoung(p) || t.heardBefore(p) || t.isUnheardSinceBirth(p) || t.isLongKnownSDK(p)
 }
