@@ -89,6 +89,9 @@ var signatures = []signature{
 	marks(rule.RetriesSpent, "writer's retry budget is spent"),
 	marks(rule.WriterClosed, "writer closed before"),
 	marks(rule.SpoolLost, "writer's spool could not keep"),
+	marks(rule.SharedSeries, "writers of a counter cannot be told apart"),
+	marks(rule.SeriesLimit, "table of totals is full"),
+	marks(rule.UnitMismatch, "unit differs from its metric"),
 }
 
 var signatureSet = newSignatureSet(signatures)

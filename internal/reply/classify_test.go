@@ -194,7 +194,8 @@ func TestEveryMessageHasItsRule(t *testing.T) {
 
 func TestEveryRuleThatRefusesHasAMessage(t *testing.T) {
 	for _, r := range rule.All() {
-		if !r.Advisory && r.Judge != rule.Writer && r.ID != rule.Unclassified {
+		// A histogram that is incomplete never becomes a request, so the service has no words for it.
+		if !r.Advisory && r.Judge != rule.Writer && r.ID != rule.Unclassified && r.ID != rule.HistogramIncomplete {
 			assert.NotEmpty(t, messages[r.ID], r.ID)
 		}
 	}

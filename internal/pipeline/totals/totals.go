@@ -259,7 +259,7 @@ func refuse(p *Point, id rule.ID, message string) {
 }
 
 func finding(id rule.ID, message string) *check.Finding {
-	return &check.Finding{Rule: id, Severity: rule.Error, Message: message, Reply: check.Reply{Code: id.Rule().Code, Text: message}}
+	return &check.Finding{Rule: id, Severity: rule.Error, Message: message, Reply: check.Reply{Code: id.Rule().Code, Text: id.Rule().Summary + ": " + message}}
 }
 
 // inputKey is the key of the series that a point was given as.
