@@ -59,6 +59,8 @@ type Scanner struct {
 	now     int64
 	// history, if set, knows the descriptors. Otherwise only the listed ones are known.
 	history *History
+	// unchanging is set by AssumeUnchanging.
+	unchanging bool
 
 	identity series.Identity
 	sample   Sample
@@ -91,7 +93,7 @@ func (s *Scanner) Reset(c *Checker, target Target) {
 		now = c.now()
 	}
 	s.target, s.now, s.history = target, now.UnixMicro(), nil
-	s.passed = lastPassed{}
+	s.passed, s.ts, s.unchanging = lastPassed{}, nil, false
 	s.families.keepFor(c, target.Service)
 
 	var ok bool
@@ -111,6 +113,10 @@ func (s *Scanner) Release() { s.reporter, s.ts, s.history, s.descriptor = report
 // MuteWarnings leaves warnings out of the findings until the next Reset.
 func (s *Scanner) MuteWarnings() { s.mute = true }
 
+// AssumeUnchanging promises that no series changes once it is scanned, until the next Reset.
+// A resource that neighbouring series share is then read once.
+func (s *Scanner) AssumeUnchanging() { s.unchanging = true }
+
 // Project returns the request's project, or "" if its name gives none.
 func (s *Scanner) Project() string { return s.project }
 
@@ -119,9 +125,13 @@ func (s *Scanner) Identity() *series.Identity { return &s.identity }
 
 // Series checks all of ts but its points, and reports whether it passed.
 func (s *Scanner) Series(index int, ts *monitoringpb.TimeSeries) bool {
+	if s.unchanging && s.ts != nil {
+		s.identity.LoadNext(s.project, ts)
+	} else {
+		s.identity.Load(s.project, ts)
+	}
 	s.index, s.subject, s.described, s.ts = index, ts, "", ts
 	before := s.errors
-	s.identity.Load(s.project, ts)
 	s.sample.Key, s.sample.Family = s.identity.Key(), &s.scanned
 	if ts.GetMetric() == nil {
 		s.passed = lastPassed{}

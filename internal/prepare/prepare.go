@@ -76,6 +76,7 @@ func (pr *Preparer) Read(target check.Target, all []*monitoringpb.TimeSeries, si
 	r.Preparer, r.target, r.sink = pr, target, sink
 	r.scanner.Reset(pr.checker, target)
 	r.scanner.MuteWarnings()
+	r.scanner.AssumeUnchanging() // a repair changes a copy, before this scanner sees it
 	badName := check.FirstError(r.scanner.Take())
 	for i, ts := range all {
 		if badName != nil {

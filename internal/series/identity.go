@@ -9,6 +9,7 @@ import (
 
 	"cloud.google.com/go/monitoring/apiv3/v2/monitoringpb"
 	"github.com/zeebo/xxh3"
+	"google.golang.org/genproto/googleapis/api/monitoredres"
 
 	"github.com/tsgate/tsgate/internal/rule"
 )
@@ -44,16 +45,33 @@ type Identity struct {
 	metricAt, metricLabelsAt     int
 	implied                      []int
 	longest                      int
+
+	// resource is the message that was last read, and resourceLongest is longest for it alone.
+	resource        *monitoredres.MonitoredResource
+	resourceLongest int
 }
 
 // Load reads ts, which may be nil or lack any part. The project may be empty.
 func (id *Identity) Load(project string, ts *monitoringpb.TimeSeries) {
-	id.MetricType, id.ResourceType = ts.GetMetric().GetType(), ts.GetResource().GetType()
-	id.Metric.load(ts.GetMetric().GetLabels())
-	if id.Resource.load(ts.GetResource().GetLabels()); id.Resource.Changed {
+	id.loadResource(project, ts.GetResource())
+	id.loadMetric(ts)
+}
+
+// LoadNext is Load for a series that follows another of the same project. If the two share
+// one resource message, it is not read again, so it must not have changed meanwhile.
+func (id *Identity) LoadNext(project string, ts *monitoringpb.TimeSeries) {
+	if id.Resource.Changed = false; ts.GetResource() != id.resource {
+		id.loadResource(project, ts.GetResource())
+	}
+	id.loadMetric(ts)
+}
+
+func (id *Identity) loadResource(project string, resource *monitoredres.MonitoredResource) {
+	id.resource, id.ResourceType = resource, resource.GetType()
+	if id.Resource.load(resource.GetLabels()); id.Resource.Changed {
 		id.findResourceLabels()
 	}
-	id.implied, id.longest = id.implied[:0], max(shortLabel, len(project), len(id.MetricType), len(id.ResourceType))
+	id.implied, id.longest = id.implied[:0], max(shortLabel, len(project), len(id.ResourceType))
 
 	text := appendText(id.text[:0], resourceTypeField, project)
 	id.resourceAt = len(text)
@@ -68,8 +86,14 @@ func (id *Identity) Load(project string, ts *monitoringpb.TimeSeries) {
 	}
 	text = id.appendLabels(text, &id.Resource, from, len(id.Resource.Keys))
 	text = append(text, 0)
-	id.metricAt = len(text)
-	text = appendText(text, metricTypeField, id.MetricType)
+	id.text, id.metricAt, id.resourceLongest = text, len(text), id.longest
+}
+
+func (id *Identity) loadMetric(ts *monitoringpb.TimeSeries) {
+	id.MetricType = ts.GetMetric().GetType()
+	id.Metric.load(ts.GetMetric().GetLabels())
+	id.longest = max(id.resourceLongest, len(id.MetricType))
+	text := appendText(id.text[:id.metricAt], metricTypeField, id.MetricType)
 	id.metricLabelsAt = len(text)
 	id.text = id.appendLabels(text, &id.Metric, 0, len(id.Metric.Keys))
 }
