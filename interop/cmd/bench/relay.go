@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -74,12 +75,12 @@ func (b *bench) relayWriters(ctx context.Context, mix work.Mix) ([]row, error) {
 
 // tenTransforms match nothing. Half of them match the metric, and so must look at a label.
 func tenTransforms(w io.Writer) error {
-	text := "transforms:\n"
+	text := bytes.NewBufferString("transforms:\n")
 	for i := range 5 {
-		text += fmt.Sprintf("  - {metric: 'workload\\.googleapis\\.com/debug%d\\..*', without: [user_id]}\n", i)
-		text += fmt.Sprintf("  - {metric: '.*', labels: {route: '/internal/v%d/.*'}, drop: true}\n", i)
+		fmt.Fprintf(text, "  - {metric: 'workload\\.googleapis\\.com/debug%d\\..*', without: [user_id]}\n", i)
+		fmt.Fprintf(text, "  - {metric: '.*', labels: {route: '/internal/v%d/.*'}, drop: true}\n", i)
 	}
-	_, err := io.WriteString(w, text)
+	_, err := text.WriteTo(w)
 	return err
 }
 
