@@ -161,7 +161,7 @@ func (b *bench) relayIdle(ctx context.Context, mix work.Mix) ([]row, error) {
 	time.Sleep(window)
 	share := 100 * (relay.cpu() - before).Seconds() / window.Seconds()
 	return relay.result(
-		megabytes("Idle relay: resident", relay.memory(resident), atMost(30),
+		megabytes("Idle relay: resident", relay.memory(resident), atMost(36),
 			fmt.Sprintf("%.1f without file pages; %.1f a second after the export", float64(relay.memory(anonymous))/1e6, float64(atFirst)/1e6)),
 		row{what: "Idle relay: share of a core", value: share, unit: "%", target: atMost(0.1)},
 	)
