@@ -24,16 +24,16 @@ func (f *forwarder) fill(rounds int) {
 // drain ends the outage. The same series go on getting live points until every point has arrived.
 func (f *forwarder) drain() {
 	f.command(endOutage)
-	next := time.Now()
-	err := program.Poll(f.ctx, 100*time.Millisecond, func() (bool, error) {
-		if time.Now().After(next) {
-			next = time.Now().Add(period)
-			f.offer(f.load.next())
+	const maxRounds = 60
+	rounds := 0
+	for waiting := f.due - f.counts().Series; waiting > 0 && f.err == nil; {
+		f.offer(f.load.next())
+		for next := time.Now().Add(period); waiting > 0 && f.err == nil && time.Now().Before(next); waiting = f.due - f.counts().Series {
+			time.Sleep(100 * time.Millisecond)
 		}
-		return f.counts().Series >= f.due || f.err != nil, nil
-	})
-	if err != nil {
-		f.err = fmt.Errorf("%d of %d points have arrived: %w", f.counts().Series, f.due, err)
+		if rounds++; rounds == maxRounds && waiting > 0 {
+			f.err = fmt.Errorf("%d points still wait after %v", waiting, maxRounds*period)
+		}
 	}
 	f.await()
 }
@@ -62,7 +62,7 @@ func (b *bench) backlog(ctx context.Context, mix work.Mix) ([]row, error) {
 	relay := b.usualRelay(ctx, b.pods(mix))
 	peak := relay.watchMemory()
 	began := time.Now()
-	relay.fill(100)
+	relay.fill(50)
 	points, full, filled := relay.due, relay.disk(), time.Now()
 	relay.drain()
 	detail := fmt.Sprintf("%d MB on disk; filled in %.0f s, drained in %.0f s", full/1e6, filled.Sub(began).Seconds(), time.Since(filled).Seconds())
