@@ -109,7 +109,7 @@ func TestRemoteWriteReplies(t *testing.T) {
 		assert.Equal(r, "400 1 0 0", write(samples(other, up)).written())
 		res := write(samples(sample(time.Now().Add(-48*time.Hour), 1, "old_total"), sample(time.Now(), 2, "up", "a", "b")))
 		assert.Equal(r, "400 1 0 0", res.written())
-		assert.Contains(r, res.body, `point-past (1 refused): old_total{job="shop"}: the timestamp`)
+		assert.Contains(r, res.body, `point-past (1 rejected): old_total{job="shop"}: the timestamp`)
 		assert.Equal(r, map[string]float64{"up/gauge": 3}, r.prometheusTotals())
 	})
 }

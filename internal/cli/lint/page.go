@@ -3,6 +3,7 @@ package lint
 import (
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/cli/report"
@@ -62,11 +63,7 @@ func (l *linter) checkPage(in input) {
 // checkSample checks a point as a request of its own, because a page has none of a request's limits.
 func (l *linter) checkSample(p *traffic.Point) (findings []check.Finding) {
 	l.noteAge(p.Series)
-	target := check.Target{Unnamed: p.Project == "", Service: l.Service}
-	if !target.Unnamed {
-		target.Name = "projects/" + p.Project
-	}
-	req := l.history.Begin(target)
+	req := l.history.Begin(traffic.Destination{Project: p.Project, Service: l.Service}.Target(false, time.Time{}))
 	defer req.Release()
 	defer req.End()
 	findings = append(findings, req.Add(p.Series)...)

@@ -3,9 +3,7 @@ package otlp
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
 	colmetricspb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
@@ -55,14 +53,7 @@ type export struct {
 	// allowed is set once a point was for a project that is allowed, and forbidden once one was not.
 	allowed   bool
 	forbidden error
-	rejected  []rejection
-}
-
-// A rejection counts the data points that broke one rule, with the first one's message.
-type rejection struct {
-	rule    rule.ID
-	points  int
-	message string
+	rejected  input.Rejections
 }
 
 func (e *export) push(ctx context.Context, resources []*metricspb.ResourceMetrics) error {
@@ -81,7 +72,7 @@ func (e *export) push(ctx context.Context, resources []*metricspb.ResourceMetric
 	for i := range mapped.Batch.Points {
 		p := &mapped.Batch.Points[i]
 		if p.Warning != nil {
-			e.reject(otlp.Finding{Rule: p.Warning.Rule, Message: p.Warning.Message})
+			e.rejected.Add(p.Warning.Rule, 0, p.Warning.Message)
 		}
 		if p.Outcome != traffic.Forbidden {
 			e.allowed = true
@@ -91,37 +82,25 @@ func (e *export) push(ctx context.Context, resources []*metricspb.ResourceMetric
 	}
 	for _, f := range mapped.Findings {
 		if f.Points > 0 {
-			e.reject(f)
+			e.rejected.Add(f.Rule, f.Points, f.Message)
 		}
 	}
 	for _, f := range mapped.Settle() {
-		e.reject(f)
+		e.rejected.Add(f.Rule, f.Points, f.Message)
 	}
 	e.count(mapped.Counts)
 	return nil
-}
-
-func (e *export) reject(f otlp.Finding) {
-	if i := slices.IndexFunc(e.rejected, func(r rejection) bool { return r.rule == f.Rule }); i >= 0 {
-		e.rejected[i].points += f.Points
-	} else {
-		e.rejected = append(e.rejected, rejection{f.Rule, f.Points, f.Message})
-	}
 }
 
 // response has a partial success if anything was rejected. Its count is 0, which makes
 // it a warning, if that was only a series that the mapping adds, such as target_info, or if
 // a unit conflicts.
 func (e *export) response() *colmetricspb.ExportMetricsServiceResponse {
-	if len(e.rejected) == 0 {
+	message := e.rejected.Message()
+	if message == "" {
 		return &colmetricspb.ExportMetricsServiceResponse{}
 	}
-	partial := &colmetricspb.ExportMetricsPartialSuccess{}
-	var lines []string
-	for _, r := range e.rejected {
-		partial.RejectedDataPoints += int64(r.points)
-		lines = append(lines, fmt.Sprintf("%s (%d rejected): %s", r.rule, r.points, r.message))
+	return &colmetricspb.ExportMetricsServiceResponse{
+		PartialSuccess: &colmetricspb.ExportMetricsPartialSuccess{RejectedDataPoints: int64(e.rejected.Total), ErrorMessage: message},
 	}
-	partial.ErrorMessage = strings.ToValidUTF8(strings.Join(lines, "; "), "\uFFFD")
-	return &colmetricspb.ExportMetricsServiceResponse{PartialSuccess: partial}
 }

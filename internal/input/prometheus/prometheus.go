@@ -69,15 +69,8 @@ type call struct {
 	*receiver
 	decoder
 	// taken counts the entries of the pieces that the pipeline has taken, less those that it refused.
-	taken   written
-	refused []refusal
-}
-
-// A refusal counts the samples that broke one rule, with the first one's message.
-type refusal struct {
-	rule    rule.ID
-	samples int
-	message string
+	taken    written
+	rejected input.Rejections
 }
 
 func (r *receiver) serve(w http.ResponseWriter, req *http.Request, body server.Body) error {
@@ -100,14 +93,10 @@ func (r *receiver) serve(w http.ResponseWriter, req *http.Request, body server.B
 		if refusal := r.Refuse(ctx, c.forbidden); c.read == (written{}) {
 			return refusal
 		}
-		c.refused = append(c.refused, refusal{rule.PermissionDenied, c.forbiddenEntries, c.forbidden.Error()})
+		c.rejected.Add(rule.PermissionDenied, c.forbiddenEntries, c.forbidden.Error())
 	}
-	if len(c.refused) > 0 {
-		var lines []string
-		for _, r := range c.refused {
-			lines = append(lines, fmt.Sprintf("%s (%d refused): %s", r.rule, r.samples, r.message))
-		}
-		return status.Error(codes.InvalidArgument, strings.Join(lines, "; ")+". The other samples were taken.")
+	if message := c.rejected.Message(); message != "" {
+		return status.Error(codes.InvalidArgument, message+". The other samples were taken.")
 	}
 	w.WriteHeader(http.StatusNoContent)
 	return nil
@@ -207,9 +196,5 @@ func (c *call) refuse(position int, why check.Finding) {
 	} else {
 		c.taken.samples--
 	}
-	if i := slices.IndexFunc(c.refused, func(r refusal) bool { return r.rule == why.Rule }); i >= 0 {
-		c.refused[i].samples++
-	} else {
-		c.refused = append(c.refused, refusal{why.Rule, 1, why.Message})
-	}
+	c.rejected.Add(why.Rule, 1, why.Message)
 }
