@@ -198,6 +198,30 @@ func TestAJobRunsBesideARelayAndItsBacklogIsNotLeftBehind(t *testing.T) {
 	}
 }
 
+// sendUntyped sends one sample by remote write, which then waits for its type.
+func (r *serveRig) sendUntyped(p *relayProcess) {
+	field := func(number protowire.Number, parts ...[]byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), slices.Concat(parts...))
+	}
+	label := func(name, value string) []byte { return field(1, field(1, []byte(name)), field(2, []byte(value))) }
+	zeroNow := field(2, protowire.AppendVarint(protowire.AppendTag(nil, 2, protowire.VarintType), uint64(time.Now().UnixMilli())))
+	body := s2.EncodeSnappy(nil, field(1, label("__name__", "depth"), label("instance", "i"), label("job", "j"), zeroNow))
+	resp, err := http.Post(p.http+"/api/v1/write", "application/x-protobuf", bytes.NewReader(body))
+	require.NoError(r, err)
+	require.NoError(r, resp.Body.Close())
+	require.Less(r, resp.StatusCode, http.StatusMultipleChoices)
+}
+
+func TestSpoolShowCountsTheSamplesThatWaitForAType(t *testing.T) {
+	t.Parallel()
+	r := newServeRig(t)
+	p := r.start("--project", fixture.Project, "--resource=location=us-central1")
+	r.sendUntyped(p)
+	require.Zero(t, r.stop(p))
+	out, _ := r.tsgate(0, "", "spool", "show")
+	assert.Contains(t, out, "not yet points: 1 sample from Prometheus")
+}
+
 func TestSlowUntypedSamplesInASiblingAreNotLeftBehind(t *testing.T) {
 	if testing.Short() {
 		t.Skip("waits 90 s for a type")
@@ -207,17 +231,7 @@ func TestSlowUntypedSamplesInASiblingAreNotLeftBehind(t *testing.T) {
 	r.args = append(r.args, "--project", fixture.Project, "--resource=location=us-central1")
 	r.start()
 	sibling := r.start()
-
-	field := func(number protowire.Number, parts ...[]byte) []byte {
-		return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), slices.Concat(parts...))
-	}
-	label := func(name, value string) []byte { return field(1, field(1, []byte(name)), field(2, []byte(value))) }
-	zeroNow := field(2, protowire.AppendVarint(protowire.AppendTag(nil, 2, protowire.VarintType), uint64(time.Now().UnixMilli())))
-	body := s2.EncodeSnappy(nil, field(1, label("__name__", "depth"), label("instance", "i"), label("job", "j"), zeroNow))
-	resp, err := http.Post(sibling.http+"/api/v1/write", "application/x-protobuf", bytes.NewReader(body))
-	require.NoError(t, err)
-	require.NoError(t, resp.Body.Close())
-	require.Less(t, resp.StatusCode, http.StatusMultipleChoices)
+	r.sendUntyped(sibling)
 	require.Zero(t, r.stop(sibling))
 	require.Zero(t, r.service.Stats().Stored)
 	require.Eventually(t, func() bool { return r.service.Stats().Stored > 0 }, 3*time.Minute, time.Second)

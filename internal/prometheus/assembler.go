@@ -167,6 +167,9 @@ func (a *Assembler) Waiting(store *state.Store, now time.Time) int {
 	return a.waiting.samples + len(a.wakeAt)
 }
 
+// Waiting is [Assembler.Waiting] for a store that no relay is using.
+func Waiting(store *state.Store) int { return NewAssembler(Config{}).Waiting(store, time.Now()) }
+
 func (a *Assembler) begin(store *state.Store, now time.Time, r *Request) {
 	a.now, a.request = now.UnixMilli(), r
 	a.catalogue.trimCache()

@@ -118,7 +118,7 @@ func (b *backlogs) deliver(ctx context.Context, dir string) (left int64, err err
 		return 0, err
 	}
 	// Samples that lack a type, or the rest of a histogram, become points when their wait ends.
-	if left == 0 && prometheus.NewAssembler(prometheus.Config{}).Waiting(store, time.Now()) == 0 {
+	if left == 0 && prometheus.Waiting(store) == 0 {
 		b.drained[dir] = files
 		return 0, nil
 	}

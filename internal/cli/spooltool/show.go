@@ -15,6 +15,7 @@ import (
 
 	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/pipeline/totals"
+	"github.com/tsgate/tsgate/internal/prometheus"
 	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/internal/state"
 )
@@ -29,11 +30,13 @@ type spoolReport struct {
 	InUse bool   `json:"in_use"`
 	// The totals table has only the hashes of its series and streams, so they cannot be
 	// counted by project or metric.
-	Series       int             `json:"tracked_series"`
-	Streams      int             `json:"tracked_streams"`
-	StateDamaged bool            `json:"state_damaged"`
-	Unreadable   int             `json:"unreadable_points"`
-	Projects     []projectReport `json:"projects"`
+	Series       int  `json:"tracked_series"`
+	Streams      int  `json:"tracked_streams"`
+	StateDamaged bool `json:"state_damaged"`
+	Unreadable   int  `json:"unreadable_points"`
+	// Unassembled counts Prometheus' samples that wait for a type, and its histograms that wait for parts.
+	Unassembled int             `json:"unassembled"`
+	Projects    []projectReport `json:"projects"`
 }
 
 type projectReport struct {
@@ -111,6 +114,7 @@ func (f *folder) report(ctx context.Context, selection Selection) (spoolReport, 
 	report := spoolReport{
 		Dir: f.dir, InUse: f.InUse, StateDamaged: f.StateDamaged, Unreadable: unreadable, Projects: []projectReport{},
 		Series: f.store.Table(state.Counters).Len() + f.store.Table(state.Gauges).Len(), Streams: totals.Tracked(f.store),
+		Unassembled: prometheus.Waiting(f.store),
 	}
 	for _, id := range slices.Sorted(maps.Keys(projects)) {
 		project := projectReport{Project: id, backlog: projects[id].backlog}
@@ -159,6 +163,9 @@ func (s *spoolReport) writeText(w io.Writer) {
 	}
 	if held > 0 {
 		fmt.Fprintf(w, "Held back for coming too soon, and counted with no bytes: %s.\n", terminal.Count(held, "point"))
+	}
+	if s.Unassembled > 0 {
+		fmt.Fprintf(w, "Not listed, because they are not yet points: %s from Prometheus. The next relay sends them.\n", terminal.Count(s.Unassembled, "sample"))
 	}
 	if s.Unreadable > 0 {
 		fmt.Fprintf(w, "The spool is damaged: %s more cannot be read.\n", terminal.Count(s.Unreadable, "point"))
