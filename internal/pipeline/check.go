@@ -36,8 +36,9 @@ type checking struct {
 	encoded []byte
 }
 
-// encodedPage is how much memory is taken at a time for encoded points.
-const encodedPage = 256 << 10
+// encodedPage is how much memory is taken at a time for encoded points. One page holds a usual
+// request of remote write, and the next batch reuses it.
+const encodedPage = 1 << 20
 
 func (c *checking) run(w *work, b *traffic.Batch) []totals.Point {
 	clear(c.passed)
