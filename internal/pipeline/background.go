@@ -150,8 +150,12 @@ func (p *Pipeline) endCheckpoint(durable bool) {
 // Flush sends the points that are held back, and calls deliver, which is the writer's Flush.
 // It repeats that for as long as the service sends points back.
 func (p *Pipeline) Flush(ctx context.Context, deliver func(context.Context) error) error {
+	p.awaitClock(ctx, maxLead)
+	return p.flushNow(ctx, deliver)
+}
+
+func (p *Pipeline) flushNow(ctx context.Context, deliver func(context.Context) error) error {
 	for {
-		p.awaitClock(ctx, maxLead)
 		p.releaseAll()
 		if err := deliver(ctx); err != nil || p.Status().Held == 0 {
 			return err
@@ -181,13 +185,14 @@ func (p *Pipeline) awaitClock(ctx context.Context, lead time.Duration) {
 	}
 }
 
-// Close is the last Flush. No Push may follow it, and the caller then closes the writer.
+// Close is the last Flush. No Push may follow it, and the caller then closes the writer. It sends
+// at once however far ahead a series is, since a wait could use up the time for sending.
 //
 // With no spool, the next process knows nothing of this one's points. So Close waits until
 // the clock has passed every end time that was moved, or ctx ends. Otherwise that process'
 // start time would erase them.
 func (p *Pipeline) Close(ctx context.Context, deliver func(context.Context) error) error {
-	err := p.Flush(ctx, deliver)
+	err := p.flushNow(ctx, deliver)
 	p.mu.Lock()
 	first := !p.closed
 	p.closed = true

@@ -273,6 +273,19 @@ func TestAPointFromAClockThatWasSetBackIsNotSortedIn(t *testing.T) {
 	})
 }
 
+// The fast clock takes the series four minutes ahead, and so every other writer's points too.
+func TestStoppingSendsTheLastCountOfASeriesThatIsAheadOfTheClock(t *testing.T) {
+	inStrictRig(t, Config{Transforms: transformsOf(t, "transforms: [{interval: 30s}]")}, func(r *rig) {
+		start := time.Now()
+		time.Sleep(time.Second)
+		r.export(orders(cumulative, dataPoint(start.Add(-time.Second), time.Now().Add(4*time.Minute), 100)))
+		r.countEvery(35*time.Second, start, 1, 2)
+		r.fail("latency=1s")
+		r.stop()
+		assert.Equal(r, 102.0, r.service.Total(ordersType))
+	})
+}
+
 func TestABaselineIsKeptAcrossARestart(t *testing.T) {
 	inStrictRig(t, Config{}, func(r *rig) {
 		start := time.Now()
