@@ -96,7 +96,8 @@ func (s *scraping) run() {
 			}})
 		}
 		switch shard := &s.shards[s.IntN(len(s.shards))]; {
-		case second > s.calmUntil && chance(3):
+		// A shard flushes between two stalls. Together they would outlast the wait for a histogram's parts.
+		case second > max(s.calmUntil, shard.stalledUntil+5) && chance(3):
 			shard.stalledUntil = second + s.IntN(70)
 		case chance(4):
 			for _, req := range shard.log[max(0, len(shard.log)-1-s.IntN(6)):] {

@@ -380,6 +380,21 @@ func TestHistogramsTakeTheNewestBounds(t *testing.T) {
 	}
 }
 
+// Each restart follows the last point too closely for a reset of its own.
+func TestARollbackTakesItsBoundsBack(t *testing.T) {
+	inStrictRig(t, Config{}, func(r *rig) {
+		for _, bounds := range [][]float64{{1, 5}, {5}, {1, 5}} {
+			for n := range uint64(20) {
+				time.Sleep(time.Second)
+				r.export(exportOf(histogram(cumulative, histogramPoint(noStart, time.Now(), bounds, slices.Repeat([]uint64{n}, len(bounds)+1)...))))
+			}
+		}
+		points := r.settled()[0].Points
+		assert.Equal(r, 19.0*8, r.service.Total(waitsType))
+		assert.Equal(r, []int64{19, 19, 19}, points[len(points)-1].Value.GetDistributionValue().BucketCounts)
+	})
+}
+
 func TestUpDownCounters(t *testing.T) {
 	inStrictRig(t, Config{}, func(r *rig) {
 		for i, change := range []int64{100, 20, -35} {

@@ -254,7 +254,7 @@ func (t *Table) apply(p *Point, ch change) {
 		c.total.set(&t.value)
 	case ch.isReset && t.canReset(p, ch.from):
 		t.beginRun(p, ch)
-	case t.fits(p) && c.total.add(&t.change, t.maxFinite()):
+	case t.fits(p, ch) && c.total.add(&t.change, t.maxFinite()):
 		ch.isOwn, c.untracked = false, false
 	case t.endOfWaiting() > end+maxDrift || !t.sink.HasRoom(p.Project):
 		refuse(p, rule.ValueTypeMismatch, "the value cannot be added to those of the series' other writers, which are of another type")
@@ -316,16 +316,16 @@ func (t *Table) beginRun(p *Point, ch change) {
 
 // fits converts t.change for the run. It reports false if it cannot, or if the change has
 // newer bounds and so needs a run of its own.
-func (t *Table) fits(p *Point) bool {
+func (t *Table) fits(p *Point, ch change) bool {
 	c, v := &t.counter, &t.change
 	if v.sameLayout(&c.total) {
 		c.layoutSeen = max(c.layoutSeen, p.Sample.End)
 		return true
 	}
 	if v.isHistogram() && c.total.isHistogram() && v.form != bucketless && t.sink.HasRoom(p.Project) && t.endOfWaiting() <= p.Sample.End+maxDrift {
-		// A delta, or a stream with no start time, is newer if its bounds are.
+		// A delta, or a stream with no start time, is newer if its bounds are, or if it has just restarted.
 		start := t.stream.start
-		isNewer := start > c.layoutSince || start == c.layoutSince && v.layoutHash() != c.retired
+		isNewer := start > c.layoutSince || start == c.layoutSince && (ch.isReset || v.layoutHash() != c.retired)
 		if isNewer || p.Sample.End > c.layoutSeen+watchFor {
 			return false
 		}
