@@ -83,7 +83,8 @@ func (s *scraping) run() {
 	s.startProcess(0)
 	for second := range end {
 		chance := func(times int) bool { return s.IntN(end) < times }
-		if p := s.processes[len(s.processes)-1]; p.scrapes > 3 && second > s.calmUntil && second < end-3*s.interval && chance(3) {
+		// Until later samples confirm a restart, it may be a replica that is behind.
+		if p := s.processes[len(s.processes)-1]; p.scrapes > 3 && second > s.calmUntil && second < end-max(3*s.interval, 15) && chance(3) {
 			s.startProcess(second)
 		}
 		if time.Sleep(time.Second); second%s.interval == 0 {

@@ -286,6 +286,38 @@ func TestStoppingSendsTheLastCountOfASeriesThatIsAheadOfTheClock(t *testing.T) {
 	})
 }
 
+func TestAnUnchangedValueFromAClockThatWasSetBackIsNotSortedIn(t *testing.T) {
+	inStrictRig(t, Config{}, func(r *rig) {
+		r.fail("unavailable")
+		start := time.Now().Add(-5 * time.Minute)
+		r.countEvery(10*time.Second, start, 3, 6)
+		r.export(orders(cumulative, dataPoint(start, time.Now().Add(-time.Minute), 6)))
+		r.fail()
+		r.stored()
+		assert.Equal(r, []int64{3, 6}, values(r.settled()[0]))
+	})
+}
+
+// After the restart, only the service knows that the late point is too close to the one before it.
+// The series has begun a new run by then.
+func TestALatePointThatIsSentTwiceIsNoLoss(t *testing.T) {
+	inStrictRig(t, Config{}, func(r *rig) {
+		start := time.Now()
+		r.countEvery(10*time.Second, start, 1)
+		late := orders(cumulative, dataPoint(start, time.Now().Add(time.Second), 2))
+		r.restart()
+		r.fail("unavailable")
+		r.countEvery(10*time.Second, start, 3)
+		r.export(late)
+		r.export(late)
+		r.countEvery(10*time.Second, time.Now().Add(time.Second), 10)
+		r.fail()
+		r.stored()
+		assert.Equal(r, 13.0, r.service.Total(ordersType))
+		assert.Empty(r, r.losses())
+	})
+}
+
 func TestABaselineIsKeptAcrossARestart(t *testing.T) {
 	inStrictRig(t, Config{}, func(r *rig) {
 		start := time.Now()

@@ -281,6 +281,9 @@ func (t *Table) judgeLate(p *Point) verdict {
 		t.counter.computed = true
 		return t.judgeNext(p)
 	case p.Producer.Replicated || t.cfg.Mode == Plain:
+	case end <= s.end-s.gap && s.step > 0 && v.magnitude() > s.last.magnitude()-s.step*0.999:
+		// The point before the last one was later and lower, so this clock too has been set back.
+		t.counter.computed = true
 	case end == s.end && v.isBelow(&s.last) && !s.wasSetBack(), end > s.end-s.gap && v.magnitude() < s.last.magnitude()-s.step*1.001:
 		// No point of this writer had so low a value at that time.
 		t.reportShared(p)

@@ -33,15 +33,15 @@ func (s *Scheduler) isLast(p *Point) bool {
 	return p.next == nil && s.index.series[p.Checked.Key] == nil
 }
 
-// countIsHeld reports whether p is cumulative, and a later point of its run is waiting or
-// written. Whatever becomes of p, no count is lost with it. If the later point is lost
-// too, that one is reported.
+// countIsHeld reports whether p is cumulative, and a copy or a later point of its run is waiting
+// or written. Whatever becomes of p, no count is lost with it. If that point is lost too, it is
+// the one that is reported.
 func (s *Scheduler) countIsHeld(p *Point) bool {
 	if p.Checked.Kind != metric.MetricDescriptor_CUMULATIVE {
 		return false
 	}
 	holds := func(start, end int64) bool { return start == p.Checked.Start && end > p.Checked.End }
-	if p.Followed || p.next != nil && holds(p.next.Checked.Start, p.next.Checked.End) {
+	if p.Followed || p.next != nil && (holds(p.next.Checked.Start, p.next.Checked.End) || p.next.Checked.Same(&p.Checked)) {
 		return true
 	}
 	if newest := s.tails.get(p.Checked.Key); holds(newest.Checked.Start, newest.Checked.End) && !newest.retimed {
