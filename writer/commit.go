@@ -42,6 +42,14 @@ func (q queue) Room(ctx context.Context, project string) error {
 	return q.spooler.overflow.Await(wait, project, pointOverhead)
 }
 
+func (q queue) SpoolShare() float64 {
+	if q.spooler == nil {
+		return 0
+	}
+	held, limit := q.spooler.disk.Held(), q.spooler.disk.Limit()
+	return max(float64(held.Bytes)/float64(limit.Bytes), float64(held.Items)/float64(limit.Items))
+}
+
 func (q queue) MarkState() commit.StateMark {
 	if q.spooler == nil {
 		return 0

@@ -23,6 +23,9 @@ type Queue interface {
 	// nothing, so the commits in progress may pass the share. With a context that has
 	// ended, it answers at once.
 	Room(ctx context.Context, project string) error
+	// SpoolShare returns how full the spool is, from 0 to about 1. It has two bounds, and this is
+	// the share of the nearer one: its bytes, or the memory that tracks its commits.
+	SpoolShare() float64
 
 	// Commit takes writes and a record of state. Either may be empty. After a crash, the
 	// spool has all of them or none. Commits are stored and delivered in the order of

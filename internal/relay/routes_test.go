@@ -63,6 +63,21 @@ func TestRoutesShowAnOutage(t *testing.T) {
 	})
 }
 
+// Small requests fill the memory that tracks them long before they fill the disk.
+func TestTheForecastCoversTheBoundOnWaitingRequests(t *testing.T) {
+	inRig(t, Config{Memory: 24 << 20}, func(r *rig) {
+		r.fail("unavailable")
+		var expected time.Time
+		for id := 0; r.write(fixture.Gauge(id, time.Now(), 1)) == nil; id++ {
+			if time.Sleep(time.Second); id == 600 {
+				expected = time.Now().Add(time.Duration(*r.relay.Snapshot().SpoolFullSeconds) * time.Second)
+			}
+		}
+		assert.WithinDuration(r, expected, time.Now(), time.Minute)
+		assert.Less(r, r.relay.Snapshot().SpoolBytes, int64(1<<30)/50)
+	})
+}
+
 func TestReleasedRoutesRemain(t *testing.T) {
 	inRig(t, Config{}, func(r *rig) {
 		for _, path := range fixture.Released(r, "relay-routes.txt") {

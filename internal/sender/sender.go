@@ -50,6 +50,9 @@ func Open(ctx context.Context, steps pipeline.Config, writing writer.Config, opt
 	return s, nil
 }
 
+// SpoolShare is [commit.Queue.SpoolShare].
+func (s *Sender) SpoolShare() float64 { return commit.Of(s.Writer).SpoolShare() }
+
 // Flush returns when every point that was pushed has ended, including those held back.
 func (s *Sender) Flush(ctx context.Context) error { return s.Pipeline.Flush(ctx, s.Writer.Flush) }
 

@@ -21,8 +21,9 @@ const (
 
 // A sample is the relay's totals at one time.
 type sample struct {
-	at                                 time.Time
-	written, lost, pending, spoolBytes int64
+	at                     time.Time
+	written, lost, pending int64
+	spoolShare             float64
 }
 
 // A history holds the samples of the last hour, oldest first. It is never empty.
@@ -48,17 +49,17 @@ func (h history) since(t time.Time) history {
 	return h[max(0, after-1):]
 }
 
-// fullIn returns when the spool will reach its limit if it goes on growing as it has.
-func (h history) fullIn(now sample, limit int64) (_ time.Duration, growing bool) {
+// fullIn returns when the spool will be full if it goes on growing as it has.
+func (h history) fullIn(now sample) (_ time.Duration, growing bool) {
 	recent := h.since(now.at.Add(-forecastSpan))
 	// The time before the backlog began would make its growth look slower.
-	for len(recent) > 1 && recent[1].spoolBytes == 0 {
+	for len(recent) > 1 && recent[1].spoolShare == 0 {
 		recent = recent[1:]
 	}
-	grown, elapsed := now.spoolBytes-recent[0].spoolBytes, now.at.Sub(recent[0].at)
+	grown, elapsed := now.spoolShare-recent[0].spoolShare, now.at.Sub(recent[0].at)
 	if grown <= 0 || elapsed <= 0 {
 		return 0, false
 	}
-	left := float64(max(0, limit-now.spoolBytes)) / float64(grown) * float64(elapsed)
+	left := max(0, 1-now.spoolShare) / grown * float64(elapsed)
 	return time.Duration(min(left, float64(maxForecast))), left < float64(maxForecast)
 }

@@ -43,6 +43,7 @@ type Snapshot struct {
 	SpoolLimitBytes      int64   `json:"spoolLimitBytes"`
 	// SpoolFullSeconds is a forecast. It is nil unless a backlog is growing.
 	SpoolFullSeconds *float64 `json:"spoolFullSeconds,omitempty"`
+	spoolShare       float64
 
 	Projects        []Project         `json:"projects"`
 	Losses          []RuleLosses      `json:"losses"`
@@ -116,7 +117,7 @@ func (t *Tracker) Snapshot(from *sender.Sender, ready bool) *Snapshot {
 		Points: stats.Points, Written: stats.Written, Rejected: stats.Rejected, Dropped: stats.Dropped, Unknown: stats.Unknown,
 		InMemory: stats.Pending(), Requests: stats.Requests, Retries: stats.Retries,
 		Ready: ready, Delivering: true, OldestPendingSeconds: stats.OldestPending.Seconds(),
-		SpoolBytes: stats.SpoolBytes, SpoolLimitBytes: t.cfg.SpoolLimit,
+		SpoolBytes: stats.SpoolBytes, SpoolLimitBytes: t.cfg.SpoolLimit, spoolShare: from.SpoolShare(),
 		Time: time.Now(), Started: t.started, Version: t.cfg.Version, destination: t.cfg.Destination,
 	}
 	if t.cfg.SpoolLimit > 0 {
@@ -140,7 +141,7 @@ func (t *Tracker) Snapshot(from *sender.Sender, ready bool) *Snapshot {
 		s.Clients = append(s.Clients, client)
 	}
 	slices.SortFunc(s.Clients, func(a, b Client) int { return cmp.Or(cmp.Compare(b.Points, a.Points), cmp.Compare(a.Name, b.Name)) })
-	if left, growing := t.history.fullIn(s.sample(), t.cfg.SpoolLimit); growing && s.hasBacklog() {
+	if left, growing := t.history.fullIn(s.sample()); growing && s.hasBacklog() {
 		s.SpoolFullSeconds = new(left.Seconds())
 	}
 	return s
@@ -193,5 +194,5 @@ func (s *Snapshot) hasBacklog() bool {
 }
 
 func (s *Snapshot) sample() sample {
-	return sample{at: s.Time, written: s.Written, lost: s.Lost, pending: s.Pending(), spoolBytes: s.SpoolBytes}
+	return sample{at: s.Time, written: s.Written, lost: s.Lost, pending: s.Pending(), spoolShare: s.spoolShare}
 }
