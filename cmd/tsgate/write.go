@@ -36,8 +36,9 @@ succeed for up to 5 minutes, and says what became of every point: written,
 rejected, dropped, unknown or spooled. It uses Application Default Credentials;
 --dry-run needs no account and no network. On Ctrl-C it drains for 3 seconds.
 
-Exit status: 0 if no data was lost, 1 if some was or may be, or if the service
-refuses the caller and the points stay in the spool, 2 if it could not run.`,
+Exit status: 0 if no data was lost, 1 if some was or may be, or if points stay in
+the spool and either the service refuses the caller or the disk ends with this
+container, 2 if it could not run.`,
 		Example: `  tsgate write --dry-run capture.jsonl
   tsgate write --project my-project --rejects lost.jsonl dump.json
   tsgate write --endpoint 127.0.0.1:8686 --insecure capture.jsonl
@@ -99,7 +100,7 @@ func (f *writeFlags) run(cmd *cobra.Command, paths []string) error {
 	} else {
 		_, printErr = fmt.Fprintln(cmd.OutOrStdout(), summary)
 	}
-	if err = errors.Join(err, printErr); err == nil && (summary.LostData || summary.CallerRefused) {
+	if err = errors.Join(err, printErr); err == nil && (summary.LostData || summary.CallerRefused || summary.SpoolEnds) {
 		return exitFaults
 	}
 	return err

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tsgate/tsgate/internal/cli/spooldir"
 	"github.com/tsgate/tsgate/internal/cli/terminal"
+	"github.com/tsgate/tsgate/internal/spool"
 	"github.com/tsgate/tsgate/writer"
 )
 
@@ -28,6 +30,8 @@ type Summary struct {
 	LostData bool `json:"-"`
 	// CallerRefused is set if points stay in the spool because the service refuses the caller.
 	CallerRefused bool `json:"-"`
+	// SpoolEnds is set if points stay in a spool whose disk ends with this container.
+	SpoolEnds bool `json:"-"`
 }
 
 // DataPoints is what became of OTLP data points. The last five fields add up to the
@@ -69,6 +73,21 @@ func nameProjects(stderr io.Writer, projects map[string]writer.ProjectStats, des
 		noun = "project"
 	}
 	fmt.Fprintln(stderr, terminal.Escape(fmt.Sprintf("tsgate: wrote to %s %s at %s", noun, strings.Join(written, ", "), destination)))
+}
+
+// nameSiblings names the backlogs that relays have left in a spool's sibling folders. A run
+// sends only its own folder's.
+func nameSiblings(stderr io.Writer, root string) {
+	for _, dir := range spooldir.Family(root)[1:] {
+		view, err := spool.Inspect(dir, nil)
+		if err != nil {
+			continue // `tsgate spool show` says what is wrong with it
+		}
+		if len(view.Records) > 0 && !view.InUse {
+			fmt.Fprintf(stderr, "tsgate: points also wait in %s; give that folder to --spool to send them\n", terminal.Escape(dir))
+		}
+		_ = view.Close() // it was only read
+	}
 }
 
 func (s *Summary) String() string {

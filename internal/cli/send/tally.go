@@ -192,6 +192,6 @@ func (t *tally) listRules() {
 // advice adds what only these commands can offer to a rule's fix.
 var advice = map[rule.ID]string{
 	rule.PointPast:    " To try an old capture, give its time with --now.",
-	rule.RetriesSpent: " The flag for that is --spool DIR.",
-	rule.WriterClosed: " The flag for that is --spool DIR.",
+	rule.RetriesSpent: " The flag for a spool is --spool DIR.",
+	rule.WriterClosed: " The flag for a spool is --spool DIR.",
 }

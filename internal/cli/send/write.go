@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/api/option"
 
+	"github.com/tsgate/tsgate/internal/cli/spooldir"
 	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/pipeline"
 	"github.com/tsgate/tsgate/internal/sender"
@@ -86,11 +87,17 @@ func Write(ctx context.Context, cfg WriteConfig) (*Summary, error) {
 	tally.thinned = to.Status().Thinned
 	tally.summarize()
 	if unlisted := stats.Repairs - tally.repairs; unlisted > 0 {
-		fmt.Fprintf(cfg.Details, "Not listed above: %s of points that came too soon or waited long.\n", terminal.Count(unlisted, "repair"))
+		fmt.Fprintf(cfg.Details, "Not listed above: %s made while sending, to a time or to a number's type.\n", terminal.Count(unlisted, "repair"))
 	}
 	summary := newSummary(stats, tally)
 	nameProjects(cfg.Stderr, w.Projects(), cfg.Destination)
 	summary.CallerRefused = refusals.summarize()
+	if dir := cfg.Writer.SpoolDir; dir != "" && cfg.Destination != "" {
+		nameSiblings(cfg.Stderr, dir)
+		if summary.SpoolEnds = summary.Spooled > 0 && !spooldir.Lasts(dir); summary.SpoolEnds {
+			fmt.Fprintln(cfg.Stderr, "tsgate: points were not delivered, and the spool's disk ends with this container; put --spool on a volume that lasts")
+		}
+	}
 	if readErr != nil && errors.Is(readErr, reading.Err()) {
 		fmt.Fprintln(cfg.Stderr, "tsgate: stopped before the end of the input; what was not read is not counted")
 		summary.LostData, readErr = true, nil
