@@ -220,6 +220,10 @@ func TestSpoolShowCountsTheSamplesThatWaitForAType(t *testing.T) {
 	require.Zero(t, r.stop(p))
 	out, _ := r.tsgate(0, "", "spool", "show")
 	assert.Contains(t, out, "not yet points: 1 sample from Prometheus")
+	_, notes := r.tsgate(0, "", "spool", "export")
+	assert.Contains(t, notes, "not yet points: 1 sample from Prometheus")
+	out, _ = r.tsgate(2, "", "spool", "drop", "--project", fixture.Project)
+	assert.Contains(t, out, "not yet points: 1 sample from Prometheus")
 }
 
 func TestSlowUntypedSamplesInASiblingAreNotLeftBehind(t *testing.T) {

@@ -20,6 +20,7 @@ func Drop(selection Selection, out io.Writer, confirm func() error) error {
 	err := selection.forEachFolder(func(f *folder) error {
 		counts := f.pointsByProject()
 		maps.Copy(waiting, counts)
+		f.noteSamples(out)
 		switch points := counts[selection.Project]; {
 		case points > 0 && f.InUse:
 			return inUseError(f.dir)

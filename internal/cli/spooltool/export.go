@@ -28,6 +28,7 @@ func Export(ctx context.Context, selection Selection, toProject string, out, not
 	waiting := map[string]int{}
 	err = selection.forEachFolder(func(f *folder) error {
 		maps.Copy(waiting, f.pointsByProject())
+		f.noteSamples(notes)
 		before := e.points
 		unreadable, err := f.forEachPoint(ctx, selection, e.add)
 		dir := terminal.Escape(f.dir)

@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 
 	"github.com/tsgate/tsgate/internal/check"
 	"github.com/tsgate/tsgate/internal/cli/spooldir"
+	"github.com/tsgate/tsgate/internal/cli/terminal"
 	"github.com/tsgate/tsgate/internal/pipeline/totals"
+	"github.com/tsgate/tsgate/internal/prometheus"
 	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/internal/spool"
 	"github.com/tsgate/tsgate/internal/state"
@@ -116,6 +119,14 @@ func (f *folder) forEachPoint(ctx context.Context, selection Selection, visit fu
 		}
 	}
 	return unreadable, nil
+}
+
+// noteSamples tells of the samples that export and drop leave out.
+func (f *folder) noteSamples(w io.Writer) {
+	if samples := prometheus.Waiting(f.store); samples > 0 {
+		fmt.Fprintf(w, "Left in %s, because they are not yet points: %s from Prometheus. Its next relay sends them to the project that they came for.\n",
+			terminal.Escape(f.dir), terminal.Count(samples, "sample"))
+	}
 }
 
 // pointsByProject counts the waiting points of every project, without reading them.
