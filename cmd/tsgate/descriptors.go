@@ -30,7 +30,7 @@ workload, external and prometheus.googleapis.com. It uses Application Default
 Credentials.`,
 		Example: `  tsgate descriptors list --project my-project
   tsgate descriptors delete --project my-project --metric '.*' --unused-for 30d`,
-		Args: cobra.NoArgs,
+		Args: needSubcommand,
 		RunE: func(*cobra.Command, []string) error { return usageErrorf("name a command: list or delete") },
 	}
 	cmd.AddCommand(newListDescriptorsCommand(), newDeleteDescriptorsCommand())
@@ -88,6 +88,11 @@ some, 2 if it could not run.`,
   tsgate descriptors delete --project my-project --metric '.*' --unused-for 30d --yes`,
 		Args: cobra.NoArgs,
 		RunE: flags.withProject(func(cmd *cobra.Command, project *descriptors.Project) error {
+			if deletion.Confirmed {
+				if err := refuseInDryRun(cmd); err != nil {
+					return err
+				}
+			}
 			deletion.Metric = flags.metric.whole
 			complete, err := project.Delete(cmd.Context(), cmd.OutOrStdout(), deletion)
 			if err == nil && !complete {

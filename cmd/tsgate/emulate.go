@@ -64,7 +64,7 @@ points were lost under --fail-on-loss; 2 if it could not run; and otherwise 0.`,
 	flags.BoolVar(&o.Metadata, "metadata", false, "serve a stand-in for the metadata server's token route, and set GCE_METADATA_HOST")
 	flags.Var(&f.project, "project", "the project `ID` for OTLP resources that name none, under an exporter's --mapping; --metadata gives it too, or else "+emulate.DefaultProject)
 	flags.BoolVar(&o.FailOnLoss, "fail-on-loss", false, "exit 1 if a fault failed a point that no retry stored, or an overlapping start time erased one")
-	flags.BoolVar(&o.AllowNoPoints, "allow-no-points", false, "exit 0 even if the COMMAND writes no point, as when it only creates descriptors")
+	flags.BoolVar(&o.AllowNoPoints, "allow-no-points", false, "exit 0 if the COMMAND creates descriptors and sends no point")
 	flags.StringArrayVar(&f.faults, "fault", nil, "fail as this `SPEC` says, such as unavailable,every=5; may be repeated")
 	flags.Uint64Var(&o.Server.Seed, "seed", 0, "seed the faults' random choices with `N` (default 0)")
 	flags.StringVar(&o.Record, "record", "", "save the requests in this `FILE`, as JSON Lines that lint reads")

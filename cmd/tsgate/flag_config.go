@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -50,6 +51,25 @@ func configure(cmd *cobra.Command, path *string) error {
 // configOf returns the file of a running command's --config. It is never nil.
 func configOf(cmd *cobra.Command) *config.File {
 	return cmd.Context().Value(configKey{}).(*config.File)
+}
+
+// readStanding gives flags that the running command lacks their values from the environment
+// and the file of --config.
+func readStanding(cmd *cobra.Command, flags *pflag.FlagSet) error {
+	if err := config.FromEnvironment(flags); err != nil {
+		return err
+	}
+	return configOf(cmd).Apply(flags)
+}
+
+// refuseInDryRun stops a deletion whose user believes that nothing will be changed.
+func refuseInDryRun(cmd *cobra.Command) error {
+	var flags pflag.FlagSet
+	dryRun := flags.Bool("dry-run", false, "")
+	if err := readStanding(cmd, &flags); err != nil || !*dryRun {
+		return err
+	}
+	return errors.New("nothing was deleted, because dry-run is on in the environment or in --config; set TSGATE_DRY_RUN=false to delete")
 }
 
 func everyFlag() (flags []*pflag.FlagSet) {

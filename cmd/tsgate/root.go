@@ -99,6 +99,20 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 	return err
 }
 
+// needSubcommand is the Args of a command that only groups others. Cobra makes suggestions
+// only at the root.
+func needSubcommand(cmd *cobra.Command, args []string) error {
+	err := cobra.NoArgs(cmd, args)
+	if err == nil {
+		return nil
+	}
+	cmd.SuggestionsMinimumDistance = 2
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("%w; did you mean %s?", err, strings.Join(near, " or "))
+	}
+	return err
+}
+
 // run executes a command line, and returns its exit status.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) exitStatus {
 	root := newRootCommand()

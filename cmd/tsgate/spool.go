@@ -17,12 +17,12 @@ func newSpoolCommand() *cobra.Command {
 		Use:   "spool",
 		Short: "Show, export or drop the points that wait in a spool",
 		Long: `Spool shows, exports and drops the points that wait on disk. DIR is the folder that
---spool was given, and includes its siblings. With no DIR, the commands take all of
-this user's default spools.`,
+--spool was given, and includes its siblings. With no DIR, the commands take the
+folder that TSGATE_SPOOL or --config names, or else all of this user's default spools.`,
 		Example: `  tsgate spool show
   tsgate spool export --project my-projcet --to-project my-project > backlog.jsonl
   tsgate spool drop --project my-projcet`,
-		Args: cobra.NoArgs,
+		Args: needSubcommand,
 		RunE: func(*cobra.Command, []string) error { return usageErrorf("name a command: show, export or drop") },
 	}
 	cmd.AddCommand(newShowSpoolCommand(), newExportSpoolCommand(), newDropSpoolCommand())
@@ -69,7 +69,8 @@ func newExportSpoolCommand() *cobra.Command {
 read. It changes nothing, and works while a relay uses the folder.
 
 The service refuses a point that is older than its series' last. So write an export
-before a relay sends newer points to the same project.
+before a relay sends newer points to the same project. Give write --lenient, or it
+rejects some points that the relay took.
 
 Exit status: 0, 1 if some points are unreadable, 2 if it could not run or --project
 has no points.`,
@@ -109,8 +110,8 @@ Exit status: 0 if it dropped them, and otherwise 2.`,
 			return usageErrorf("give --project on the command line, to say whose points to drop")
 		}
 		return spooltool.Drop(selection, cmd.OutOrStdout(), func() error {
-			if yes {
-				return nil
+			if err := refuseInDryRun(cmd); err != nil || yes {
+				return err
 			}
 			return askToDrop(cmd)
 		})
@@ -148,10 +149,14 @@ func selectPoints(cmd *cobra.Command, projectUsage string, run func(spooltool.Se
 				selection.Project = string(project)
 			}
 		})
-		if len(args) > 0 {
-			if selection.Dir = args[0]; selection.Dir == "" {
-				return usageErrorf("DIR is empty")
+		if len(args) == 0 {
+			var flags pflag.FlagSet
+			flags.StringVar(&selection.Dir, "spool", "", "")
+			if err := readStanding(cmd, &flags); err != nil {
+				return err
 			}
+		} else if selection.Dir = args[0]; selection.Dir == "" {
+			return usageErrorf("DIR is empty")
 		}
 		return run(selection)
 	}

@@ -81,7 +81,7 @@ func (Decoder) Decode(in *input.Window, out *chunk.Assembler) {
 		}
 	}
 	if r.samples == 0 {
-		out.Fault(start, "", "the page has no samples")
+		out.EmptyPage(start)
 	}
 }
 

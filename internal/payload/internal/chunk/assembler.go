@@ -182,6 +182,12 @@ func (a *Assembler) Foreign(at input.Place, message string) {
 		"text proto or binary proto, OTLP metrics as OTLP/JSON or binary OTLP, or a Prometheus page.")
 }
 
+// EmptyPage reports that the open page has no samples.
+func (a *Assembler) EmptyPage(at input.Place) {
+	a.report(rule.PayloadSyntax, at, "", "the page has no samples")
+	a.chunk.Faults[len(a.chunk.Faults)-1].Fix = "Check the page's address, and that the program has registered its metrics."
+}
+
 // faultWithFix reports a fault that no edit at the place would mend.
 func (a *Assembler) faultWithFix(at input.Place, message, fix string) {
 	a.End()
