@@ -32,7 +32,7 @@ OpenTelemetry Collector and the Go, Java, Python, Node and REST clients print th
 It lists the causes, the largest loss first. For each it gives the metrics and
 series, when it happened, how many points were lost, and the fix.
 
-An argument that is the path of a file is read as a log, and may be gzipped. With -
+An argument that is the path of a file is read as a log, and may end in .gz. With -
 or no argument, it reads standard input. Other arguments are the text itself.
 
 Exit status: 0 if a reply was found, 1 if none was, 2 if it could not run.`,

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"compress/gzip"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,8 +14,6 @@ import (
 
 // bufferSize is how much is read or written at a time.
 const bufferSize = 256 << 10
-
-const gzipMagic = "\x1f\x8b"
 
 // A Report presents replies.
 type Report interface {
@@ -69,25 +66,17 @@ func (l Log) each(ctx context.Context, flush func() error, use func(Found) error
 			return err
 		}
 		defer file.Close() //nolint:errcheck // the file is only read
-		l.Reader = file
+		if l.Reader = file; strings.EqualFold(filepath.Ext(l.Path), ".gz") {
+			if l.Reader, err = gzip.NewReader(file); err != nil {
+				return fmt.Errorf("reading %s: %w", l.Path, err)
+			}
+		}
 	}
 	in, stop := interruptible(ctx, l.Reader)
 	defer stop()
-	name, text := cmp.Or(l.Path, "the text"), bufio.NewReaderSize(flushingReader{in, flush}, bufferSize)
-	start, err := text.Peek(len(gzipMagic))
-	if err != nil && !errors.Is(err, io.EOF) {
-		return fmt.Errorf("reading %s: %w", name, err)
-	}
-	if string(start) == gzipMagic || strings.EqualFold(filepath.Ext(l.Path), ".gz") {
-		inflated, err := gzip.NewReader(text)
+	for found, err := range Scan(bufio.NewReaderSize(flushingReader{in, flush}, bufferSize)) {
 		if err != nil {
-			return fmt.Errorf("reading %s: %w", name, err)
-		}
-		text = bufio.NewReaderSize(inflated, bufferSize)
-	}
-	for found, err := range Scan(text) {
-		if err != nil {
-			return fmt.Errorf("reading %s: %w", name, err)
+			return fmt.Errorf("reading %s: %w", cmp.Or(l.Path, "the text"), err)
 		}
 		if err := use(found); err != nil {
 			return err
