@@ -808,3 +808,17 @@ func TestAnUpDownCounterThatStartsAtEachEndIsOneStream(t *testing.T) {
 		assert.Equal(r, []int64{7, 7, 7}, values(r.settled()[0]))
 	})
 }
+
+func TestACountThatAResetOvertakesIsReported(t *testing.T) {
+	inStrictRig(t, Config{}, func(r *rig) {
+		r.countEvery(time.Minute, noStart, 100, 110)
+		resent := orders(cumulative, dataPoint(noStart, time.Now(), 110))
+		late := orders(cumulative, dataPoint(noStart, time.Now().Add(time.Minute), 120))
+		r.countEvery(2*time.Minute, noStart, 5)
+		r.export(resent)
+		_, err := r.otlp.Export(r.Context(), late)
+		require.NoError(r, err)
+		r.stop()
+		assert.Equal(r, []int64{15, 1}, []int64{r.total(), r.lost()})
+	})
+}

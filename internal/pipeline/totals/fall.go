@@ -50,6 +50,7 @@ type doubt struct {
 	// returned, it is the rise that is not counted.
 	value value
 	// point is the newest point, in the phases that have a timer. Without one, it has only its end.
+	// In the phase fallen, that is the end of the point before the fall.
 	point heldPoint
 }
 
@@ -179,6 +180,7 @@ func (t *Table) fall(p *Point) verdict {
 	s.fellAt = p.Sample.End
 	s.doubt.enter(fallen, p.Sample.End+s.patience(p, watchFor))
 	s.doubt.value.set(&s.last)
+	s.doubt.point.end = s.end
 	return addsWhole
 }
 
@@ -274,7 +276,9 @@ func (t *Table) reportShared(p *Point) {
 // judgeLate decides on a point that is not the stream's newest.
 func (t *Table) judgeLate(p *Point) verdict {
 	s, v, end := &t.stream, &t.value, p.Sample.End
-	switch {
+	switch d := &s.doubt; {
+	case d.phase == fallen && d.point.end < end && end < s.fellAt && d.value.isBelow(v) && !p.Producer.Replicated:
+		refuse(p, rule.SharedSeries, "the point is from before a fall, and arrived after it; its increase may be a second writer's, and is not counted")
 	case end < s.fellAt, t.mayFall(p):
 	case s.last.isBelow(v) && s.doubt.phase != setAside:
 		// A counter never falls, so its clock has been set back. Its times no longer give its order.
