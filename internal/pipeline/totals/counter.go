@@ -104,11 +104,7 @@ func (t *Table) addToCounter(p *Point) {
 	case t.cfg.Mode == Plain && hasStart(p):
 		t.send(p)
 	case c.untracked && p.Start == c.start:
-		// The run's total is the last value of its one stream.
-		t.stream.decode(streamKey(p), nil)
-		t.stream.start, t.stream.end, t.stream.run = c.start, max(c.lastEnd, c.stagedEnd), c.run
-		t.stream.last.set(&c.total)
-		t.count(p, t.judgeUntracked(p))
+		t.addToUntracked(p)
 	case t.isFull():
 		t.addPastLimit(p)
 	default:

@@ -2,6 +2,7 @@ package totals
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/series"
@@ -11,8 +12,8 @@ import (
 const (
 	// A stream is forgotten after forgetAfter of silence, or forgetWhenFull if room is needed.
 	forgetAfter, forgetWhenFull = day, hour
-	// A total that no stream could continue alone is kept for keepComputed while there is room.
-	keepComputed = 30 * day
+	// A total is kept for keepTotal while there is room.
+	keepTotal = 30 * day
 	// refreshEvery is how often a row that seldom changes notes that it is still in use.
 	refreshEvery = 10 * minute
 
@@ -40,11 +41,15 @@ func (t *Table) isFull() bool {
 	if t.sweep.due == 0 {
 		t.sweep.due = t.now + sweepEvery
 	}
-	if t.tracked() < t.cfg.MaxStreams/16*15 && t.bytes() < t.cfg.MaxBytes/16*15 {
+	if !t.isNearlyFull() {
 		return false
 	}
 	t.nearlyFullAt, t.sweep.due = t.now, min(t.sweep.due, max(t.now, t.sweep.began+sweepWhenFull))
 	return t.tracked() >= t.cfg.MaxStreams || t.isOutOfMemory()
+}
+
+func (t *Table) isNearlyFull() bool {
+	return t.tracked() >= t.cfg.MaxStreams/16*15 || t.bytes() >= t.cfg.MaxBytes/16*15
 }
 
 func (t *Table) passUntracked(p *Point) {
@@ -71,6 +76,24 @@ func (t *Table) addPastLimit(p *Point) {
 		c.untracked, c.forgotten = true, max(c.forgotten, p.Start)
 	default:
 		t.refuseForLimit(p)
+	}
+}
+
+// addToUntracked takes a point of a run's one stream, which has no row. The run's total is its
+// last value. It gets a row if there is room, since that ceases to be so once another stream joins.
+func (t *Table) addToUntracked(p *Point) {
+	s, c, isFull := &t.stream, &t.counter, t.isFull()
+	if isFull {
+		s.decode(streamKey(p), nil)
+	} else {
+		t.beginStream(p)
+	}
+	s.start, s.end, s.series, s.run = c.start, max(c.lastEnd, c.stagedEnd), c.key, c.run
+	if s.last.set(&c.total); isFull {
+		t.count(p, t.judgeUntracked(p))
+	} else {
+		c.untracked = false
+		t.addToStream(p)
 	}
 }
 
@@ -104,9 +127,32 @@ func (t *Table) maxGroups() int { return max(t.cfg.MaxStreams/4, 1024) }
 type sweep struct {
 	// due is 0 until the table has a row.
 	due, began int64
-	running    bool
-	table      int
-	at         state.Cursor
+	// asOf is the time up to which silence is measured.
+	asOf    int64
+	running bool
+	table   int
+	at      state.Cursor
+}
+
+// planFirstSweep lets live streams be heard again, however long the relay was stopped. A short
+// run ends before that, so a table that is nearly full is also swept at once, as of its last point.
+func (t *Table) planFirstSweep() {
+	s := &t.sweep
+	if t.tracked() > 0 {
+		s.due, s.began = t.now+sweepEvery, t.now+refreshEvery
+	}
+	if !t.isNearlyFull() {
+		return
+	}
+	for key, row := range t.streams.All() {
+		t.stream.decode(key, row)
+		s.asOf = max(s.asOf, t.stream.heard)
+	}
+	for key, row := range t.gauges.All() {
+		t.gauge.decode(key, row)
+		s.asOf = max(s.asOf, t.gauge.heard)
+	}
+	s.asOf, s.running, t.nearlyFullAt = min(s.asOf, t.now), true, t.now
 }
 
 // sweepStep reports whether the sweep has more to do.
@@ -121,7 +167,7 @@ func (t *Table) sweepStep() (more bool) {
 		return false
 	}
 	if !s.running {
-		*s = sweep{due: t.now + sweepEvery, began: t.now, running: true}
+		*s = sweep{due: t.now + sweepEvery, began: t.now, asOf: t.now, running: true}
 	}
 	silence := forgetAfter
 	if s.began-t.nearlyFullAt < sweepEvery {
@@ -150,13 +196,13 @@ func (t *Table) sweepStep() (more bool) {
 }
 
 // isSilent allows for the rounding of a stored time, and for a row that is refreshed seldom.
-func (t *Table) isSilent(heard, silence int64) bool { return t.now-heard > silence+minute }
+func (t *Table) isSilent(heard, silence int64) bool { return t.sweep.asOf-heard > silence+minute }
 
 func (t *Table) forgetStream(key series.Key, row []byte, silence int64) bool {
 	s, c := &t.stream, &t.counter
 	s.decode(key, row)
 	if isRunningSum := len(s.recent) > 0 && s.last.form != noValue; isRunningSum && silence == forgetAfter {
-		silence = keepComputed
+		silence = keepTotal
 	} else if hasOnePoint := s.gap == 0 && s.start != 0 && !s.hasBaseline && len(s.recent) == 0; hasOnePoint && silence == forgetWhenFull {
 		// Some exporters give each point a new start time. Its length shows when the next was due.
 		silence = min(silence, max(youngFor, 10*(s.end-s.start)))
@@ -174,8 +220,10 @@ func (t *Table) forgetStream(key series.Key, row []byte, silence int64) bool {
 
 func (t *Table) forgetCounter(key series.Key, row []byte, silence int64) bool {
 	c := &t.counter
-	if c.decode(key, row); c.computed && silence == forgetAfter {
-		silence = keepComputed
+	// No stream could continue a computed total alone. Any other row only keeps a new start time
+	// from erasing the series' points, so such rows never fill the table.
+	if c.decode(key, row); silence == forgetAfter && (c.computed || t.bytes() < t.cfg.MaxBytes/2) {
+		silence = keepTotal
 	} else if c.computed && !t.isOutOfMemory() {
 		silence = forgetAfter
 	}
@@ -190,7 +238,10 @@ func (t *Table) forgetCounter(key series.Key, row []byte, silence int64) bool {
 
 func (t *Table) forgetGauge(key series.Key, row []byte, silence int64) bool {
 	g := &t.gauge
-	if g.decode(key, row); g.isHeld || !t.isSilent(g.heard, silence) {
+	if g.decode(key, row); silence == forgetAfter && slices.ContainsFunc(g.members, func(m member) bool { return m.lasts }) {
+		silence = keepTotal
+	}
+	if g.isHeld || !t.isSilent(g.heard, silence) {
 		return false
 	}
 	if g.isMerged() {

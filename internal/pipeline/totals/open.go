@@ -78,10 +78,7 @@ func (t *Table) Open(how Opening) {
 		d.Uint()
 		o.groups = max(o.groups, d.Uint())
 	}
-	// Live streams are heard again before the first sweep, however long the relay was stopped.
-	if t.tracked() > 0 {
-		t.sweep.due, t.sweep.began = t.now+sweepEvery, t.now+refreshEvery
-	}
+	t.planFirstSweep()
 }
 
 // discard empties the table after damage. A row that is out of date could count an increase

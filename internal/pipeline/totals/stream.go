@@ -38,6 +38,8 @@ type stream struct {
 	step float64
 	// hasBaseline is set if the stream began with a baseline.
 	hasBaseline bool
+	// isBack is set if the stream may be one that the table had forgotten.
+	isBack bool
 	// fellAt is the time of the last point that was a reset with no new start time, or may have been.
 	fellAt int64
 	doubt  doubt
@@ -49,6 +51,7 @@ type stream struct {
 const (
 	hasBaselineBit = 1 << iota
 	doubtBit
+	isBackBit
 )
 
 func (t *Table) loadStream(key series.Key) (found bool) {
@@ -62,7 +65,7 @@ func (s *stream) decode(key series.Key, row []byte) {
 	d := state.NewDecoder(row)
 	flags := d.Byte()
 	s.key, s.heard, s.series, s.run = key, int64(d.Uint())*minute, d.Key(), d.Byte()
-	s.end = d.Int()
+	s.end, s.isBack = d.Int(), has(flags, isBackBit)
 	s.start, s.fellAt, s.gap, s.step, s.hasBaseline = before(s.end, &d), before(s.end, &d), d.Int(), d.Float(), has(flags, hasBaselineBit)
 	s.last.decode(&d)
 	s.recent = s.recent[:0]
@@ -84,7 +87,7 @@ func (s *stream) hear(p *Point, now int64) {
 
 func (t *Table) saveStream() {
 	s := &t.stream
-	e := t.row[:0].Byte(bitIf(s.hasBaseline, hasBaselineBit) | bitIf(s.doubt.phase != steady, doubtBit))
+	e := t.row[:0].Byte(bitIf(s.hasBaseline, hasBaselineBit) | bitIf(s.doubt.phase != steady, doubtBit) | bitIf(s.isBack, isBackBit))
 	e = e.Uint(uint64(s.heard / minute)).Key(s.series).Byte(s.run).Int(s.end)
 	e = appendBefore(appendBefore(e, s.end, s.start), s.end, s.fellAt).Int(s.gap).Float(s.step)
 	e = s.last.encode(e).Uint(uint64(len(s.recent)))
@@ -124,7 +127,8 @@ func streamKey(p *Point) series.Key { return state.Derive(inputKey(p), p.Attribu
 func (t *Table) findStream(p *Point) (found bool) {
 	s, key := &t.stream, streamKey(p)
 	if !t.loadStream(key) {
-		return false
+		// The newest stream may have been forgotten while an older one goes on.
+		return t.loadStream(state.Derive(key, uint64(p.Start)))
 	}
 	if s.start == p.Start || p.Start == 0 || t.loadStream(state.Derive(key, uint64(p.Start))) {
 		return true
@@ -171,7 +175,7 @@ func (t *Table) isJitter(p *Point) bool {
 	}
 	// A young stream may well have a sibling. Its point is its own only if it comes when it is due.
 	isDue := s.gap > 0 && max(gap-s.gap, s.gap-gap) <= s.gap/10
-	if !isNear(p, s.start) || isYoung(p) && !isDue || p.Start <= t.counter.forgotten || t.heardBefore(p) {
+	if !isNear(p, s.start) || isYoung(p) && !isDue || p.Start <= t.counter.forgotten && !s.isBack || t.heardBefore(p) {
 		return false
 	}
 	// Workers that start together also export together, and that is how they differ from jitter.
@@ -211,14 +215,18 @@ func (t *Table) beginStream(p *Point) {
 		// A replica that is behind may yet bring the higher values of an earlier process.
 		s.fellAt = cmp.Or(p.Start, p.Sample.End)
 	}
+	s.isBack = hasStart(p) && p.Start <= t.counter.forgotten || t.counter.isNearForgotten(p)
 	s.last.set(&t.value)
 }
+
+// isNearForgotten reports whether a point's start time may be a forgotten stream's, with jitter.
+func (c *counter) isNearForgotten(p *Point) bool { return !isYoung(p) && isNear(p, c.forgotten) }
 
 // countsWhole reports whether none of a new stream's value can have been stored before.
 func (t *Table) countsWhole(p *Point) bool {
 	c := &t.counter
 	switch {
-	case !hasStart(p), p.Start <= c.forgotten, p.Start < t.origin.damagedAt && t.rulesNow < t.origin.damagedAt+day:
+	case !hasStart(p), p.Start <= c.forgotten, c.isNearForgotten(p), p.Start < t.origin.damagedAt && t.rulesNow < t.origin.damagedAt+day:
 		return false
 	case c.total.form == noValue, p.Start > c.lastEnd:
 		return true
