@@ -53,7 +53,7 @@ api-baseline: $(call tool,$(APIDIFF))
 
 soak:
 	go test ./writer -run '^TestSimulation$$' -count 1 -timeout 60m -seeds 10000
-	go test ./internal/relay -run '^TestConservation$$' -count 1 -timeout 60m -seeds 2000
+	go test ./internal/relay -run '^TestConservation' -count 1 -timeout 90m -seeds 2000
 	go test ./internal/relay -run '^TestPrometheusSimulation$$' -count 1 -timeout 60m -prometheus-seeds 1000
 
 mutants:

@@ -30,6 +30,37 @@ func TestConservation(t *testing.T) {
 	}
 }
 
+// TestConservationOverDays has stretches in which the table forgets the workers that have gone.
+func TestConservationOverDays(t *testing.T) {
+	for seed := range (*seeds + 2) / 3 {
+		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
+			simulate(t, rand.New(rand.NewPCG(seed, 24)), func(s *simulation) {
+				if s.chance(100) {
+					s.passDays()
+				}
+			})
+		})
+	}
+}
+
+// passDays has each worker export a few times a day. No export waits that long, since the
+// service would refuse it for its age.
+func (s *simulation) passDays() {
+	s.deliverUnsent()
+	s.sent = nil
+	for range 5 + s.random.IntN(10) {
+		if time.Sleep(s.between(4*time.Hour, 8*time.Hour)); s.chance(5) {
+			s.restart()
+		}
+		s.workers = slices.DeleteFunc(s.workers, func(w *worker) bool { return w.exports == 0 || s.chance(10) })
+		for _, w := range s.workers {
+			// A newer worker may be forgotten by now. A new set of labels would then be a baseline.
+			w.hasAllLabels = true
+			s.export(w.export(s))
+		}
+	}
+}
+
 func simulate(t *testing.T, random *rand.Rand, beforeStep func(*simulation)) {
 	cfg := Config{}
 	if random.IntN(3) == 0 {
@@ -167,7 +198,7 @@ func (s *simulation) crashDuring(export *colmetricspb.ExportMetricsServiceReques
 	s.send(export)
 }
 
-func (s *simulation) finish() {
+func (s *simulation) deliverUnsent() {
 	s.fail()
 	for time.Sleep(time.Minute); len(s.unsent) > 0; time.Sleep(5 * time.Second) {
 		unsent := s.unsent
@@ -176,7 +207,10 @@ func (s *simulation) finish() {
 			s.send(export)
 		}
 	}
-	if s.chance(2) {
+}
+
+func (s *simulation) finish() {
+	if s.deliverUnsent(); s.chance(2) {
 		s.stop()
 	} else {
 		time.Sleep(5 * time.Minute)

@@ -30,11 +30,11 @@ const (
 type worker struct {
 	history history
 	// pid is empty for a worker whose resource is the same as others'.
-	pid               string
-	skew, interval    time.Duration
-	start, last, due  time.Time
-	exports, lifetime int
-	jumped            bool
+	pid                  string
+	skew, interval       time.Duration
+	start, last, due     time.Time
+	exports, lifetime    int
+	jumped, hasAllLabels bool
 
 	// counts has the orders of each set of labels.
 	counts []int64
@@ -91,7 +91,7 @@ func (w *worker) export(s *simulation) *colmetricspb.ExportMetricsServiceRequest
 
 func (w *worker) work(s *simulation) {
 	// A new set of labels has the process' start time. With none, it would be a baseline.
-	if w.history != withoutStart && len(w.counts) < 4 && s.chance(8) {
+	if w.history != withoutStart && !w.hasAllLabels && len(w.counts) < 4 && s.chance(8) {
 		w.counts = append(w.counts, 0)
 	}
 	for i := range w.counts {
