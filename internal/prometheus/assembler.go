@@ -295,9 +295,10 @@ const (
 	partsRow
 )
 
-// rowLife is how long a row outlasts its series' last sample. Without the row, a histogram's
-// bounds are learned again.
-const rowLife = 60 * minute
+// A row outlasts its series' last sample by rowLife, or by longRowLife while there is room.
+// Without the row, a histogram's bounds are learned again. Its scrapes wait in memory meanwhile,
+// and a sender that catches up after an outage brings hours of them.
+const rowLife, longRowLife = 60 * minute, 24 * 60 * minute
 
 // sweep looks at a few rows for each request, and deletes those of series that have ended.
 func (a *Assembler) sweep(samples int) {
@@ -310,7 +311,11 @@ func (a *Assembler) sweep(samples int) {
 			a.sweepAt = state.Cursor{}
 			return
 		}
-		if d := state.NewDecoder(row); rowKind(d.Byte()) != partsRow && a.now-d.Int() > rowLife {
+		life := int64(longRowLife)
+		if a.rows.Bytes() > a.cfg.Memory/2 {
+			life = rowLife
+		}
+		if d := state.NewDecoder(row); rowKind(d.Byte()) != partsRow && a.now-d.Int() > life {
 			a.rows.Delete(key)
 		}
 	}

@@ -201,3 +201,11 @@ func TestNativeFormKeepsTheClassicOneOut(t *testing.T) {
 	assert.Equal(t, []string{"h/histogram [][33 0 0] @0"}, r.sendNative(Native{ZeroCount: 33}, parts(0, "1:11", "2:22", "+Inf:33")...))
 	assert.Empty(t, r.wait(2*time.Minute))
 }
+
+// Otherwise all of the sender's log would wait in memory while the bounds are learned again.
+func TestBoundsOutlastASendersOutage(t *testing.T) {
+	r := learned(t)
+	r.now = r.now.Add(2 * time.Hour)
+	r.send("up 1")
+	assert.Equal(t, []string{"h/histogram [1 2][10 10 20] @0"}, r.send(parts(0, "1:10", "2:20", "+Inf:40")...))
+}

@@ -138,11 +138,15 @@ func TestTablesAreBounded(t *testing.T) {
 	assert.Contains(t, refused, "series-limit")
 	assert.Less(t, r.store.Table(state.PrometheusSeries).Bytes(), 21_000)
 	assert.Len(t, r.wait(90*time.Second), 1000-len(refused), "every other part is counted as lost too")
-	r.now = r.now.Add(2 * time.Hour)
-	for range 1000 {
-		r.send()
+	bytesAfter := func(silence time.Duration) int {
+		r.now = r.now.Add(silence)
+		for range 1000 {
+			r.send()
+		}
+		return r.store.Table(state.PrometheusSeries).Bytes()
 	}
-	assert.Zero(t, r.store.Table(state.PrometheusSeries).Len())
+	assert.LessOrEqual(t, bytesAfter(2*time.Hour), r.cfg.Memory/2)
+	assert.Zero(t, bytesAfter(24*time.Hour))
 
 	r.sendWith(func(req *Request) {
 		for i := range maxFamilies + 100 {
