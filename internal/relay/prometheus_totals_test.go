@@ -3,6 +3,7 @@ package relay
 import (
 	"math"
 	"net/http"
+	"strconv"
 	"testing"
 	"time"
 
@@ -102,5 +103,22 @@ func TestStatusShowsWhatWaits(t *testing.T) {
 		assert.Contains(r, r.get("/").body, "the rest of a histogram: 3.")
 		assert.Equal(r, 2, r.stored())
 		assert.Zero(r, r.relay.Snapshot().Totals.WaitingSamples)
+	})
+}
+
+func TestDeadPodsMakeRoom(t *testing.T) {
+	inRig(t, withLocation(Config{Memory: smallHeap}), func(r *rig) {
+		perPod := int(r.relay.Snapshot().Totals.StreamLimit / 20)
+		for pod := range 60 {
+			for value := range 2 {
+				var all []prompb.TimeSeries
+				for i := range perPod {
+					all = append(all, sample(time.Now(), float64(value), "c_total", "instance", strconv.Itoa(pod), "i", strconv.Itoa(i)))
+				}
+				r.scrape(all...)
+			}
+			time.Sleep(20 * time.Minute)
+		}
+		assert.Empty(r, r.losses())
 	})
 }

@@ -49,8 +49,10 @@ func (t *Table) isFull() bool {
 }
 
 func (t *Table) isNearlyFull() bool {
-	return t.tracked() >= t.cfg.MaxStreams/16*15 || t.bytes() >= t.cfg.MaxBytes/16*15
+	return t.tracked() >= t.cfg.MaxStreams/16*15 || t.isShortOfMemory()
 }
+
+func (t *Table) isShortOfMemory() bool { return t.bytes() >= t.cfg.MaxBytes/16*15 }
 
 func (t *Table) passUntracked(p *Point) {
 	t.counts.Untracked++
@@ -224,7 +226,7 @@ func (t *Table) forgetCounter(key series.Key, row []byte, silence int64) bool {
 	// from erasing the series' points, so such rows never fill the table.
 	if c.decode(key, row); silence == forgetAfter && (c.computed || t.bytes() < t.cfg.MaxBytes/2) {
 		silence = keepTotal
-	} else if c.computed && !t.isOutOfMemory() {
+	} else if c.computed && !t.isShortOfMemory() {
 		silence = forgetAfter
 	}
 	if c.isHeld || !t.isSilent(c.heard, silence) {
