@@ -106,6 +106,26 @@ func TestStatusShowsWhatWaits(t *testing.T) {
 	})
 }
 
+func created(start time.Time, family string, labels ...string) prompb.TimeSeries {
+	return sample(time.Now(), float64(start.Unix()), family+"_created", labels...)
+}
+
+func TestForgottenTargetThatComesBackToAnotherSeriesIsNotCountedAgain(t *testing.T) {
+	inRig(t, withLocation(Config{Transforms: transformsOf(t, "transforms: [{max_series: 1}]")}), func(r *rig) {
+		start := time.Now().Add(time.Minute)
+		// The first to come back gets the cap's one place.
+		for i, instances := range [][]string{{"a", "b"}, {"b", "a"}, {"a", "b"}} {
+			time.Sleep(30 * time.Hour)
+			for _, value := range []int{100 + 10*i, 110 + 10*i} {
+				for _, instance := range instances {
+					r.scrape(sample(time.Now(), float64(value), "c_total", "instance", instance), created(start, "c", "instance", instance))
+				}
+			}
+		}
+		assert.Equal(r, map[string]float64{"c_total/counter": 2 * 130}, r.prometheusTotals())
+	})
+}
+
 func TestDeadPodsMakeRoom(t *testing.T) {
 	inRig(t, withLocation(Config{Memory: smallHeap}), func(r *rig) {
 		perPod := int(r.relay.Snapshot().Totals.StreamLimit / 20)

@@ -103,7 +103,7 @@ func (t *Table) addToCounter(p *Point) {
 		t.addToStream(p)
 	case t.cfg.Mode == Plain && hasStart(p):
 		t.send(p)
-	case c.untracked && p.Start == c.start:
+	case c.untracked && p.Start == c.start && !t.wasCountedElsewhere(p):
 		t.addToUntracked(p)
 	case t.isFull():
 		t.addPastLimit(p)

@@ -181,7 +181,7 @@ func (t *Table) sweepStep() (more bool) {
 		forget func(key series.Key, row []byte, silence int64) bool
 	}{
 		{t.streams, t.forgetStream}, {t.counters, t.forgetCounter}, {t.gauges, t.forgetGauge},
-		{t.producers, t.forgetSilent}, {t.resources, t.forgetSilent}, {t.groups, t.forgetGroup},
+		{t.producers, t.forgetProducer}, {t.resources, t.forgetSilent}, {t.groups, t.forgetGroup},
 	}
 	for range sweepRows {
 		step := steps[s.table]
@@ -217,7 +217,42 @@ func (t *Table) forgetStream(key series.Key, row []byte, silence int64) bool {
 		c.forgotten, c.untracked = s.start, c.untracked || s.start == c.start && c.total.equal(&s.last)
 		t.saveCounter()
 	}
+	// An exporter that gives each point a new start time would leave a trace for each.
+	if s.start != 0 && (s.gap != 0 || s.wasSetBack()) {
+		t.row = t.row[:0].Uint(uint64(s.heard / minute)).Int(never).Hash(s.series.Lo)
+		t.producers.Put(traceKey(key, s.start), t.row)
+	}
 	return true
+}
+
+// A forgotten stream leaves a trace in the table Producers, which names its last series. The mark
+// on that series is not enough, since a cap or a reload may send the stream to another one.
+func traceKey(stream series.Key, start int64) series.Key { return state.Derive(stream, ^uint64(start)) }
+
+func decodeTrace(row []byte) (lastSeries uint64, ok bool) {
+	d := state.NewDecoder(row)
+	d.Uint()
+	d.Int()
+	lastSeries = d.Hash()
+	return lastSeries, !d.Failed()
+}
+
+// wasCountedElsewhere reports whether a point's stream was forgotten while it fed another series.
+func (t *Table) wasCountedElsewhere(p *Point) bool {
+	newest := streamKey(p)
+	for _, key := range [...]series.Key{newest, state.Derive(newest, uint64(p.Start))} {
+		if last, ok := decodeTrace(t.producers.Get(traceKey(key, p.Start))); ok && last != p.Sample.Key.Lo {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *Table) forgetProducer(key series.Key, row []byte, silence int64) bool {
+	if _, isTrace := decodeTrace(row); isTrace && silence == forgetAfter && t.bytes() < t.cfg.MaxBytes/2 {
+		silence = keepTotal
+	}
+	return t.forgetSilent(key, row, silence)
 }
 
 func (t *Table) forgetCounter(key series.Key, row []byte, silence int64) bool {

@@ -11,7 +11,8 @@ import (
 // stream looks old, but if its process has exported before, then all of its counts are new.
 //
 // A row of the table Producers is a resource and a start time, either of which may be any. It has
-// when that was last heard, and the time of its first export.
+// when that was last heard, and the time of its first export. The table also has the traces of
+// forgotten streams.
 
 const (
 	anyStart = 0

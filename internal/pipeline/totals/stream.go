@@ -228,6 +228,8 @@ func (t *Table) countsWhole(p *Point) bool {
 	switch {
 	case !hasStart(p), p.Start <= c.forgotten, c.isNearForgotten(p), p.Start < t.origin.damagedAt && t.rulesNow < t.origin.damagedAt+day:
 		return false
+	case t.wasCountedElsewhere(p):
+		return false
 	case c.total.form == noValue, p.Start > c.lastEnd:
 		return true
 	}
