@@ -126,6 +126,45 @@ func TestForgottenTargetThatComesBackToAnotherSeriesIsNotCountedAgain(t *testing
 	})
 }
 
+func TestLateCreatedShowsAResetWithNoFall(t *testing.T) {
+	counter := func(low, high float64) []prompb.TimeSeries {
+		return []prompb.TimeSeries{sample(time.Now(), low+high, "m_total")}
+	}
+	histogram := func(low, high float64) []prompb.TimeSeries {
+		now, count := time.Now(), low+high
+		return []prompb.TimeSeries{
+			sample(now, low, "m_bucket", "le", "1"), sample(now, count, "m_bucket", "le", "+Inf"), sample(now, count, "m_sum"), sample(now, count, "m_count"),
+		}
+	}
+	for name, c := range map[string]struct {
+		parts       func(low, high float64) []prompb.TimeSeries
+		lows        [2]float64
+		metric      string
+		total, lost float64
+	}{
+		"a counter":                      {counter, [2]float64{10, 10}, "m_total/counter", 10 + 40, 0},
+		"a histogram whose bucket falls": {histogram, [2]float64{10, 5}, "m/histogram", 10 + 35, 0},
+		"a histogram with no such sign":  {histogram, [2]float64{10, 10}, "m/histogram", 40, 1},
+		"a histogram that was empty":     {histogram, [2]float64{0, 10}, "m/histogram", 40, 0},
+	} {
+		inRig(t, withLocation(Config{}), func(r *rig) {
+			for process, low := range c.lows {
+				start := time.Now().Add(time.Minute)
+				time.Sleep(10 * time.Minute)
+				for i := range 3 {
+					parts := c.parts(low, float64(process*10*(i+1)))
+					if process == 0 || i > 0 {
+						parts = append(parts, created(start, "m"))
+					}
+					r.scrape(parts...)
+				}
+			}
+			assert.Equal(r, map[string]float64{c.metric: c.total}, r.prometheusTotals(), name)
+			assert.EqualValues(r, c.lost, r.lost(), name)
+		})
+	}
+}
+
 func TestDeadPodsMakeRoom(t *testing.T) {
 	inRig(t, withLocation(Config{Memory: smallHeap}), func(r *rig) {
 		perPod := int(r.relay.Snapshot().Totals.StreamLimit / 20)

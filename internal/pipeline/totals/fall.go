@@ -1,7 +1,10 @@
 package totals
 
 import (
+	"fmt"
+
 	"github.com/tsgate/tsgate/internal/rule"
+	"github.com/tsgate/tsgate/internal/series"
 	"github.com/tsgate/tsgate/internal/state"
 	"github.com/tsgate/tsgate/internal/traffic"
 )
@@ -117,8 +120,11 @@ func (t *Table) judge(p *Point) verdict {
 
 // fell reports whether the point's value is below an earlier one of its stream.
 func (t *Table) fell(p *Point, earlier *value) bool {
-	return !t.mayFall(p) && (t.value.isBelow(earlier) || !hasStart(p) && t.value.hasBucketBelow(earlier))
+	return !t.mayFall(p) && (t.value.isBelow(earlier) || mayLackStart(p) && t.value.hasBucketBelow(earlier))
 }
+
+// mayLackStart reports whether a point's start time is missing, or may be that of an earlier process.
+func mayLackStart(p *Point) bool { return !hasStart(p) || p.Producer.Replicated }
 
 // mayFall reports whether the point is a sum of observations, and a fall says nothing of a reset.
 func (t *Table) mayFall(p *Point) bool {
@@ -182,6 +188,25 @@ func (t *Table) fall(p *Point) verdict {
 	s.doubt.value.set(&s.last)
 	s.doubt.point.end = s.end
 	return addsWhole
+}
+
+// correctMissedReset takes a start time that has come late. If it shows that the stream's last
+// point was a reset with no fall, that point was counted short by the value before it.
+func (t *Table) correctMissedReset(p *Point) {
+	s := &t.stream
+	if !p.Producer.Replicated || p.Start <= max(s.start, s.fellAt, s.end-s.gap) || p.Start > s.end {
+		return
+	}
+	s.fellAt = s.end
+	switch {
+	case s.last.magnitude() <= s.step:
+	case s.last.form == double:
+		// The next increase is measured from lower down, and so includes what is missing.
+		s.last.sum = s.step
+	default:
+		t.sink.Lost(p.Project, finding(rule.SharedSeries, fmt.Sprintf("%s: its start time came late, and shows a restart that no fall did; %g observations are not counted",
+			series.Describe(p.Series), s.last.magnitude()-s.step)))
+	}
 }
 
 func (t *Table) judgeAfterAside(p *Point) verdict {

@@ -140,6 +140,7 @@ func (t *Table) findStream(p *Point) (found bool) {
 		return true
 	case s.continuesAt(p), t.followsBaseline(p):
 		if p.Sample.End > s.end {
+			t.correctMissedReset(p)
 			s.start = p.Start
 		}
 		return true
