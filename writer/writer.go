@@ -110,7 +110,13 @@ func (w *Writer) Write(ctx context.Context, req *monitoringpb.CreateTimeSeriesRe
 // Flush sends waiting points without lingering, and returns when those written
 // before it have ended. It fails only if ctx ends first. If ctx has a deadline, a
 // backoff that would outlast it is cut short.
-func (w *Writer) Flush(ctx context.Context) error { return w.engine.flush(ctx) }
+func (w *Writer) Flush(ctx context.Context) error {
+	err := w.engine.flush(ctx)
+	if e := w.engine; e.owner != nil && e.spooler != nil {
+		e.spooler.spool.Recheck() // the owner flushes before it stops, and can then still write its state again
+	}
+	return err
+}
 
 // Stats returns the writer's counts so far. It may be called after Close.
 func (w *Writer) Stats() Stats { return w.engine.stats() }

@@ -163,7 +163,11 @@ func (p *Pipeline) Push(ctx context.Context, b *traffic.Batch) (commit.Receipt, 
 	p.process(b, now)
 	wait := p.commit()
 	p.mu.Unlock()
-	return wait(), err
+	receipt := wait()
+	if p.queue.NeedsState() {
+		p.wakeUp() // this write may be the one that found a file missing, or the disk working again
+	}
+	return receipt, err
 }
 
 // Run is Push with no writer. It returns the points to send, each series' in order. They share

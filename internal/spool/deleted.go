@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // keepFolder makes the folder again if it was deleted under the spool. Without this check,
@@ -24,7 +25,9 @@ func (l *log) keepFolder() error {
 	if err != nil {
 		return err
 	}
-	if markerKept && (l.newest == nil || exists(l.newest.path)) {
+	// State is read only at the next start, which is too late to write it again.
+	isMissed := func(s *segment) bool { return (s == l.newest || len(s.state) > 0) && !exists(s.path) }
+	if markerKept && !slices.ContainsFunc(l.segments, isMissed) {
 		return nil
 	}
 	if !markerKept {

@@ -77,7 +77,10 @@ func load(into *log, m manifest, ahead *readAhead) (Contents, error) {
 	}
 	for _, listed := range missing {
 		l.Damaged, l.LostPoints = true, l.LostPoints+listed.points
-		l.noteGap(l.last + 1)
+		// State that is trimmed is not needed. The last segment may have had more than its listing says.
+		if listed.lastState >= l.first || listed.number == l.lastSegment {
+			l.noteGap(l.last + 1)
+		}
 	}
 	l.Records = slices.AppendSeq(slices.Grow(l.Records, len(l.records)), maps.Values(l.records))
 	slices.SortFunc(l.Records, func(a, b Header) int { return cmp.Compare(a.ID, b.ID) })

@@ -184,9 +184,12 @@ func (l *log) insert(s *segment, offset int64, h *recordHeader) {
 }
 
 func (l *log) remember(s *segment, offset int64, h *recordHeader) {
-	at := location{s, offset, uint32(h.liveLength()), uint16(h.length), uint16(h.live.count())}
-	if at.points > 0 {
-		l.index[h.id] = at
+	l.keep(h.id, location{s, offset, uint32(h.liveLength()), uint16(h.length), uint16(h.live.count())})
+}
+
+func (l *log) keep(id uint64, at location) {
+	if s := at.segment; at.points > 0 {
+		l.index[id] = at
 		s.points, s.liveBytes = s.points+int(at.points), s.liveBytes+int64(at.liveLength)
 	}
 }
@@ -257,6 +260,11 @@ func (l *log) apply(id uint64, c *change) error {
 	h, err := l.header(at)
 	if errors.Is(err, ErrDamaged) {
 		l.forget(id) // no later run can read it either
+		// The points of a lost file stay in its listing, so that the next run counts them.
+		if left := int(at.points) - c.settled.count(); at.segment.lost && !c.discard && left > 0 {
+			at.points = uint16(left)
+			l.keep(id, at)
+		}
 		return nil
 	} else if err != nil {
 		return err

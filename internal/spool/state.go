@@ -147,6 +147,20 @@ func (s *Spool) NeedsState() bool {
 	return s.log.gap.Load() >= s.trimTo && !s.failing
 }
 
+// Recheck brings NeedsState up to date, which otherwise only a write does. Since the last
+// one, files may have been deleted, or the disk may have recovered.
+func (s *Spool) Recheck() {
+	s.takeTurn()
+	defer s.endTurn()
+	if s.closed {
+		return
+	}
+	err := s.log.keepFolder()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failing = err != nil
+}
+
 // applyTrim also stores the waiting commits, which the trim relies on. It needs the turn.
 func (s *Spool) applyTrim() error {
 	s.mu.Lock()
