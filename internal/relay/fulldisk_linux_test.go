@@ -52,3 +52,24 @@ func TestASampleThatWaitsIsAcknowledgedOnlyOnDisk(t *testing.T) {
 		})
 	})
 }
+
+func TestTotalsThatTheDiskCouldNotEvenMarkAsStaleAreNotTrusted(t *testing.T) {
+	fixture.InChild(t, func(t *testing.T) {
+		inRig(t, Config{}, func(r *rig) {
+			addTen := func() {
+				time.Sleep(time.Minute)
+				r.export(orders(delta, dataPoint(time.Now().Add(-time.Minute), time.Now(), 10)))
+			}
+			addTen()
+			free := fixture.LimitFiles(t, 0)
+			addTen()
+			addTen()
+			left := r.readDisk()
+			free()
+			r.crash(left)
+			addTen()
+			r.stop()
+			assert.EqualValues(r, 40, r.total())
+		})
+	})
+}

@@ -123,7 +123,9 @@ func (s *Spool) noteFailure(c *pendingCommit) {
 		return
 	}
 	s.log.noteGap(c.stateNumber)
-	_ = s.log.syncManifest() // the next flush tries again
+	if s.log.syncManifest() != nil {
+		s.log.dropManifest()
+	}
 }
 
 func (s *Spool) appendOrFreeSpace(records []Record) error {

@@ -124,6 +124,15 @@ func (l *log) syncManifest() error {
 	return l.marker.Sync()
 }
 
+// dropManifest is for a disk that takes no write even in place, as when it copies on write and
+// is full. A start with no manifest trusts no state. The next flush tries to write it again.
+func (l *log) dropManifest() {
+	l.manifestChanged = true
+	if l.marker.Truncate(markerSector) == nil {
+		_ = l.marker.Sync()
+	}
+}
+
 // listNewest brings the newest segment's listing up to date.
 func (l *log) listNewest() {
 	if l.marker != nil {
