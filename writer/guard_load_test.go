@@ -103,3 +103,21 @@ func TestGuardStoresASeriesThatComesFasterThanItsRoundTrip(t *testing.T) {
 		})
 	}
 }
+
+func TestGuardLeavesACallTheTimeForASlowRoundTrip(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, emulator.Fault{Latency: 11500 * time.Millisecond}) // the client allows 12 s
+		client, _ := r.guarded(writer.GuardConfig{})
+		var calls sync.WaitGroup
+		for i := range 20 {
+			calls.Go(func() {
+				// The second call begins before any round trip is known.
+				if err := client.CreateTimeSeries(t.Context(), fixture.Request(r.gauge(0, 6*i))); i != 1 {
+					assert.NoError(t, err, "call %d", i)
+				}
+			})
+			time.Sleep(6 * time.Second)
+		}
+		calls.Wait()
+	})
+}

@@ -26,6 +26,8 @@ func (s *Scheduler) overlapLater(p *Point) {
 				s.history.StoreUnsure(&p.Checked, s.rulesNow)
 				s.unlink(p)
 				p.overlapped = true
+			} else {
+				s.overlapLater(p) // its time may have moved
 			}
 		}
 		delete(s.overlaps, due)
@@ -39,7 +41,8 @@ func (s *Scheduler) overlapAt(p *Point) (when time.Duration, ok bool) {
 		return 0, false
 	}
 	if deadline := next.Write.Deadline; !deadline.IsZero() {
-		patience = min(patience, deadline.Sub(next.Write.Began)/8)
+		// The wait may use only a little of the time that the point's own call will not need.
+		patience = min(patience, max(0, deadline.Sub(next.Write.Began)-s.roundTrip)/8)
 	}
 	gap := next.Write.Began.Sub(p.Write.Began)
 	return max(next.queuedAt+patience, p.readyAt+gap/2), gap >= minOverlapGap

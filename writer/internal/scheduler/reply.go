@@ -13,6 +13,7 @@ import (
 func (s *Scheduler) handleReply(c *call) {
 	l := c.lane
 	s.calls--
+	s.roundTrip = c.took
 	if l.calls--; c.epoch != l.epoch {
 		l.stale--
 	}

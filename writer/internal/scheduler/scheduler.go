@@ -44,6 +44,8 @@ type Scheduler struct {
 	movedUntil time.Duration
 	// overlaps holds the points that are to stop waiting for a call, by the time when they do.
 	overlaps map[time.Duration][]*Point
+	// roundTrip is how long the last call to return took.
+	roundTrip time.Duration
 
 	lanes map[laneKey]*lane
 	// runnable are the lanes that dispatch is to look at.
