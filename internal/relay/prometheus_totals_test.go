@@ -165,6 +165,35 @@ func TestLateCreatedShowsAResetWithNoFall(t *testing.T) {
 	}
 }
 
+func TestVeryLateCreatedReportsAResetWithNoFall(t *testing.T) {
+	inRig(t, withLocation(Config{}), func(r *rig) {
+		r.scrape(sample(time.Now(), 0, "m_total"))
+		time.Sleep(10 * time.Minute)
+		r.scrape(sample(time.Now(), 10, "m_total"))
+		start := time.Now().Add(time.Second)
+		time.Sleep(time.Minute)
+		r.scrape(sample(time.Now(), 20, "m_total"))
+		r.scrape(sample(time.Now(), 30, "m_total"))
+		r.scrape(sample(time.Now(), 40, "m_total"), created(start, "m"))
+		assert.Equal(r, map[string]float64{"m_total/counter": 40}, r.prometheusTotals())
+		assert.EqualValues(r, 1, r.lost())
+	})
+}
+
+// Each process' first samples are dated before its _created.
+func TestATargetWhoseClockIsAheadIsCountedOnce(t *testing.T) {
+	inRig(t, withLocation(Config{}), func(r *rig) {
+		for range 3 {
+			start := time.Now().Add(2 * time.Minute)
+			for i := range 20 {
+				r.scrape(sample(time.Now(), float64(10*i), "m_total"), created(start, "m"))
+			}
+		}
+		assert.Equal(r, map[string]float64{"m_total/counter": 3 * 190}, r.prometheusTotals())
+		assert.Zero(r, r.lost())
+	})
+}
+
 func TestDeadPodsMakeRoom(t *testing.T) {
 	inRig(t, withLocation(Config{Memory: smallHeap}), func(r *rig) {
 		perPod := int(r.relay.Snapshot().Totals.StreamLimit / 20)

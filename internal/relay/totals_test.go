@@ -621,6 +621,21 @@ func TestDamageNeverGivesAFalseCount(t *testing.T) {
 	assert.Positive(t, noticed)
 }
 
+func TestLosingAllOfTheStateIsReported(t *testing.T) {
+	inStrictRig(t, Config{}, func(r *rig) {
+		r.countEvery(time.Minute, noStart, 100, 110)
+		r.stored()
+		left := r.readDisk()
+		for name := range left {
+			if name != "spool.db" {
+				delete(left, name)
+			}
+		}
+		r.crash(left)
+		assert.NotZero(r, r.lost())
+	})
+}
+
 func TestTheLimitCostsNoKnownStream(t *testing.T) {
 	inStrictRig(t, Config{Memory: smallHeap}, func(r *rig) {
 		limit := int(r.relay.Snapshot().Totals.StreamLimit)

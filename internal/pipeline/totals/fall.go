@@ -190,21 +190,20 @@ func (t *Table) fall(p *Point) verdict {
 	return addsWhole
 }
 
-// correctMissedReset takes a start time that has come late. If it shows that the stream's last
-// point was a reset with no fall, that point was counted short by the value before it.
+// correctMissedReset takes a start time that has come late. If it shows a reset with no fall, that
+// point was counted short by the value before it. That value is known only for the last point.
 func (t *Table) correctMissedReset(p *Point) {
 	s := &t.stream
-	if !p.Producer.Replicated || p.Start <= max(s.start, s.fellAt, s.end-s.gap) || p.Start > s.end {
+	if !p.Producer.Replicated || p.Start <= max(s.start, s.fellAt) || p.Start > s.end || t.startsAhead(p) {
 		return
 	}
-	s.fellAt = s.end
-	switch {
+	switch s.fellAt = s.end; {
 	case s.last.magnitude() <= s.step:
-	case s.last.form == double:
+	case s.last.form == double && p.Start > s.end-s.gap:
 		// The next increase is measured from lower down, and so includes what is missing.
 		s.last.sum = s.step
 	default:
-		t.sink.Lost(p.Project, finding(rule.SharedSeries, fmt.Sprintf("%s: its start time came late, and shows a restart that no fall did; %g observations are not counted",
+		t.sink.Lost(p.Project, finding(rule.SharedSeries, fmt.Sprintf("%s: its start time came late, and shows a restart that no fall did; up to %g counts are missing",
 			series.Describe(p.Series), s.last.magnitude()-s.step)))
 	}
 }

@@ -2,7 +2,6 @@ package totals
 
 import (
 	"container/heap"
-	"fmt"
 
 	"github.com/tsgate/tsgate/internal/rule"
 	"github.com/tsgate/tsgate/internal/state"
@@ -84,10 +83,7 @@ func (t *Table) Open(how Opening) {
 // discard empties the table after damage. A row that is out of date could count an increase
 // twice, so none is trusted. The groups of deltas stay, since each can only prevent a count.
 func (t *Table) discard() {
-	if n := t.tracked(); n > 0 {
-		t.sink.Lost("", finding(rule.SpoolLost, fmt.Sprintf("the totals in the spool are damaged; the %d streams that were tracked "+
-			"are measured from their next points, and what they count until then is lost", n)))
-	}
+	t.sink.Lost("", finding(rule.SpoolLost, "the totals in the spool are damaged; each stream is measured from its next point, and what it counts until then is lost"))
 	for _, table := range [...]*state.Table{t.counters, t.gauges, t.streams, t.producers, t.held} {
 		table.Clear()
 	}

@@ -16,6 +16,8 @@ const (
 	maxJitter = 3 * second
 	// The points of one export may differ in time by exportSpread.
 	exportSpread = second
+	// A target's clock may be ahead of its scraper's by maxSkew.
+	maxSkew = 5 * minute
 )
 
 // A stream is a row of the table Streams.
@@ -138,7 +140,7 @@ func (t *Table) findStream(p *Point) (found bool) {
 	case t.isJitter(p):
 		t.noteJitter(p)
 		return true
-	case s.continuesAt(p), t.followsBaseline(p):
+	case s.continuesAt(p), t.followsBaseline(p), t.startsAhead(p):
 		if p.Sample.End > s.end {
 			t.correctMissedReset(p)
 			s.start = p.Start
@@ -166,6 +168,14 @@ func (s *stream) continuesAt(p *Point) bool {
 func (t *Table) followsBaseline(p *Point) bool {
 	s := &t.stream
 	return s.hasBaseline && s.start != 0 && p.Start > s.end && !p.Producer.SDK && !t.value.isBelow(&s.last) && s.isImplausible(t.value.magnitude())
+}
+
+// startsAhead reports whether a start time is that of the stream's first point or last reset, which
+// has none yet. A scraper dates the points, and a target whose clock is ahead dates its start later.
+func (t *Table) startsAhead(p *Point) bool {
+	s := &t.stream
+	lacksStart := s.start == 0 || s.doubt.phase == fallen && s.start <= s.doubt.point.end
+	return p.Producer.Replicated && lacksStart && s.fellAt < p.Start && p.Start <= s.fellAt+maxSkew && !t.value.isBelow(&s.last)
 }
 
 func (t *Table) isJitter(p *Point) bool {
