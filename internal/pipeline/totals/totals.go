@@ -15,7 +15,8 @@
 //	level.go    up-down counters and merged gauges
 //	held.go     spaces a series' points, and holds the last one that came too soon
 //	recover.go  takes back what the service refused
-//	forget.go   the limit, and what is forgotten when
+//	limit.go    takes the points of streams that the table has no room for
+//	forget.go   deletes the rows that have been silent for long
 //
 // All of its state is in a [state.Store]. Times are in microseconds.
 package totals
