@@ -632,7 +632,9 @@ func TestLosingAllOfTheStateIsReported(t *testing.T) {
 			}
 		}
 		r.crash(left)
-		assert.NotZero(r, r.lost())
+		r.countEvery(time.Minute, noStart, 120, 130)
+		r.stop()
+		assert.Equal(r, []int64{20, 1}, []int64{r.total(), r.lost()})
 	})
 }
 

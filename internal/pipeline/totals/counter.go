@@ -148,6 +148,7 @@ func (t *Table) addNewStream(p *Point) {
 		t.apply(p, change{from: p.Start, isReset: true, isOwn: true})
 	} else {
 		p.Outcome = traffic.Baseline
+		t.reportDamage()
 	}
 	t.saveStream()
 }

@@ -101,6 +101,9 @@ func (t *Table) addUpDownDelta(p *Point) bool {
 	if !t.takeDelta(p) {
 		return false
 	}
+	if t.stream.last.form == noValue {
+		t.reportDamage()
+	}
 	if sum := &t.stream.last; sum.form == noValue || !t.value.convertTo(sum) && !sum.convertTo(&t.value) || !sum.add(&t.value, 0) {
 		sum.set(&t.value)
 	}

@@ -83,9 +83,20 @@ func (t *Table) Open(how Opening) {
 // discard empties the table after damage. A row that is out of date could count an increase
 // twice, so none is trusted. The groups of deltas stay, since each can only prevent a count.
 func (t *Table) discard() {
-	t.sink.Lost("", finding(rule.SpoolLost, "the totals in the spool are damaged; each stream is measured from its next point, and what it counts until then is lost"))
+	hadRows := t.tracked() > 0
 	for _, table := range [...]*state.Table{t.counters, t.gauges, t.streams, t.producers, t.held} {
 		table.Clear()
 	}
-	t.origin.born, t.origin.damagedAt = t.rulesNow, t.rulesNow
+	if t.origin.born, t.origin.damagedAt = t.rulesNow, t.rulesNow; hadRows {
+		t.reportDamage()
+	}
+}
+
+// reportDamage reports recent damage, once in each process. Damage that left no row may have
+// cost nothing, so it is reported only when a stream comes that needs its earlier value.
+func (t *Table) reportDamage() {
+	if t.origin.horizon(t.rulesNow) != 0 && !t.reportedDamage {
+		t.reportedDamage = true
+		t.sink.Lost("", finding(rule.SpoolLost, "the totals in the spool were damaged; each stream is measured from its next point, and what it counts until then is lost"))
+	}
 }

@@ -121,12 +121,13 @@ type Table struct {
 
 	settings, counters, gauges, streams, producers, resources, groups, held *state.Table
 
-	origin       origin
-	timers       timers
-	sweep        sweep
-	sharing      sharing
-	counts       Counts
-	nearlyFullAt int64
+	origin         origin
+	timers         timers
+	sweep          sweep
+	sharing        sharing
+	counts         Counts
+	nearlyFullAt   int64
+	reportedDamage bool
 
 	// These are set for each call. now times waits and silences. rulesNow is what points are
 	// judged against, which a user may have fixed.
